@@ -1,0 +1,32 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    // Cluster tests mostly wait, so more files run at once than there are cores.
+    maxWorkers: 3,
+    projects: [
+      {
+        test: {
+          name: "local",
+          include: ["test/**/*.test.ts"],
+          exclude: ["test/cluster/**", "test/vendors/**"],
+          setupFiles: ["test/support/seed.ts"],
+          testTimeout: 120_000,
+          hookTimeout: 60_000,
+          expect: { poll: { timeout: 30_000, interval: 25 } },
+          sequence: { groupOrder: 0 },
+        },
+      },
+      {
+        test: {
+          name: "cluster",
+          include: ["test/cluster/**/*.test.ts"],
+          testTimeout: 300_000,
+          hookTimeout: 400_000,
+          expect: { poll: { timeout: 120_000, interval: 200 } },
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
+  },
+});
