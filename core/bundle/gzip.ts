@@ -1,0 +1,33 @@
+import { promisify } from "node:util";
+import { type Gunzip, gunzip, gzip, gzipSync } from "node:zlib";
+import type { Bundle } from "./pack.ts";
+import { TAR_END } from "./tar.ts";
+
+const CHUNK_SIZE = 256 * 1024;
+
+/** The last gzip member of every archive. */
+export const GZIPPED_TAR_END = gzipSync(TAR_END);
+
+/** Runs on the thread pool. Level 6 takes over twice as long, to save about a tenth. */
+export function deflatePart(raw: Buffer): Promise<Buffer> {
+  return promisify(gzip)(raw, { level: 1, chunkSize: CHUNK_SIZE });
+}
+
+/** Gives nothing if the bytes are not wholly gzip, or expand past `maxBytes`. */
+export async function inflatePart(gzipped: Buffer, maxBytes: number): Promise<Buffer | undefined> {
+  const options = { maxOutputLength: maxBytes, chunkSize: CHUNK_SIZE, info: true };
+  try {
+    const result: unknown = await promisify(gunzip)(gzipped, options);
+    const { buffer, engine } = result as { buffer: Buffer; engine: Gunzip };
+    // zlib ignores trailing bytes, but they would reach a pod, whose gzip might not.
+    return engine.bytesWritten === gzipped.length ? buffer : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The whole bundle as one .tar.gz. */
+export async function archiveOf(bundle: Bundle): Promise<Buffer> {
+  const members = await Promise.all(bundle.parts.map((part) => deflatePart(part.raw)));
+  return Buffer.concat([...members, GZIPPED_TAR_END]);
+}

@@ -1,0 +1,103 @@
+import { Duplex } from "node:stream";
+import { text } from "node:stream/consumers";
+import { type ClientOptions, WebSocket } from "ws";
+import type { KubeApi, Query } from "./api.ts";
+import { ApiError } from "./api-error.ts";
+
+// client-node's Exec and PortForward have no handshake timeout and no backpressure, lose the
+// server's reason for a refusal, and never end their output. These speak the same protocol: each
+// WebSocket message starts with the number of its stream.
+
+const FRAME_BYTES = 256 * 1024;
+const HANDSHAKE_MS = 10_000;
+/** Below the idle timeouts of common load balancers. */
+const PING_MS = 25_000;
+
+/**
+ * Runs a command in a container. The stream is its stdin and stdout, and is destroyed with an
+ * error when the command ends or the connection drops.
+ */
+export function execInPod(
+  api: KubeApi,
+  target: { pod: string; container: string },
+  command: string[],
+): Promise<Duplex> {
+  const query = { container: target.container, command, stdin: "true", stdout: "true" };
+  return openStream(api, api.path("v1", "pods", target.pod, "exec"), query, (stream, id, data) => {
+    if (id === 1) stream.push(data);
+    if (id === 3 && data.length > 0) stream.destroy(new Error(exitMessage(data.toString())));
+  });
+}
+
+/** Connects to a pod's port. Nothing listens locally, so no other user of the machine can ride it. */
+export function connectToPod(api: KubeApi, pod: string, port: number): Promise<Duplex> {
+  const started = new Set<number>();
+  const path = api.path("v1", "pods", pod, "portforward");
+  return openStream(api, path, { ports: String(port) }, (stream, id, frame) => {
+    // Each stream opens with the port's number.
+    const data = started.has(id) ? frame : frame.subarray(2);
+    started.add(id);
+    if (data.length === 0) return;
+    if (id === 0) stream.push(data);
+    else stream.destroy(new Error(data.toString()));
+  });
+}
+
+async function openStream(
+  api: KubeApi,
+  path: string,
+  query: Query,
+  onFrame: (stream: Duplex, id: number, data: Buffer) => void,
+): Promise<Duplex> {
+  const options = { ...(await api.credentials()), handshakeTimeout: HANDSHAKE_MS } as ClientOptions;
+  const socket = new WebSocket(api.url(path, query), ["v4.channel.k8s.io"], {
+    ...options,
+    perMessageDeflate: false,
+  });
+  const stream = streamOver(socket);
+  socket.on("message", (message: Buffer) => onFrame(stream, message[0] ?? -1, message.subarray(1)));
+  return new Promise((resolve, reject) => {
+    socket.once("open", () => resolve(stream));
+    socket.on("error", (error) => reject(api.explain(error)));
+    socket.once("unexpected-response", (_, response) => {
+      void text(response)
+        .then((body) => reject(new ApiError(response.statusCode ?? 0, body)), reject)
+        .finally(() => socket.terminate());
+    });
+  });
+}
+
+function streamOver(socket: WebSocket): Duplex {
+  const ping = setInterval(() => socket.ping(), PING_MS).unref();
+  const send = (data: Buffer, done: (error?: Error) => void) => {
+    socket.send(Buffer.concat([Buffer.of(0), data.subarray(0, FRAME_BYTES)]), (error) => {
+      if (error || data.length <= FRAME_BYTES) done(error);
+      else send(data.subarray(FRAME_BYTES), done);
+    });
+  };
+  const stream = new Duplex({
+    read() {},
+    write: (data, _encoding, done) => send(data, done),
+    final(done) {
+      socket.close();
+      done();
+    },
+    destroy(error, done) {
+      clearInterval(ping);
+      socket.terminate();
+      done(error);
+    },
+  });
+  // The stream can fail before its user has it; `stream.errored` then holds the cause.
+  stream.on("error", () => {});
+  socket.on("close", () => stream.destroy(new Error("the connection to the pod closed")));
+  return stream;
+}
+
+function exitMessage(status: string): string {
+  try {
+    return JSON.parse(status).message ?? "the command ended";
+  } catch {
+    return status;
+  }
+}

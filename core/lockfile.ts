@@ -1,0 +1,93 @@
+import * as z from "zod";
+import type { Definition, Manifest } from "./bundle/manifest.ts";
+import { partOf } from "./bundle/paths.ts";
+import { digestSchema } from "./digest.ts";
+
+export const LOCKFILE_VERSION = 1;
+
+/** A DNS label: valid as a resource's name, as a label's value and inside a Redis key. */
+export const nameSchema = z
+  .string()
+  .max(63)
+  .regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/, "must be lower-case letters, digits and dashes");
+
+const names = (description: string) => z.array(z.string()).describe(description);
+
+const optionsSchema = z.object({
+  name: nameSchema.describe("The name of the PromotedBundle."),
+  entry: z.string().optional().describe("The command or skill that a leaf runs by default."),
+  pool: nameSchema.optional().describe("The pool that the bundle is pushed to."),
+});
+
+/** Also the schema of `spec.lockfile`, so it keeps to what a structural CRD schema can express. */
+export const lockfileSchema = z.object({
+  lockfileVersion: z.int().min(1).describe("The version of the lockfile's format."),
+  digest: digestSchema.describe("The bundle that this lockfile describes."),
+  options: optionsSchema.describe("The options of the build, which the next build reuses."),
+  builtWith: z
+    .object({
+      harness: z.string().describe("The version of promote and its harness."),
+      pi: z.string().describe("The version of the Pi runtime."),
+    })
+    .describe("What the bundle was built against. For information only."),
+  sandboxImage: z.string().describe("The sandbox image that the bundle expects."),
+  binaries: names("The programs that the bundle was seen to run."),
+  skills: z
+    .array(
+      z.object({
+        name: z.string().describe("The name that invokes it."),
+        source: z.string().describe("user, project or plugin."),
+        hash: digestSchema.describe("The hash of the part that holds its folder."),
+      }),
+    )
+    .describe("The skills that travel."),
+  commands: names("The slash commands that travel."),
+  agents: names("The subagents that travel."),
+  context: names("The instruction files that travel, in the order in which they load."),
+  memory: names("The memory files that travel."),
+  dropped: z
+    .array(
+      z.object({
+        name: z.string().describe("What stays behind."),
+        reason: z.string().describe("The reason code."),
+      }),
+    )
+    .describe("What Claude Code has on the laptop, and the bundle does not."),
+});
+
+export type Lockfile = z.infer<typeof lockfileSchema>;
+export type LockedOptions = Lockfile["options"];
+
+/** The fields of a lockfile that follow from the bundle, and that the operator checks against it. */
+export function describeBundle(manifest: Manifest) {
+  const hashes = new Map(manifest.parts.map((part) => [part.name, part.hash]));
+  const nameOf = (definition: Definition) => definition.name;
+  const withinFolder = (path: string) => path.slice(path.indexOf("/") + 1);
+  return {
+    skills: manifest.skills.map(({ name, source, path }) => ({
+      name,
+      source,
+      hash: hashes.get(partOf(path)) ?? "",
+    })),
+    commands: manifest.commands.map(nameOf),
+    agents: manifest.agents.map(nameOf),
+    context: manifest.context.map((file) => withinFolder(file.path)),
+    memory: manifest.memory.map(withinFolder),
+  } satisfies Partial<Lockfile>;
+}
+
+/** JSON with one line for each row, so that a diff shows one line for each change. */
+export function formatLockfile(lockfile: Lockfile): string {
+  const fields = Object.entries(lockfileSchema.parse(lockfile)).map(([key, value]) => {
+    const text =
+      Array.isArray(value) && value.length > 0
+        ? `[\n${value.map((row) => `    ${oneLine(row)}`).join(",\n")}\n  ]`
+        : oneLine(value);
+    return `  "${key}": ${text}`;
+  });
+  return `{\n${fields.join(",\n")}\n}\n`;
+}
+
+function oneLine(value: unknown): string {
+  return JSON.stringify(value, null, 1).replace(/\n */g, " ");
+}

@@ -1,0 +1,81 @@
+import type { ReasonTable } from "./define.ts";
+
+/** In CamelCase, as Kubernetes conditions require. */
+export const statusReasons = {
+  Warming: {
+    meaning: "The blob is verified, and is being copied to the pods.",
+    remedy: "Wait. `promote status` names the pods that are not warm yet.",
+  },
+  BlobMissing: {
+    meaning: "Redis does not hold the digest, or a part of it.",
+    remedy: "Run `promote push` from the configuration that the lockfile describes.",
+  },
+  BlobCorrupt: {
+    meaning: "What Redis holds does not match its hash. The operator has deleted it.",
+    remedy: "Run `promote push` again.",
+  },
+  BlobInvalid: {
+    meaning: "The blob breaks the bundle format, by its paths, entry types or size.",
+    remedy: "Build the bundle with `promote push`.",
+  },
+  FormatUnsupported: {
+    meaning: "A newer promote built the bundle.",
+    remedy: "Upgrade the chart and the CLI to the same version.",
+  },
+  LockfileMismatch: {
+    meaning: "spec.lockfile does not describe the blob.",
+    remedy: "Generate the lockfile again with `promote build`; never edit it.",
+  },
+  StoreUnavailable: {
+    meaning: "The operator cannot reach Redis. It keeps trying.",
+    remedy: "Check `kubectl get pods -l app.kubernetes.io/component=redis`.",
+  },
+  PoolEmpty: {
+    meaning: "The pool has no ready pod.",
+    remedy: "Check the pool's name and pods: `kubectl get pods -L promote.dev/pool`.",
+  },
+  TooFewWarm: {
+    meaning: "Fewer pods are warm than minReady asks for.",
+    remedy: "`promote status` gives the cause for each pod.",
+  },
+  Suspended: {
+    meaning: "spec.suspend is set, so nothing is admitted, warmed or retired.",
+    remedy: "Set spec.suspend to false.",
+  },
+  RolledBack: {
+    meaning: "The rollback annotation holds an earlier revision in place of the spec's.",
+    remedy: "Once the spec is fixed, run `promote rollback --release`.",
+  },
+  RollbackUnknown: {
+    meaning: "The rollback annotation names a digest that is not in the history.",
+    remedy: "Pick one from `promote history`, or run `promote rollback --release`.",
+  },
+  StoreEvicts: {
+    meaning: "Redis drops keys when it is full, so a blob can vanish.",
+    remedy: "Set its maxmemory-policy to noeviction.",
+  },
+  SharedCache: {
+    meaning: "Leaves can write to the cache in some pods of the pool.",
+    remedy: "Give the pods a cache container, as the chart's pools have.",
+  },
+  ExecFailed: {
+    meaning: "The operator cannot run a shell in the pod, or lost its connection.",
+    remedy: "Check that `kubectl exec POD -- sh -c true` works.",
+  },
+  NoShell: {
+    meaning: "The pod's image lacks `sh` or a tool that BusyBox has.",
+    remedy: "Use an image with BusyBox or coreutils, or add a cache container that has them.",
+  },
+  PodTimeout: {
+    meaning: "The pod did not finish in time.",
+    remedy: "Check the pod's node and CPU limit, or delete the pod.",
+  },
+  DiskFull: {
+    meaning: "The pod has no room for the bundle.",
+    remedy: "Raise the size limit of the pod's cache volume.",
+  },
+  CacheWriteFailed: {
+    meaning: "The pod could not write or check its cache.",
+    remedy: "Mount a writable volume at /workspace.",
+  },
+} satisfies ReasonTable;

@@ -1,0 +1,9 @@
+import type { Lockfile } from "../lockfile.ts";
+import { API_VERSION, KIND } from "./names.ts";
+
+/** The resource that a lockfile stands for. It sets nothing else, so others can own the rest. */
+export function resourceFor(lockfile: Lockfile) {
+  const { name, pool } = lockfile.options;
+  const spec = { digest: lockfile.digest, pool, lockfile };
+  return { apiVersion: API_VERSION, kind: KIND, metadata: { name }, spec };
+}

@@ -1,0 +1,23 @@
+import type { KubeApi } from "../kube/api.ts";
+
+export const GROUP = "promote.dev";
+export const API_VERSION = `${GROUP}/v1alpha1`;
+export const KIND = "PromotedBundle";
+export const PLURAL = "promotedbundles";
+
+export const ANNOTATIONS = {
+  /** Set by each push. The operator verifies the store again, and echoes the value in status. */
+  pushedAt: `${GROUP}/pushed-at`,
+  pushedBy: `${GROUP}/pushed-by`,
+  commit: `${GROUP}/commit`,
+  /** Any new value makes the operator check the store and every pod now. */
+  reconcileAt: `${GROUP}/reconcile-requested-at`,
+  /** A digest from the history, which is current in place of the spec's while this is set. */
+  rollbackTo: `${GROUP}/rollback-to`,
+  /** On a pod: the container that writes its cache. */
+  cacheContainer: `${GROUP}/cache-container`,
+} as const;
+
+export function bundlesPath(api: KubeApi, ...segments: string[]): string {
+  return api.path(API_VERSION, PLURAL, ...segments);
+}

@@ -1,0 +1,70 @@
+# The functions that manage a pod's cache. They need only POSIX sh and BusyBox's tools. Each runs
+# in a subshell, and takes the cache's root as its first argument.
+#
+# A copy appears and disappears by one rename, so that it is always complete or absent. Names that
+# start with a dot are work in progress.
+
+umask 022
+export LC_ALL=C
+
+cache_list() {
+  [ ! -d "$1" ] || ls -A "$1"
+}
+
+# ROOT NAME. Prints a hash of every file's path, content and mode, and of anything that is not a
+# file. Empty folders do not count. fingerprint.ts computes the same from a bundle.
+cache_fingerprint() {
+  cd "$1/$2" || exit
+  {
+    find . -type f -exec sha256sum {} +
+    find . -type f -perm -100
+    find . ! -type d ! \( -type f -perm -444 \) -exec echo odd {} +
+    find . -type d ! -perm -555 -exec echo odd {} +
+  } 2>&1 | sort | sha256sum
+}
+
+# ROOT NAME STAGE COUNT FINGERPRINT BASE [STALE...], with a .tar.gz on stdin.
+# Hard-links the copy BASE, if given, without its STALE parts, and unpacks the archive over that.
+# Exits with 3 if the result is not COUNT untouched files with FINGERPRINT, if given.
+cache_install() {
+  root=$1 name=$2 stage=$1/$3 count=$4 fingerprint=$5 base=$6
+  shift 6
+  mkdir -p "$stage" || exit
+  trap 'rm -rf "$stage"' EXIT
+  if [ -n "$base" ]; then
+    cp -al "$root/$base" "$stage/$name" && cd "$stage/$name" || exit 3
+    [ $# -eq 0 ] || rm -rf -- "$@" || exit 3
+    for part; do
+      case $part in */*) rmdir -p "${part%/*}" 2>/dev/null ;; esac
+    done
+  else
+    mkdir "$stage/$name" && cd "$stage/$name" || exit
+  fi
+  cache_unpack || exit
+
+  # A bundle's files date from 1970, so a later time means that something wrote to one.
+  [ $(($(find . ! -type d | wc -l))) -eq "$count" ] || exit 3
+  [ -z "$(find . ! -type d ! \( -type f -mtime +3650 \))" ] || exit 3
+  [ -z "$fingerprint" ] || [ "$(cache_fingerprint "$stage" "$name")" = "$fingerprint  -" ] || exit 3
+
+  cd "$root" || exit
+  if [ -e "$name" ] || [ -L "$name" ]; then mv "$name" "$stage/replaced" || exit; fi
+  # Moving it into the root, not onto its name, fails if another copy got there first.
+  mv "$stage/$name" .
+}
+
+cache_unpack() {
+  if command -v igzip >/dev/null; then
+    { igzip -dc || touch "$stage/failed"; } | tar -xof - && [ ! -e "$stage/failed" ]
+  else
+    tar -xzof -
+  fi
+}
+
+# ROOT NAME TRASH
+cache_remove() {
+  cd "$1" || exit
+  [ -e "$2" ] || [ -L "$2" ] || exit 0
+  mv "./$2" "$3" || exit
+  rm -rf "$3" 2>/dev/null || { chmod -R u+rwx "$3" && rm -rf "$3"; }
+}

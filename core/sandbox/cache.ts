@@ -1,0 +1,127 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import type { Duplex } from "node:stream";
+import { GZIPPED_TAR_END } from "../bundle/gzip.ts";
+import { MiB } from "../bundle/limits.ts";
+import { isShared } from "../bundle/paths.ts";
+import { hexOf } from "../digest.ts";
+import { PromoteError } from "../error.ts";
+import type { StoredBundle } from "../store/read.ts";
+import { type CallResult, Channel } from "./channel.ts";
+import { fingerprintOf } from "./fingerprint.ts";
+import { CACHE_ROOT, copyName, digestOfCopy } from "./paths.ts";
+
+/** What a pod's copy of a bundle consists of. Small enough to keep for every revision. */
+export interface Copy {
+  digest: string;
+  fingerprint: string;
+  files: number;
+  bytes: number;
+  /** The hash of each shared part, by name. */
+  parts: Map<string, string>;
+}
+
+const WORK_PREFIX = ".work-";
+const CHECK_FAILED = 3;
+
+export function describeCopy(bundle: StoredBundle): Copy {
+  const parts = bundle.parts.filter((part) => isShared(part.name));
+  return {
+    digest: bundle.digest,
+    fingerprint: fingerprintOf(parts),
+    files: parts.reduce((sum, part) => sum + part.files.length, 0),
+    bytes: parts.reduce((sum, part) => sum + part.raw.length, 0),
+    parts: new Map(parts.map((part) => [part.name, part.hash])),
+  };
+}
+
+/** One pod's cache of bundles, over a shell in the container that writes it. */
+export class PodCache {
+  readonly #channel: Channel;
+  readonly #root: string;
+
+  constructor(shell: Duplex, root = CACHE_ROOT) {
+    this.#channel = new Channel(shell, readFileSync(new URL("cache.sh", import.meta.url), "utf8"));
+    this.#root = root;
+  }
+
+  get closed(): boolean {
+    return this.#channel.closed;
+  }
+
+  close(): void {
+    this.#channel.close();
+  }
+
+  /** The digests that have a directory, and what an interrupted install or removal left. */
+  async list(): Promise<{ digests: string[]; leftovers: string[] }> {
+    const names = succeeded(await this.#channel.call(["cache_list", this.#root])).split("\n");
+    return {
+      digests: names.flatMap((name) => digestOfCopy(name) ?? []),
+      leftovers: names.filter((name) => /^\.work-[0-9a-f-]{36}$/.test(name)),
+    };
+  }
+
+  /** Hashes every file of a copy in the pod. */
+  async isIntact(copy: Pick<Copy, "digest" | "fingerprint" | "bytes">): Promise<boolean> {
+    const argv = ["cache_fingerprint", this.#root, copyName(copy.digest)];
+    const { output } = await this.#channel.call(argv, { timeoutMs: timeFor(copy) });
+    return output.toString().startsWith(hexOf(copy.fingerprint));
+  }
+
+  /**
+   * Puts a copy in place, replacing any that is there. Parts that `base` shares with it are linked
+   * instead of sent. `distrustBase` hashes the result, for a cache that leaves can write.
+   * Gives the number of bytes sent.
+   */
+  async install(
+    bundle: StoredBundle,
+    copy: Copy,
+    { base, distrustBase = false }: { base?: Copy; distrustBase?: boolean } = {},
+  ): Promise<number> {
+    const linked = (name: string) => base?.parts.get(name) === copy.parts.get(name);
+    const fresh = bundle.parts.filter(({ name }) => isShared(name) && !linked(name));
+    const input = [...fresh.map((part) => part.gzipped), GZIPPED_TAR_END];
+    const argv = [
+      ...["cache_install", this.#root, copyName(copy.digest), workName(), String(copy.files)],
+      base && distrustBase ? hexOf(copy.fingerprint) : "",
+      base ? copyName(base.digest) : "",
+      ...[...(base?.parts.keys() ?? [])].filter((name) => !linked(name)),
+    ];
+    const result = await this.#channel.call(argv, { input, timeoutMs: timeFor(copy) });
+    if (base && result.exitCode === CHECK_FAILED) return this.install(bundle, copy);
+    succeeded(result);
+    return input.reduce((sum, chunk) => sum + chunk.length, 0);
+  }
+
+  remove(digest: string): Promise<void> {
+    return this.removeEntry(copyName(digest));
+  }
+
+  async removeEntry(name: string): Promise<void> {
+    succeeded(await this.#channel.call(["cache_remove", this.#root, name, workName()]));
+  }
+}
+
+function workName(): string {
+  return WORK_PREFIX + randomUUID();
+}
+
+/** Generous, since every pod of a node may be unpacking at once. */
+function timeFor(copy: Pick<Copy, "bytes">): number {
+  return 30_000 + Math.floor(copy.bytes / (10 * MiB)) * 10_000;
+}
+
+function succeeded({ exitCode, output }: CallResult): string {
+  const text = output.toString();
+  if (exitCode === 0) return text;
+  const full = /^.*(No space left on device|quota exceeded|Wrote only|short write).*$/im.exec(text);
+  const line = (full?.[0] ?? text.trim().split("\n")[0] ?? "")
+    .replace(/\p{Cc}/gu, "")
+    .slice(0, 200);
+  if (full) throw new PromoteError("DiskFull", line);
+  if (exitCode === 127) throw new PromoteError("NoShell", line);
+  const fallback =
+    exitCode === CHECK_FAILED ? "The copy failed its check." : `Exit code ${exitCode}.`;
+  throw new PromoteError("CacheWriteFailed", line || fallback);
+}

@@ -1,0 +1,28 @@
+import { isShared } from "../bundle/paths.ts";
+import type { BundleFile } from "../bundle/tar.ts";
+import { digestOf, hexOf } from "../digest.ts";
+
+interface PartFiles {
+  name: string;
+  files: BundleFile[];
+}
+
+/** Most parts are the same objects from one revision to the next. */
+const linesOfPart = new WeakMap<PartFiles, Buffer[]>();
+
+/** What `cache_fingerprint` in cache.sh prints for an intact copy of these parts. */
+export function fingerprintOf(parts: PartFiles[]): string {
+  const lines = parts.filter((part) => isShared(part.name)).flatMap(linesOf);
+  return digestOf(Buffer.concat(lines.sort(Buffer.compare)));
+}
+
+function linesOf(part: PartFiles): Buffer[] {
+  const lines =
+    linesOfPart.get(part) ??
+    part.files.flatMap(({ path, data, executable }) => [
+      Buffer.from(`${hexOf(digestOf(data))}  ./${path}\n`),
+      ...(executable ? [Buffer.from(`./${path}\n`)] : []),
+    ]);
+  linesOfPart.set(part, lines);
+  return lines;
+}

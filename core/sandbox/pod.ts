@@ -1,0 +1,72 @@
+import type { V1Container, V1Pod } from "@kubernetes/client-node";
+import { ANNOTATIONS } from "../resource/names.ts";
+import { CACHE_ROOT } from "./paths.ts";
+
+export interface SandboxPod {
+  name: string;
+  /** Changes when the pod is recreated, or a container that sees the cache restarts. */
+  identity: string;
+  pool: string;
+  /** Where leaves run. */
+  sandboxContainer: string;
+  /** Where the cache is written. */
+  cacheContainer: string;
+  /** Whether leaves are unable to write the cache. */
+  isolated: boolean;
+}
+
+/** Describes a pod that can serve its pool now; gives nothing for any other. */
+export function readySandbox(pod: V1Pod, poolLabel: string): SandboxPod | undefined {
+  const { name, uid, labels, annotations } = pod.metadata ?? {};
+  const pool = labels?.[poolLabel];
+  if (!name || !pool || whyNotReady(pod)) return undefined;
+  const sandboxContainer =
+    annotations?.["kubectl.kubernetes.io/default-container"] ?? pod.spec?.containers[0]?.name ?? "";
+  const cacheContainer = annotations?.[ANNOTATIONS.cacheContainer] ?? sandboxContainer;
+  const idOf = (container: string) =>
+    pod.status?.containerStatuses?.find((status) => status.name === container)?.containerID;
+  return {
+    name,
+    identity: [uid, idOf(sandboxContainer), idOf(cacheContainer)].join(" "),
+    pool,
+    sandboxContainer,
+    cacheContainer,
+    isolated: cacheContainer !== sandboxContainer && isReadOnlyCache(pod, sandboxContainer),
+  };
+}
+
+/** Says what keeps a pod from being ready, or nothing if it is. */
+export function whyNotReady(pod: V1Pod): string | undefined {
+  if (pod.metadata?.deletionTimestamp) return "Terminating";
+  const { conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  if (conditions.some(({ type, status }) => type === "Ready" && status === "True"))
+    return undefined;
+  const cause =
+    [...initContainerStatuses, ...containerStatuses].find((status) => status.state?.waiting)?.state
+      ?.waiting ?? conditions.find(({ status }) => status === "False");
+  return [cause?.reason ?? pod.status?.phase ?? "Pending", cause?.message]
+    .filter(Boolean)
+    .join(": ");
+}
+
+function isReadOnlyCache(pod: V1Pod, sandboxContainer: string): boolean {
+  const mounts = mountsOf(pod.spec?.containers.find(({ name }) => name === sandboxContainer));
+  const cache = mounts.find(({ mountPath }) => `${CACHE_ROOT}/`.startsWith(withSlash(mountPath)));
+  // A second mount of the volume, or the cache container's /proc/PID/root, would be a way in.
+  return (
+    cache !== undefined &&
+    !pod.spec?.shareProcessNamespace &&
+    mounts.every((mount) => mount.name !== cache.name || mount.readOnly)
+  );
+}
+
+/** Deepest first, since the deepest mount over a path is the one that shows. */
+function mountsOf(container: V1Container | undefined) {
+  return (container?.volumeMounts ?? []).toSorted(
+    (a, b) => b.mountPath.length - a.mountPath.length,
+  );
+}
+
+function withSlash(path: string): string {
+  return path.endsWith("/") ? path : `${path}/`;
+}

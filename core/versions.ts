@@ -1,0 +1,5 @@
+import manifest from "../package.json" with { type: "json" };
+
+export const VERSION: string = manifest.version;
+export const PI_VERSION: string = manifest.peerDependencies["@earendil-works/pi-coding-agent"];
+export const SANDBOX_IMAGE = `promote-sandbox:${VERSION}`;
