@@ -1,0 +1,67 @@
+import type { PromotedBundle } from "../core/resource/schema.ts";
+import type { Copy } from "../core/sandbox/cache.ts";
+import type { Placement } from "../core/store/pins.ts";
+
+/** A resource's need for a bundle in a pool. */
+export interface Claim extends Placement {
+  /** Present if pods should get the bundle. Without it, they only keep what they have. */
+  copy?: Copy;
+  /** A copy that was last hashed before this time is due again. */
+  auditSince: number;
+}
+
+export type Want = Claim & { copy: Copy };
+
+/** What every resource needs: the one link from reconciling resources to warming pods. */
+export class Claims {
+  readonly #bundles: ReadonlyMap<string, PromotedBundle>;
+  /** By resource uid, each newest first. The resource that changed last comes last. */
+  readonly #claims = new Map<string, Claim[]>();
+
+  constructor(bundles: ReadonlyMap<string, PromotedBundle>) {
+    this.#bundles = bundles;
+  }
+
+  /** Says whether anything changed. */
+  set(uid: string, claims: Claim[]): boolean {
+    const key = (list?: Claim[]) =>
+      list?.map(({ digest, pool, copy, auditSince }) => [digest, pool, !copy, auditSince]).join();
+    if (key(this.#claims.get(uid)) === key(claims)) return false;
+    this.#claims.delete(uid);
+    this.#claims.set(uid, claims);
+    return true;
+  }
+
+  delete(uid: string): void {
+    this.#claims.delete(uid);
+  }
+
+  digests(): Set<string> {
+    return new Set([...this.#claims.values()].flat().map((claim) => claim.digest));
+  }
+
+  /** What a pool's pods should hold, most urgent first: every current revision before any older. */
+  wants(pool: string): Want[] {
+    return [...this.#claims.values()]
+      .reverse()
+      .flatMap((claims) => claims.map((claim, age) => ({ claim, age })))
+      .sort((a, b) => a.age - b.age)
+      .map(({ claim }) => claim)
+      .filter((claim): claim is Want => claim.pool === pool && claim.copy !== undefined);
+  }
+
+  /** The digests that must stay in a pool. Undefined while some resource's needs are unknown. */
+  needed(pool: string): Set<string> | undefined {
+    const needed = new Set<string>();
+    for (const { metadata, spec, status } of this.#bundles.values()) {
+      if (metadata.deletionTimestamp) continue;
+      const claims = this.#claims.get(metadata.uid);
+      if (!claims) return undefined;
+      // A harness admits from status, so that counts until the write that drops a revision is seen.
+      for (const placement of [spec, ...claims, ...(status?.revisions ?? [])]) {
+        if (placement.pool === pool) needed.add(placement.digest);
+      }
+    }
+    return needed;
+  }
+}

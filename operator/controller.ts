@@ -1,0 +1,132 @@
+import type { PromotedBundle } from "../core/resource/schema.ts";
+import type { SandboxPod } from "../core/sandbox/pod.ts";
+import { type Claim, Claims } from "./claims.ts";
+import { PodKeeper } from "./pod-keeper.ts";
+import { Queue } from "./queue.ts";
+import { Reconciler } from "./reconcile.ts";
+import { Verifier } from "./verifier.ts";
+import type { World } from "./world.ts";
+
+/**
+ * Two level-triggered loops. One reconciles each resource, and says what it needs as claims. The
+ * other keeps each pod's cache as the claims ask, and queues the pool's resources as it goes.
+ */
+export class Controller {
+  readonly #world: World;
+  readonly #retireAfterMs: number;
+  readonly #claims: Claims;
+  readonly #verifier: Verifier;
+  readonly #reconcilers = new Map<string, Reconciler>();
+  readonly #keepers = new Map<string, PodKeeper>();
+  readonly #bundleQueue: Queue;
+  readonly #podQueue: Queue;
+
+  /** Starts at once, so the world's resources and pods must already be listed. */
+  constructor(world: World, options: { retireAfterMs: number }) {
+    this.#world = world;
+    this.#retireAfterMs = options.retireAfterMs;
+    this.#claims = new Claims(world.bundles);
+    this.#verifier = new Verifier(world.store, () => this.#queueBundles());
+    const onError = (name: string, error: unknown) =>
+      world.report({ kind: "reconcile-failed", name, error });
+    this.#bundleQueue = new Queue((name) => this.#reconcile(name), onError);
+    this.#podQueue = new Queue(async (name) => this.#keepers.get(name)?.sync(), onError);
+    for (const name of world.pods.keys()) this.podChanged(name);
+    this.#queueBundles();
+  }
+
+  bundleChanged(name: string): void {
+    this.#bundleQueue.reset(name);
+    // Its status may have let go of a revision, or it may ask for failed pods to be tried again.
+    this.#queuePods();
+  }
+
+  podChanged(name: string): void {
+    const pod = this.#world.pods.get(name);
+    const keeper = this.#keepers.get(name);
+    if (pod?.identity === keeper?.pod.identity && pod?.pool === keeper?.pod.pool) return;
+    if (keeper) {
+      keeper.close();
+      this.#keepers.delete(name);
+      this.#queuePool(keeper.pod.pool);
+    }
+    if (pod) {
+      this.#keepers.set(name, this.#newKeeper(pod));
+      this.#podQueue.add(name);
+      this.#queuePool(pod.pool);
+    }
+  }
+
+  blobPushed(digest: string): void {
+    this.#verifier.pushed(digest);
+    this.#queueBundles();
+  }
+
+  /** Redis may have come back empty, and pushes were not heard while it was away. */
+  storeReconnected(): void {
+    this.#verifier.doubtAll();
+  }
+
+  stop(): void {
+    this.#bundleQueue.stop();
+    this.#podQueue.stop();
+    for (const keeper of this.#keepers.values()) keeper.close();
+  }
+
+  async #reconcile(name: string): Promise<number | undefined> {
+    const seen = this.#world.bundles.get(name);
+    const bundle = seen?.metadata.deletionTimestamp ? undefined : seen;
+    const known = this.#reconcilers.get(name);
+    if (known && known.uid !== bundle?.metadata.uid) {
+      this.#reconcilers.delete(name);
+      this.#claims.delete(known.uid);
+    }
+    if (!bundle) {
+      this.#queuePods();
+      return undefined;
+    }
+    const reconciler = this.#reconcilers.get(name) ?? this.#newReconciler(bundle);
+    this.#reconcilers.set(name, reconciler);
+    return reconciler.reconcile(bundle);
+  }
+
+  #newReconciler(bundle: PromotedBundle): Reconciler {
+    return new Reconciler(bundle.metadata.uid, {
+      world: this.#world,
+      verifier: this.#verifier,
+      retireAfterMs: this.#retireAfterMs,
+      claim: ({ metadata }: PromotedBundle, claims: Claim[]) => {
+        if (this.#claims.set(metadata.uid, claims)) this.#queuePods();
+      },
+      keepersOf: (pool) =>
+        [...this.#keepers.values()]
+          .filter((keeper) => keeper.pod.pool === pool)
+          .sort((a, b) => (a.pod.name < b.pod.name ? -1 : 1)),
+    });
+  }
+
+  #newKeeper(pod: SandboxPod): PodKeeper {
+    return new PodKeeper(pod, {
+      world: this.#world,
+      claims: this.#claims,
+      verifier: this.#verifier,
+      onProgress: () => this.#queuePool(pod.pool),
+    });
+  }
+
+  #queuePods(): void {
+    const digests = this.#claims.digests();
+    for (const { spec } of this.#world.bundles.values()) digests.add(spec.digest);
+    this.#verifier.keepOnly(digests);
+    for (const name of this.#keepers.keys()) this.#podQueue.add(name);
+  }
+
+  #queuePool(pool: string): void {
+    for (const [name, { spec }] of this.#world.bundles)
+      if (spec.pool === pool) this.#bundleQueue.add(name);
+  }
+
+  #queueBundles(): void {
+    for (const name of this.#world.bundles.keys()) this.#bundleQueue.reset(name);
+  }
+}

@@ -1,0 +1,46 @@
+import { LRUCache } from "lru-cache";
+import { MiB } from "../core/bundle/limits.ts";
+import { indexKey, partKey, type Store } from "../core/store/keys.ts";
+import { isIdle, reinstate, retireUnlessPinned } from "../core/store/pins.ts";
+import { CorruptError, readBundle, type StoredPart } from "../core/store/read.ts";
+import { fromStore } from "../core/store/redis.ts";
+import { renew } from "../core/store/upload.ts";
+import type { BlobStore } from "./world.ts";
+
+export function liveStore(store: Store): BlobStore {
+  const memo = new LRUCache<string, StoredPart>({
+    maxSize: 48 * MiB,
+    sizeCalculation: (part) => part.raw.length + part.gzipped.length,
+  });
+  let evictionPolicy: string | undefined;
+
+  /** Managed services hide CONFIG, but INFO has the policy. An ACL may hide that too. */
+  async function readEvictionPolicy(): Promise<void> {
+    const info = await store.redis.info("memory").catch(() => undefined);
+    if (info === undefined) return;
+    const policy = /^maxmemory_policy:(\S+)/m.exec(info)?.[1];
+    evictionPolicy = policy === "noeviction" ? undefined : policy;
+  }
+
+  return {
+    async read(digest) {
+      try {
+        const bundle = await readBundle(store, digest, memo);
+        const hashes = [bundle.manifestDigest, ...bundle.parts.map((part) => part.hash)];
+        const keys = [indexKey(store, digest), ...hashes.map((hash) => partKey(store, hash))];
+        await Promise.all([renew(store, keys), readEvictionPolicy()]);
+        return bundle;
+      } catch (error) {
+        // A push only asks whether a key exists, so a wrong value must go.
+        if (error instanceof CorruptError) await fromStore(store.redis.del(error.keys));
+        throw error;
+      }
+    },
+    get evictionPolicy() {
+      return evictionPolicy;
+    },
+    isIdle: (placement, idleMs) => isIdle(store, placement, idleMs),
+    retireUnlessPinned: (placement) => retireUnlessPinned(store, placement),
+    reinstate: (placements) => reinstate(store, placements),
+  };
+}

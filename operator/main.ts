@@ -1,0 +1,47 @@
+import { hostname } from "node:os";
+import { pino } from "pino";
+import * as z from "zod";
+import { parseInstallation } from "../core/installation.ts";
+import { VERSION } from "../core/versions.ts";
+import { BundleOperator } from "./operator.ts";
+
+const env = z
+  .object({
+    PROMOTE_INSTALLATION: z.string(),
+    PROMOTE_REDIS_PASSWORD: z.string().optional(),
+    PROMOTE_IDENTITY: z.string().default(hostname()),
+    PROMOTE_PORT: z.coerce.number().default(8080),
+    PROMOTE_LEASE_SECONDS: z.coerce.number().default(15),
+    PROMOTE_RETIRE_AFTER_SECONDS: z.coerce.number().default(3600),
+    PROMOTE_LOG_LEVEL: z.string().default("info"),
+  })
+  .parse(process.env);
+
+const log = pino({
+  level: env.PROMOTE_LOG_LEVEL,
+  base: null,
+  timestamp: pino.stdTimeFunctions.isoTime,
+  formatters: { level: (level) => ({ level }) },
+});
+
+const operator = new BundleOperator(
+  {
+    installation: parseInstallation(env.PROMOTE_INSTALLATION),
+    redisPassword: env.PROMOTE_REDIS_PASSWORD,
+    identity: env.PROMOTE_IDENTITY,
+    port: env.PROMOTE_PORT,
+    leaseSeconds: env.PROMOTE_LEASE_SECONDS,
+    retireAfterSeconds: env.PROMOTE_RETIRE_AFTER_SECONDS,
+  },
+  log,
+);
+
+for (const signal of ["SIGTERM", "SIGINT"]) {
+  process.once(signal, () => {
+    log.info({ signal }, "Shutting down.");
+    void operator.shutDown().finally(() => process.exit(0));
+  });
+}
+
+log.info({ version: VERSION }, "Starting.");
+await operator.start();

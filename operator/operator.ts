@@ -1,0 +1,143 @@
+import base from "@dot-i/k8s-operator";
+import type { V1Pod } from "@kubernetes/client-node";
+import type { Logger } from "pino";
+import { messageOf } from "../core/error.ts";
+import type { Installation } from "../core/installation.ts";
+import { KubeApi } from "../core/kube/api.ts";
+import { WatchCache } from "../core/kube/watch-cache.ts";
+import { bundlesPath } from "../core/resource/names.ts";
+import type { PromotedBundle } from "../core/resource/schema.ts";
+import { readySandbox, type SandboxPod } from "../core/sandbox/pod.ts";
+import { pushChannel, type Store } from "../core/store/keys.ts";
+import { openServiceStore } from "../core/store/service.ts";
+import { Controller } from "./controller.ts";
+import { campaign } from "./leader.ts";
+import { liveCluster } from "./live-cluster.ts";
+import { liveStore } from "./live-store.ts";
+import { createMetrics } from "./metrics.ts";
+import { serveProbes } from "./probes.ts";
+import { createReporter } from "./report.ts";
+import type { World } from "./world.ts";
+
+export interface OperatorSettings {
+  installation: Installation;
+  redisPassword: string | undefined;
+  /** This replica's name in the Lease. */
+  identity: string;
+  port: number;
+  leaseSeconds: number;
+  retireAfterSeconds: number;
+}
+
+/**
+ * Connects the controller to a cluster and a Redis. Of the base class only the lifecycle and the
+ * kubeconfig are used; docs/architecture.md says why.
+ */
+export class BundleOperator extends base.default {
+  readonly #settings: OperatorSettings;
+  readonly #log: Logger;
+  readonly #stopping = new AbortController();
+  #controller?: Controller;
+  #campaign?: Promise<void>;
+
+  constructor(settings: OperatorSettings, log: Logger) {
+    super(log);
+    this.#settings = settings;
+    this.#log = log;
+  }
+
+  protected override async init(): Promise<void> {
+    const { installation, redisPassword, port } = this.#settings;
+    const api = new KubeApi(this.kubeConfig);
+    const redis = this.#listen(openServiceStore(installation, redisPassword));
+    const store = liveStore(redis);
+    const { bundles, pods, watches } = this.#watch(api);
+    const metrics = createMetrics({
+      bundles,
+      isLeader: () => this.#controller !== undefined,
+      storeIsUp: () => redis.redis.status === "ready",
+      storeEvicts: () => store.evictionPolicy !== undefined,
+    });
+    serveProbes(port, { watches, synced: () => this.#campaign !== undefined }, metrics.registry);
+
+    // A standby watches too, so that it takes over with warm caches.
+    await Promise.all([
+      ...watches.map((watch) => watch.start(this.#stopping.signal)),
+      // Otherwise every start would report Redis as away for a moment.
+      new Promise((settled) => {
+        redis.redis.once("ready", settled).once("error", settled);
+      }),
+    ]);
+    const report = createReporter(api, this.#log, metrics);
+    this.#campaign = this.#lead(api, { bundles, pods, cluster: liveCluster(api), store, report });
+  }
+
+  /** Stops all work, then hands the Lease to the standby. */
+  async shutDown(): Promise<void> {
+    this.#controller?.stop();
+    this.#controller = undefined;
+    this.#stopping.abort();
+    await this.#campaign;
+  }
+
+  #watch(api: KubeApi) {
+    const { poolLabel } = this.#settings.installation;
+    const onError = (error: unknown) =>
+      this.#log.warn({ error: messageOf(error) }, "A watch failed.");
+    const pods = new Map<string, SandboxPod>();
+    const bundleWatch = new WatchCache<PromotedBundle>(api, bundlesPath(api), {
+      onChange: (name) => this.#controller?.bundleChanged(name),
+      onError,
+    });
+    const podWatch = new WatchCache<V1Pod>(api, api.path("v1", "pods"), {
+      query: { labelSelector: poolLabel },
+      onChange: (name, pod) => {
+        const sandbox = pod && readySandbox(pod, poolLabel);
+        if (sandbox) pods.set(name, sandbox);
+        else pods.delete(name);
+        this.#controller?.podChanged(name);
+      },
+      onError,
+    });
+    return { bundles: bundleWatch.items, pods, watches: [bundleWatch, podWatch] };
+  }
+
+  /** Under RESP3 one connection both subscribes and runs commands, so both are up or neither is. */
+  #listen(store: Store): Store {
+    const { redis } = store;
+    let lastError: string | undefined;
+    redis.on("error", (error) => {
+      if (messageOf(error) !== lastError)
+        this.#log.warn({ error: messageOf(error) }, "Redis failed.");
+      lastError = messageOf(error);
+    });
+    redis.on("message", (_channel, digest) => this.#controller?.blobPushed(digest));
+    redis.on("ready", () => {
+      lastError = undefined;
+      void redis
+        .subscribe(pushChannel(store))
+        .catch((error) => this.#log.error({ error: messageOf(error) }, "Cannot listen for pushes."))
+        .then(() => this.#controller?.storeReconnected());
+    });
+    return store;
+  }
+
+  #lead(api: KubeApi, world: World): Promise<void> {
+    const { identity, leaseSeconds, retireAfterSeconds } = this.#settings;
+    const onElected = () => {
+      this.#log.info({ identity }, "Leading.");
+      this.#controller = new Controller(world, { retireAfterMs: retireAfterSeconds * 1000 });
+    };
+    const onLost = () => {
+      this.#log.error({ identity }, "Lost the Lease; exiting, so that nothing in flight goes on.");
+      process.exit(1);
+    };
+    const onError = (error: unknown) =>
+      this.#log.warn({ error: messageOf(error) }, "The Lease failed.");
+    return campaign(
+      api,
+      { identity, leaseSeconds, onElected, onLost, onError },
+      this.#stopping.signal,
+    );
+  }
+}

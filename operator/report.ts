@@ -1,0 +1,100 @@
+import type { Logger } from "pino";
+import { shortDigest } from "../core/digest.ts";
+import { messageOf } from "../core/error.ts";
+import type { KubeApi } from "../core/kube/api.ts";
+import { isStatus } from "../core/kube/api-error.ts";
+import { API_VERSION, KIND } from "../core/resource/names.ts";
+import { conditionOf, type PromotedBundle, type Status } from "../core/resource/schema.ts";
+import type { Metrics } from "./metrics.ts";
+import { timestamp } from "./status.ts";
+import type { Happening } from "./world.ts";
+
+interface Notice {
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+}
+
+/** Turns what happens into log lines, metrics and Events. */
+export function createReporter(api: KubeApi, log: Logger, metrics: Metrics) {
+  function announce({ metadata: { name, uid } }: PromotedBundle, notice: Notice): void {
+    log[notice.type === "Normal" ? "info" : "warn"](
+      { bundle: name, reason: notice.reason },
+      notice.message,
+    );
+    const now = timestamp(Date.now());
+    const body = {
+      ...notice,
+      metadata: { generateName: `${name}-` },
+      involvedObject: { apiVersion: API_VERSION, kind: KIND, namespace: api.namespace, name, uid },
+      source: { component: "promote-operator" },
+      firstTimestamp: now,
+      lastTimestamp: now,
+      count: 1,
+    };
+    api
+      .request(api.path("v1", "events"), { method: "POST", body })
+      .catch((error) =>
+        log.warn({ bundle: name, error: messageOf(error) }, "Cannot record an Event."),
+      );
+  }
+
+  return (happening: Happening): void => {
+    switch (happening.kind) {
+      case "status":
+        metrics.statusWrites.inc();
+        for (const notice of transitions(happening.bundle.status, happening.status)) {
+          announce(happening.bundle, notice);
+        }
+        break;
+      case "retired": {
+        const message = `Retired ${shortDigest(happening.digest)}.`;
+        announce(happening.bundle, { type: "Normal", reason: "Retired", message });
+        break;
+      }
+      case "installed":
+        metrics.sentBytes.inc(happening.bytes);
+        metrics.installSeconds.observe(happening.ms / 1000);
+        log.info(happening, "Warmed a pod.");
+        break;
+      case "damaged":
+        metrics.damagedCopies.inc();
+        log.warn(happening, "A pod's copy is damaged; replacing it.");
+        break;
+      case "removed":
+        log.info(happening, "Removed a copy that nothing needs.");
+        break;
+      case "pod-failed":
+        metrics.podFailures.inc({ reason: happening.reason });
+        log.warn(happening, "Cannot warm a pod.");
+        break;
+      case "reconcile-failed":
+        // A conflict only means that the watch is about to bring a newer version.
+        if (isStatus(happening.error, 409)) break;
+        metrics.reconcileErrors.inc();
+        log.error({ name: happening.name, error: messageOf(happening.error) }, "Reconcile failed.");
+    }
+  };
+}
+
+/** Counts change often and are no news. A new digest or a new cause is. */
+function transitions(before: Status | undefined, after: Status): Notice[] {
+  const notices: Notice[] = [];
+  const ready = conditionOf(after, "Ready");
+  const changed = (type: string) =>
+    conditionOf(before, type)?.reason !== conditionOf(after, type)?.reason;
+  if (ready?.status === "True" && (changed("Ready") || before?.digest !== after.digest)) {
+    notices.push({
+      type: "Normal",
+      reason: ready.reason,
+      message: `${after.shortDigest}: ${ready.message}`,
+    });
+  } else if (ready?.status === "False" && changed("Ready") && ready.reason !== "Warming") {
+    notices.push({ type: "Warning", reason: ready.reason, message: ready.message });
+  }
+  const verified = conditionOf(after, "Verified");
+  if (verified?.reason === "StoreEvicts" && changed("Verified")) {
+    notices.push({ type: "Warning", reason: verified.reason, message: verified.message });
+  }
+  return notices;
+}

@@ -1,0 +1,48 @@
+import type { HistoryEntry } from "../core/resource/history.ts";
+import type { PromotedBundle, Status } from "../core/resource/schema.ts";
+import type { PodCache } from "../core/sandbox/cache.ts";
+import type { SandboxPod } from "../core/sandbox/pod.ts";
+import type { Placement } from "../core/store/pins.ts";
+import type { StoredBundle } from "../core/store/read.ts";
+
+/** Everything that the controller reads or changes. The model-based test supplies its own. */
+export interface World {
+  /** The resources, as last seen. */
+  bundles: ReadonlyMap<string, PromotedBundle>;
+  /** The ready pods of every pool, as last seen. */
+  pods: ReadonlyMap<string, SandboxPod>;
+  cluster: Cluster;
+  store: BlobStore;
+  report(happening: Happening): void;
+}
+
+export interface Cluster {
+  /** Fails unless `bundle` is the server's latest version. Gives the version after the write. */
+  writeStatus(bundle: PromotedBundle, status: Status): Promise<string>;
+  listHistory(bundle: PromotedBundle): Promise<HistoryEntry[]>;
+  saveHistory(bundle: PromotedBundle, entry: HistoryEntry): Promise<void>;
+  deleteHistory(bundle: PromotedBundle, entry: HistoryEntry): Promise<void>;
+  openCache(pod: SandboxPod): Promise<Cache>;
+}
+
+export type Cache = Pick<PodCache, keyof PodCache>;
+
+/** Commands take effect in the order in which they are called. */
+export interface BlobStore {
+  /** Verifies a bundle and renews its keys. Deletes whatever is corrupt. */
+  read(digest: string): Promise<StoredBundle>;
+  /** The policy by which Redis drops keys when it is full, if it does. */
+  readonly evictionPolicy: string | undefined;
+  isIdle(placement: Placement, idleMs: number): Promise<boolean>;
+  retireUnlessPinned(placement: Placement): Promise<boolean>;
+  reinstate(placements: Placement[]): Promise<void>;
+}
+
+/** What logs, metrics and Events are made from. */
+export type Happening =
+  | { kind: "status"; bundle: PromotedBundle; status: Status }
+  | { kind: "retired"; bundle: PromotedBundle; digest: string }
+  | { kind: "installed"; pod: string; digest: string; bytes: number; ms: number }
+  | { kind: "damaged" | "removed"; pod: string; digest: string }
+  | { kind: "pod-failed"; pod: string; reason: string; message: string }
+  | { kind: "reconcile-failed"; name: string; error: unknown };
