@@ -1,0 +1,73 @@
+import { shortDigest } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
+import { APPLY_PATCH, type KubeApi, MERGE_PATCH } from "../../core/kube/api.ts";
+import type { Lockfile } from "../../core/lockfile.ts";
+import { resourceFor } from "../../core/resource/from-lockfile.ts";
+import { ANNOTATIONS, bundlesPath } from "../../core/resource/names.ts";
+import type { PromotedBundle } from "../../core/resource/schema.ts";
+import type { Origin } from "./origin.ts";
+import { FIELD_MANAGER, managingTool } from "./ownership.ts";
+
+/**
+ * Refuses a push that something else would undo or override. Says whether the spec is ours to
+ * write: it is not if a GitOps tool has already put this digest there.
+ */
+export function mayWriteSpec(
+  existing: PromotedBundle | undefined,
+  digest: string,
+  takeOver = false,
+): boolean {
+  if (!existing) return true;
+  const { name, annotations } = existing.metadata;
+  const rollbackTo = annotations?.[ANNOTATIONS.rollbackTo];
+  if (rollbackTo && rollbackTo !== digest) {
+    throw new PromoteError(
+      "RolledBack",
+      `${name} is held at ${shortDigest(rollbackTo)} by a rollback.`,
+    );
+  }
+  const tool = managingTool(existing);
+  if (!tool || takeOver) return true;
+  if (existing.spec.digest === digest) return false;
+  throw new PromoteError(
+    "managed_elsewhere",
+    `${name} is managed by ${tool}, which would undo this push.`,
+  );
+}
+
+export function applyBundle(
+  api: KubeApi,
+  lockfile: Lockfile,
+  origin: Origin,
+): Promise<PromotedBundle> {
+  const resource = resourceFor(lockfile);
+  const { name } = resource.metadata;
+  return api.request(bundlesPath(api, name), {
+    method: "PATCH",
+    contentType: APPLY_PATCH,
+    query: { fieldManager: FIELD_MANAGER, force: "true" },
+    body: { ...resource, metadata: { name, annotations: pushAnnotations(origin) } },
+  });
+}
+
+/** Sets annotations, or removes those that are null, and touches nothing else. */
+export function annotateBundle(
+  api: KubeApi,
+  name: string,
+  annotations: Record<string, string | null | undefined>,
+): Promise<PromotedBundle> {
+  return api.request(bundlesPath(api, name), {
+    method: "PATCH",
+    contentType: MERGE_PATCH,
+    query: { fieldManager: FIELD_MANAGER },
+    body: { metadata: { annotations } },
+  });
+}
+
+export function pushAnnotations({ commit, pushedBy }: Origin) {
+  return {
+    [ANNOTATIONS.pushedAt]: new Date().toISOString(),
+    [ANNOTATIONS.commit]: commit,
+    [ANNOTATIONS.pushedBy]: pushedBy,
+  };
+}

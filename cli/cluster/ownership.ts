@@ -1,0 +1,23 @@
+import type { PromotedBundle } from "../../core/resource/schema.ts";
+
+export const FIELD_MANAGER = "promote";
+
+const MARKS: Record<string, string> = {
+  "kustomize.toolkit.fluxcd.io/name": "Flux",
+  "helm.toolkit.fluxcd.io/name": "Flux",
+  "argocd.argoproj.io/tracking-id": "Argo CD",
+  "argocd.argoproj.io/instance": "Argo CD",
+  "meta.helm.sh/release-name": "Helm",
+};
+
+/** The tool that would put the spec back if promote changed it, if there is one. */
+export function managingTool({ metadata }: PromotedBundle): string | undefined {
+  const keys = Object.keys({ ...metadata.labels, ...metadata.annotations });
+  const marked = keys.map((key) => MARKS[key]).find(Boolean);
+  // kubectl is a person, who does not sync.
+  const owner = metadata.managedFields?.find(({ manager, fieldsV1 }) => {
+    const spec = (fieldsV1 as { "f:spec"?: object } | undefined)?.["f:spec"] ?? {};
+    return "f:digest" in spec && manager !== FIELD_MANAGER && !manager.startsWith("kubectl");
+  });
+  return marked ?? owner?.manager;
+}

@@ -1,0 +1,66 @@
+import { once } from "node:events";
+import type { Duplex } from "node:stream";
+import tls from "node:tls";
+import type { RedisOptions } from "ioredis";
+import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
+import { type Installation, readSecret, tlsOptions } from "../../core/installation.ts";
+import type { KubeApi } from "../../core/kube/api.ts";
+import { connectToPod } from "../../core/kube/pod-stream.ts";
+import type { Store } from "../../core/store/keys.ts";
+import { connectOnce } from "../../core/store/redis.ts";
+
+/** Opens the installation's store with nothing but the kubeconfig, or at `url` if one is given. */
+export async function openStore(
+  api: KubeApi,
+  installation: Installation,
+  url?: string,
+): Promise<Store> {
+  const { keyPrefix: prefix, pusher } = installation.redis;
+  if (url !== undefined) return { prefix, redis: await connectOnce(checked(url), {}) };
+  const password = await readSecret(api, pusher.secret, pusher.key);
+  const Connector = connectorFor(await tunnel(api, installation));
+  return {
+    prefix,
+    redis: await connectOnce(undefined, { username: pusher.username, password, Connector }),
+  };
+}
+
+async function tunnel(api: KubeApi, { redis }: Installation): Promise<Duplex> {
+  const { pod, port } = redis.tunnel;
+  try {
+    const socket = await connectToPod(api, pod, port);
+    if (!redis.tls) return socket;
+    // The relay only passes bytes on, so TLS runs from here to Redis.
+    const secure = tls.connect({ ...tlsOptions(redis), socket });
+    await once(secure, "secureConnect", { signal: AbortSignal.timeout(5000) }).catch((error) => {
+      socket.destroy();
+      throw error;
+    });
+    return secure;
+  } catch (error) {
+    if (hasReason(error, "forbidden", "unauthorized", "cluster_unreachable")) throw error;
+    throw new PromoteError(
+      "store_unreachable",
+      `Cannot reach Redis through the pod ${pod}: ${messageOf(error)}`,
+    );
+  }
+}
+
+/** Hands ioredis a stream that is already open. */
+function connectorFor(stream: Duplex): RedisOptions["Connector"] {
+  // It sets these TCP options on whatever it is given.
+  const socket = Object.assign(stream, { setNoDelay() {}, setKeepAlive() {} });
+  return class {
+    check = () => true;
+    connect = async () => socket;
+    disconnect = () => stream.destroy();
+  } as unknown as RedisOptions["Connector"];
+}
+
+/** The message leaves the URL out, since it may hold a password. */
+function checked(url: string): string {
+  if (/^rediss?:\/\//.test(url) && URL.canParse(url) && !/%(?![0-9a-f]{2})/i.test(url)) return url;
+  throw new PromoteError("usage", "--redis-url is not a Redis URL.", {
+    hint: "Write it as redis://user:password@host:6379, with special characters percent-encoded.",
+  });
+}

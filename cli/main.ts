@@ -1,0 +1,31 @@
+import { Command, CommanderError } from "commander";
+import { PromoteError } from "../core/error.ts";
+import { VERSION } from "../core/versions.ts";
+import { defineBundleCommands } from "./definitions/bundle.ts";
+import { defineResourceCommands } from "./definitions/resource.ts";
+import { printError } from "./output/print.ts";
+
+const program = new Command("promote")
+  .description("Carry a Claude Code workflow to a pool of sandbox pods on Kubernetes.")
+  .version(VERSION)
+  .exitOverride()
+  .configureOutput({ outputError: () => {} });
+defineBundleCommands(program);
+defineResourceCommands(program);
+
+// `promote status | head` closes the pipe early, which is no failure.
+process.stdout.on("error", () => {});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.exitCode = exitCodeFor(error);
+}
+
+function exitCodeFor(error: unknown): number {
+  const json = process.argv.includes("--json");
+  if (!(error instanceof CommanderError)) return printError(error, json);
+  // Commander has already printed the help or the version.
+  if (error.exitCode === 0 || error.code === "commander.help") return error.exitCode && 2;
+  return printError(new PromoteError("usage", error.message.replace(/^error: /, "")), json);
+}
