@@ -1,0 +1,362 @@
+# Generated from core/resource/schema.ts by `npm run generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: promotedbundles.promote.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: promote.dev
+  scope: Namespaced
+  names:
+    kind: PromotedBundle
+    plural: promotedbundles
+    singular: promotedbundle
+    shortNames:
+      - pb
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Warm
+          type: string
+          jsonPath: .status.pods.summary
+        - name: Digest
+          type: string
+          jsonPath: .status.shortDigest
+        - name: Status
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                digest:
+                  type: string
+                  maxLength: 71
+                  pattern: ^sha256:[0-9a-f]{64}$
+                  description: "The bundle to serve: sha256 of its uncompressed tar."
+                lockfile:
+                  type: object
+                  properties:
+                    lockfileVersion:
+                      type: integer
+                      minimum: 1
+                      description: The version of the lockfile's format.
+                    digest:
+                      type: string
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      description: The bundle that this lockfile describes.
+                    options:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          description: The name of the PromotedBundle.
+                        entry:
+                          description: The command or skill that a leaf runs by default.
+                          type: string
+                        pool:
+                          description: The pool that the bundle is pushed to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      required:
+                        - name
+                      description: The options of the build, which the next build reuses.
+                    builtWith:
+                      type: object
+                      properties:
+                        harness:
+                          type: string
+                          description: The version of promote and its harness.
+                        pi:
+                          type: string
+                          description: The version of the Pi runtime.
+                      required:
+                        - harness
+                        - pi
+                      description: What the bundle was built against. For information only.
+                    sandboxImage:
+                      type: string
+                      description: The sandbox image that the bundle expects.
+                    binaries:
+                      type: array
+                      items:
+                        type: string
+                      description: The programs that the bundle was seen to run.
+                    skills:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: The name that invokes it.
+                          source:
+                            type: string
+                            description: user, project or plugin.
+                          hash:
+                            type: string
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            description: The hash of the part that holds its folder.
+                        required:
+                          - name
+                          - source
+                          - hash
+                      description: The skills that travel.
+                    commands:
+                      type: array
+                      items:
+                        type: string
+                      description: The slash commands that travel.
+                    agents:
+                      type: array
+                      items:
+                        type: string
+                      description: The subagents that travel.
+                    context:
+                      type: array
+                      items:
+                        type: string
+                      description: The instruction files that travel, in the order in which they load.
+                    memory:
+                      type: array
+                      items:
+                        type: string
+                      description: The memory files that travel.
+                    dropped:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: What stays behind.
+                          reason:
+                            type: string
+                            description: The reason code.
+                        required:
+                          - name
+                          - reason
+                      description: What Claude Code has on the laptop, and the bundle does not.
+                  required:
+                    - lockfileVersion
+                    - digest
+                    - options
+                    - builtWith
+                    - sandboxImage
+                    - binaries
+                    - skills
+                    - commands
+                    - agents
+                    - context
+                    - memory
+                    - dropped
+                  description: What the bundle holds, as `promote build` wrote it. The operator checks it against the
+                    blob.
+                pool:
+                  default: default
+                  description: "The pool to warm: the pods of this namespace whose pool label has this value."
+                  type: string
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                minReady:
+                  default: 1
+                  description: "Warm pods needed to admit a revision: a count, or a percentage of the ready pods."
+                  x-kubernetes-int-or-string: true
+                  maxLength: 4
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
+                      message: must be a count of at least 1, or a percentage from 1% to 100%
+                revisionHistoryLimit:
+                  default: 3
+                  description: Earlier revisions that stay admitted. Older ones retire after an hour unused.
+                  type: integer
+                  minimum: 0
+                  maximum: 50
+                interval:
+                  default: 5m
+                  description: How often to verify the store and the pods again, such as 30s, 5m or 1h.
+                  type: string
+                  maxLength: 32
+                  pattern: ^([0-9]+(s|m|h))+$
+                  x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
+                      message: must be from 1s to 24h
+                suspend:
+                  default: false
+                  description: Stops verifying, warming and retiring. Admitted revisions stay admitted.
+                  type: boolean
+              required:
+                - digest
+                - lockfile
+              description: The bundle that should be ready, and where.
+              x-kubernetes-validations:
+                - rule: self.digest == self.lockfile.digest
+                  message: digest must equal lockfile.digest
+            status:
+              default:
+                observedGeneration: -1
+              type: object
+              properties:
+                observedGeneration:
+                  default: -1
+                  description: The generation that this status is about.
+                  type: integer
+                conditions:
+                  description: The state of the current revision, following kstatus.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        description: Ready, Verified, Isolated, Reconciling or Stalled.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether the condition holds.
+                      reason:
+                        type: string
+                        description: A code for the cause.
+                      message:
+                        type: string
+                        description: The cause, for people.
+                      observedGeneration:
+                        type: integer
+                        description: The generation that this condition is about.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When the condition's status last changed.
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - observedGeneration
+                      - lastTransitionTime
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                digest:
+                  description: The current admitted revision.
+                  type: string
+                  maxLength: 71
+                  pattern: ^sha256:[0-9a-f]{64}$
+                shortDigest:
+                  description: The first 12 hex digits of digest.
+                  type: string
+                path:
+                  description: Where the current revision is in each pod.
+                  type: string
+                pods:
+                  description: The pool's progress.
+                  type: object
+                  properties:
+                    warm:
+                      type: integer
+                      description: Ready pods that hold the wanted digest.
+                    total:
+                      type: integer
+                      description: Ready pods in the pool.
+                    summary:
+                      type: string
+                      description: warm/total.
+                    failures:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          pod:
+                            type: string
+                            description: The pod's name.
+                          reason:
+                            type: string
+                            description: A code for the cause.
+                          message:
+                            type: string
+                            description: The cause, for people.
+                        required:
+                          - pod
+                          - reason
+                          - message
+                      description: Why pods are not warm. At most 20 are listed.
+                  required:
+                    - warm
+                    - total
+                    - summary
+                    - failures
+                revisions:
+                  description: What a leaf may reference, newest first.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      digest:
+                        type: string
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        description: What a leaf gives as its configRef.
+                      manifestDigest:
+                        type: string
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        description: The hash of the manifest, which names every other part.
+                      cacheDigest:
+                        type: string
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        description: The fingerprint of an intact copy in a pod's cache.
+                      pool:
+                        type: string
+                        description: The pool that is warm with it.
+                      readyAt:
+                        type: string
+                        format: date-time
+                        description: When it was admitted.
+                    required:
+                      - digest
+                      - manifestDigest
+                      - cacheDigest
+                      - pool
+                      - readyAt
+                lastHandledPushAt:
+                  description: The pushed-at annotation last acted on.
+                  type: string
+                lastHandledReconcileAt:
+                  description: The reconcile-requested-at annotation last acted on.
+                  type: string
+              description: What the operator has verified and warmed.
+          required:
+            - spec
+          description: A Claude Code workflow, verified and pre-warmed across a pool of sandbox pods.
+          x-kubernetes-validations:
+            - rule: size(self.metadata.name) <= 63
+              message: name must be at most 63 characters

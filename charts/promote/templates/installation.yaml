@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "promote.metadata" (list . "promote" "operator") }}
+data:
+  installation.json: {{ include "promote.installation" . | quote }}

@@ -1,0 +1,50 @@
+import { cpSync, globSync, rmSync } from "node:fs";
+import { basename, join } from "node:path";
+import { type BuildOptions, build, type Plugin } from "esbuild";
+
+/**
+ * client-node's kubeconfig module imports its generated clients and undici, which take most of a
+ * second to load and, on Node 20, crash. The CLI makes its requests through core/kube/api.ts.
+ */
+const kubeConfigOnly: Plugin = {
+  name: "kubeconfig-only",
+  setup(plugin) {
+    plugin.onResolve({ filter: /^(undici|\.\/gen\/index\.js)$/ }, ({ path, importer }) =>
+      importer.includes("client-node") ? { path, namespace: "unused" } : undefined,
+    );
+    plugin.onLoad({ filter: /./, namespace: "unused" }, () => ({
+      contents: "module.exports = {}",
+    }));
+  },
+};
+
+async function bundle(outdir: string, entryPoints: string[], options: BuildOptions): Promise<void> {
+  await build({
+    entryPoints,
+    outdir,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    minifySyntax: true,
+    minifyWhitespace: true,
+    logLevel: "warning",
+    define: { __filename: "import.meta.filename" },
+    // Bundled CommonJS still calls require() for Node's own modules.
+    banner: {
+      js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+    },
+    ...options,
+  });
+  // Shell libraries are read from beside the module that uses them.
+  for (const file of globSync("core/sandbox/*.sh")) cpSync(file, join(outdir, basename(file)));
+}
+
+rmSync("dist", { recursive: true, force: true });
+await Promise.all([
+  bundle("dist/cli", ["cli/main.ts"], {
+    target: "node20.19",
+    splitting: true,
+    plugins: [kubeConfigOnly],
+  }),
+  bundle("dist/operator", ["operator/main.ts", "operator/relay.ts"], { target: "node24" }),
+]);

@@ -1,0 +1,155 @@
+# The cluster as processes on this machine: etcd, the control plane, a kubelet and containerd. It
+# lives in its own network, mount, PID and cgroup namespaces, and has no route out. No image can be
+# pulled, so the public base images are replaced by ones made from Debian and conda-forge packages.
+export STATE NODE_IP=10.244.0.1
+export CONTAINERD_ADDRESS=$STATE/containerd.sock CONTAINERD_NAMESPACE=k8s.io
+REDIS_IMAGE=localhost/base:local
+BUSYBOX_IMAGE=localhost/busybox:local
+
+check() {
+  [[ $(uname) == Linux ]] && can_apt ||
+    die "A local cluster needs a running Docker engine, or root on Debian Linux."
+  has micromamba || die "Without Docker, a local cluster needs micromamba. Install either."
+  unshare --net --pid --fork true || die "Without Docker, a local cluster needs to create namespaces."
+}
+
+install_tools() {
+  [[ -x $TOOLS/bin/coredns ]] || conda_install "$TOOLS" \
+    kubernetes-{server,node,client}=1.34.3 kubernetes-helm etcd coredns runc
+  apt_install containerd containernetworking-plugins busybox-static iptables iproute2 buildah \
+    mmdebstrap openssl procps
+}
+
+retry() {
+  local deadline=$((SECONDS + 90))
+  until ("$@") &>/dev/null; do
+    ((SECONDS < deadline)) || { echo "timed out: $* (logs: $STATE/log)" >&2; return 1; }
+    sleep 0.3
+  done
+}
+
+write_credentials() {
+  local token
+  token=$(openssl rand -hex 24)
+  openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=cluster \
+    -addext "subjectAltName=IP:127.0.0.1,IP:$NODE_IP,IP:10.96.0.1,DNS:localhost" \
+    -keyout tls.key -out tls.crt 2>/dev/null
+  echo "$token,admin,admin,system:masters" >tokens.csv
+  {
+    kubectl config set-cluster local --server=https://127.0.0.1:6443 \
+      --certificate-authority=tls.crt --embed-certs
+    kubectl config set-credentials admin --token="$token"
+    kubectl config set-context local --cluster=local --user=admin --namespace=promote
+    kubectl config use-context local
+  } >/dev/null
+}
+
+init_pid() {
+  local parent
+  parent=$(cat "$STATE/pid" 2>/dev/null) && [[ /proc/$parent/cwd -ef $STATE ]] &&
+    pgrep -P "$parent"
+}
+
+is_running() { init_pid >/dev/null; }
+
+enter() { exec nsenter --target "$(init_pid)" --net -- "$@"; }
+
+buildah() {
+  command buildah --root "$TOOLS/images" --runroot "$TOOLS/images-run" --storage-driver overlay "$@"
+}
+
+# Turns a directory into the local image NAME.
+commit() {
+  local name=$1 rootfs=$2 container
+  container=$(buildah from scratch)
+  buildah add -q "$container" "$rootfs" /
+  buildah config --env PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin \
+    --cmd 'sleep 2147483647' "$container"
+  buildah commit -q --rm "$container" "$name"
+  rm -rf --one-file-system "$rootfs"
+} >/dev/null
+
+make_bases() {
+  local rootfs=$TOOLS/rootfs sources=/etc/apt/sources.list.d/debian.sources
+  buildah inspect --type image localhost/base:local &>/dev/null && return
+  rm -rf --one-file-system "$rootfs"
+  mkdir -p "$rootfs/bin" && mkdir -m 1777 "$rootfs/tmp" && cp /bin/busybox "$rootfs/bin/"
+  chroot "$rootfs" /bin/busybox --install -s /bin
+  commit localhost/busybox:local "$rootfs"
+  say "Making the base image"
+  [[ -f $sources ]] || sources=/etc/apt/sources.list
+  mmdebstrap --quiet --variant=apt bookworm "$rootfs" "$sources"
+  conda_install "$rootfs/opt/tools" --always-copy --relocate-prefix /opt/tools nodejs=24 redis-server
+  ln -s /opt/tools/bin/{node,npm,redis-server,redis-cli} "$rootfs/usr/local/bin/"
+  commit localhost/base:local "$rootfs"
+}
+
+load() {
+  local archive=$STATE/image-$BASHPID.tar
+  buildah push -q "$1" "docker-archive:$archive:$1" && ctr images import "$archive" >/dev/null &&
+    rm "$archive"
+}
+
+is_loaded() { [[ -n $(ctr images list -q "name==$1") ]]; }
+
+build_image() {
+  buildah inspect --type image "$1" &>/dev/null ||
+    buildah build -q --layers --isolation chroot --pull-never --tag "$1" \
+      --build-arg BASE=localhost/base:local -f "$2" . >"$STATE/log/build-$BASHPID.log" 2>&1 ||
+    { cat "$STATE/log/build-$BASHPID.log" && return 1; }
+  load "$1"
+}
+
+# There is no provisioner, so claims bind to volumes that are made in advance.
+make_volumes() {
+  local i
+  for i in {1..64}; do
+    mkdir -p "$STATE/volumes/$i" && chmod 777 "$STATE/volumes/$i"
+    cat <<YAML
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: { name: local-$i }
+spec:
+  capacity: { storage: 10Gi }
+  accessModes: [ReadWriteOnce]
+  hostPath: { path: "$STATE/volumes/$i" }
+YAML
+  done | (enter kubectl create -f - >/dev/null)
+}
+
+start() {
+  install_tools
+  make_bases
+  down
+  say "Starting the cluster"
+  [[ ! -d $STATE ]] || rmdir "$STATE" # refuses a folder that holds someone else's files
+  mkdir -m 700 "$STATE"
+  mkdir -p "$STATE/log/pods"
+  cd "$STATE"
+  echo native >driver
+  cp /proc/self/cgroup cgroups
+  write_credentials
+  setsid unshare --fork --kill-child --pid --mount-proc --net --cgroup --uts --ipc \
+    "$ROOT/scripts/cluster.d/native-node" </dev/null >log/init.log 2>&1 &
+  echo $! >pid
+  retry ctr version
+  load "$BUSYBOX_IMAGE"
+  load "$REDIS_IMAGE"
+  retry enter kubectl wait node/localhost --for condition=Ready --timeout 1s
+  retry enter kubectl get serviceaccount default --namespace default
+  make_volumes
+}
+
+down() {
+  local pid parent
+  if pid=$(init_pid); then
+    kill -KILL "$pid"
+    retry test ! -e "/proc/$pid"
+  fi
+  [[ -e $STATE/cgroups ]] || return 0
+  cut -d: -f3 "$STATE/cgroups" | sort -u | while read -r parent; do
+    find /sys/fs/cgroup/{,*}"$parent/k8s.io" -depth -type d -delete 2>/dev/null || true
+  done
+  rm -rf --one-file-system "$STATE"
+}

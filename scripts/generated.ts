@@ -1,0 +1,46 @@
+import { stringify } from "yaml";
+import { EXIT, type ReasonTable } from "../core/reasons/define.ts";
+import { reasonGroups } from "../core/reasons/index.ts";
+import { customResourceDefinition } from "../core/resource/crd.ts";
+
+/** The checked-in files that derive from source, by path. A test fails if one has drifted. */
+export function generatedFiles(): Record<string, string> {
+  const crd = `# Generated from core/resource/schema.ts by \`npm run generate\`.\n${stringify(
+    customResourceDefinition(),
+    { aliasDuplicateObjects: false, lineWidth: 100 },
+  )}`;
+  return {
+    "crds/promotedbundles.yaml": crd,
+    // A chart can read only its own folder.
+    "charts/promote/files/promotedbundles.yaml": crd,
+    "docs/reasons.md": reasonsPage(),
+  };
+}
+
+function reasonsPage(): string {
+  const sections = Object.entries<ReasonTable>(reasonGroups).map(([heading, group]) => {
+    const rows = Object.entries(group).map(([code, { meaning, remedy, exit }]) => {
+      const cells = [`\`${code}\``, meaning, remedy, exit && exit !== EXIT.failure ? exit : ""];
+      return `| ${cells.map((cell) => String(cell).replaceAll("|", "\\|")).join(" | ")} |`;
+    });
+    return [
+      `## ${heading}`,
+      "",
+      "| Code | Meaning | Remedy | Exit |",
+      "| --- | --- | --- | --- |",
+      ...rows,
+      "",
+    ];
+  });
+  return [
+    "<!-- Generated from core/reasons by `npm run generate`. -->",
+    "",
+    "# Reason codes",
+    "",
+    "Errors, findings and conditions carry one of these codes. A command exits with 0 on success, 1 on a",
+    "runtime failure, 2 on a usage or preflight error, 3 on a secret and 4 on drift. Where Exit is empty,",
+    "a command that fails for that reason exits with 1.",
+    "",
+    ...sections.flat(),
+  ].join("\n");
+}

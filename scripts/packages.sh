@@ -1,0 +1,28 @@
+# Sourced by the scripts that install tools. What they download stays under $CACHE.
+CACHE=${PROMOTE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/promote}
+export PROMOTE_CACHE=$CACHE
+
+say() { echo "$*" >&2; }
+die() { say "$*" && exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
+
+# PREFIX PACKAGE...
+conda_install() {
+  local tool
+  tool=$(conda_tool) || return
+  say "Installing from conda-forge into $1"
+  "$tool" create -y -q --override-channels -c conda-forge -p "$@" >/dev/null
+}
+
+can_apt() { has apt-get && ((EUID == 0)); }
+
+# PACKAGE...
+apt_install() {
+  dpkg -s "$@" &>/dev/null && return
+  can_apt || return
+  say "Installing $*"
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
