@@ -1,0 +1,137 @@
+import {
+  chmodSync,
+  existsSync,
+  readdirSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import * as fc from "fast-check";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { describeCopy, PodCache } from "../../core/sandbox/cache.ts";
+import { copyName } from "../../core/sandbox/paths.ts";
+import { asStored, bundleOf } from "../support/bundles.ts";
+import { readTree, tempDir } from "../support/files.ts";
+import { localShell, SHELLS } from "../support/shell.ts";
+
+const SHARED = {
+  "skills/a/SKILL.md": "a",
+  "skills/a/run": "#!/bin/sh\n",
+  "skills/it's é $HOME */SKILL.md": "b",
+  "plugins/kit/skills/c/SKILL.md": "c",
+  "plugins/kit/-rf": "d",
+  "prompts/go.md": "go",
+};
+const PRIVATE = {
+  "memory/MEMORY.md": "mine",
+  "context/user/CLAUDE.md": "mine",
+  "prompt/system.md": "mine",
+};
+
+describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
+  function open() {
+    const root = join(tempDir(), "cache");
+    const cache = new PodCache(localShell(path), root);
+    onTestFinished(() => cache.close());
+    async function install(tree, options?) {
+      const bundle = asStored(bundleOf(tree));
+      const copy = describeCopy(bundle);
+      const bytes = await cache.install(bundle, copy, options);
+      return { copy, bytes, dir: join(root, copyName(copy.digest)) };
+    }
+    return { root, cache, install };
+  }
+
+  test("gets the shared files, and neither memory, context nor the manifest", async () => {
+    const { cache, install } = open();
+    const { copy, dir } = await install({ ...SHARED, ...PRIVATE });
+    expect(readTree(dir)).toEqual(SHARED);
+    expect(statSync(join(dir, "skills/a/run")).mode & 0o777).toBe(0o755);
+    expect(await cache.isIntact(copy)).toBe(true);
+    expect(await cache.list()).toEqual({ digests: [copy.digest], leftovers: [] });
+  });
+
+  test("holds a bundle that has nothing to share", async () => {
+    const { cache, install } = open();
+    expect(await cache.isIntact((await install(PRIVATE)).copy)).toBe(true);
+  });
+
+  test("links unchanged parts, and leaves the base as it was", async () => {
+    const { install } = open();
+    const first = await install(SHARED);
+    const second = await install(
+      { ...SHARED, "skills/a/SKILL.md": "edited" },
+      { base: first.copy },
+    );
+    const inode = ({ dir }) => statSync(join(dir, "prompts/go.md")).ino;
+    expect(inode(second)).toBe(inode(first));
+    expect(second.bytes).toBeLessThan(first.bytes / 2);
+    expect(readTree(first.dir)).toEqual(SHARED);
+  });
+
+  test("gives the same tree from any base", async () => {
+    const { cache, install } = open();
+    const tree = fc.dictionary(fc.constantFrom(...Object.keys(SHARED)), fc.constantFrom("1", "2"), {
+      noNullPrototype: true,
+    });
+    await fc.assert(
+      fc.property(tree, tree, async (before, after) => {
+        const { copy, dir } = await install(after, { base: (await install(before)).copy });
+        expect(readTree(dir)).toEqual(after);
+        expect(existsSync(join(dir, "plugins"))).toBe(
+          Object.keys(after).some((name) => name.startsWith("plugins")),
+        );
+        expect(await cache.isIntact(copy)).toBe(true);
+      }),
+      { numRuns: 25 },
+    );
+  });
+
+  const inPlace = (dir: string) => {
+    writeFileSync(join(dir, "prompts/go.md"), "no");
+    utimesSync(join(dir, "prompts/go.md"), 0, 0);
+  };
+  describe.each([
+    ["a changed file", false, (dir) => writeFileSync(join(dir, "prompts/go.md"), "no")],
+    ["an added file", false, (dir) => writeFileSync(join(dir, "prompts/new.md"), "")],
+    ["a missing file", false, (dir) => rmSync(join(dir, "prompts/go.md"))],
+    ["an added link", false, (dir) => symlinkSync("go.md", join(dir, "prompts/link"))],
+    ["a change that kept the file's time", true, inPlace],
+    ["a changed mode", true, (dir) => chmodSync(join(dir, "prompts/go.md"), 0o755)],
+  ])("with %s", (_, distrustBase, damage) => {
+    test("is not intact, is not linked from, and can be replaced", async () => {
+      const { cache, install } = open();
+      const { copy, dir } = await install(SHARED);
+      damage(dir);
+      expect(await cache.isIntact(copy)).toBe(false);
+      const next = await install(
+        { ...SHARED, "skills/a/SKILL.md": "edited" },
+        { base: copy, distrustBase },
+      );
+      expect(await cache.isIntact(next.copy)).toBe(true);
+      await install(SHARED);
+      expect(await cache.isIntact(copy)).toBe(true);
+    });
+  });
+
+  test("shows nothing of an archive that lacks a part", async () => {
+    const { root, cache } = open();
+    const bundle = asStored(bundleOf(SHARED));
+    const short = { ...bundle, parts: bundle.parts.slice(1) };
+    await expect(cache.install(short, describeCopy(bundle))).rejects.toMatchObject({
+      code: "CacheWriteFailed",
+    });
+    expect(readdirSync(root)).toEqual([]);
+  });
+
+  test("removes a copy, also twice", async () => {
+    const { root, cache, install } = open();
+    const { copy } = await install(SHARED);
+    await cache.remove(copy.digest);
+    await cache.remove(copy.digest);
+    expect(readdirSync(root)).toEqual([]);
+  });
+});

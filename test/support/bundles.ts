@@ -1,0 +1,60 @@
+import { gzipSync } from "node:zlib";
+import { packBundle } from "../../core/bundle/pack.ts";
+import { parsePart } from "../../core/bundle/parse.ts";
+import { describeBundle } from "../../core/lockfile.ts";
+
+export const NO_CONTENTS = {
+  skills: [],
+  commands: [],
+  agents: [],
+  context: [],
+  appendSystemPrompt: [],
+  memory: [],
+};
+
+/** Packs files. Each SKILL.md becomes a skill, and a file with a shebang is executable. */
+export function bundleOf(tree: Record<string, string | Buffer>, contents = {}) {
+  const files = Object.entries(tree).map(([path, data]) => ({
+    path,
+    data: Buffer.from(data),
+    executable: String(data).startsWith("#!"),
+  }));
+  const skills = Object.keys(tree)
+    .filter((path) => /^skills\/[^/]+\/SKILL.md$/.test(path))
+    .sort()
+    .map((path) => ({
+      name: path.split("/")[1],
+      path,
+      source: "user",
+      description: "A skill",
+      bodyOffset: 0,
+    }));
+  return packBundle({ ...NO_CONTENTS, skills, ...contents }, files);
+}
+
+/** A bundle as the store would give it back. */
+export function asStored({ digest, manifest, parts: [head, ...parts] }) {
+  return {
+    digest,
+    manifest,
+    manifestDigest: head.hash,
+    parts: parts.map((part) => ({
+      ...part,
+      gzipped: gzipSync(part.raw),
+      files: parsePart(part.name, part.raw),
+    })),
+  };
+}
+
+export function lockfileOf(bundle, name = "billing") {
+  return {
+    lockfileVersion: 1,
+    digest: bundle.digest,
+    options: { name },
+    builtWith: { harness: "0.1.0", pi: "1.11.0" },
+    sandboxImage: "promote-sandbox:0.1.0",
+    binaries: [],
+    ...describeBundle(bundle.manifest),
+    dropped: [],
+  };
+}

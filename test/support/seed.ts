@@ -1,0 +1,4 @@
+import * as fc from "fast-check";
+
+// The same cases on every run. Set SEED to explore others.
+fc.configureGlobal({ seed: Number(process.env.SEED ?? 1) });
