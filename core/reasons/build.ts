@@ -20,6 +20,11 @@ export const buildReasons = {
     meaning: "A lockfile or an output file cannot be written.",
     remedy: "Check the path, its permissions and the free disk space.",
   },
+  destination_exists: {
+    meaning: "The folder to unpack a bundle into already holds something.",
+    remedy: "Name a new or empty folder.",
+    exit: EXIT.usage,
+  },
   unknown_entry: {
     meaning: "The entry names no command or skill that travels.",
     remedy: "Pass --entry the name of a command or skill.",

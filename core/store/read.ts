@@ -24,6 +24,8 @@ export interface StoredBundle {
   digest: string;
   manifestDigest: string;
   manifest: Manifest;
+  /** The manifest's own part, uncompressed. */
+  head: Buffer;
   /** Every part after the manifest's own. */
   parts: StoredPart[];
 }
@@ -63,7 +65,7 @@ export async function readBundle(
   for (const part of parts) hash.update(part.raw);
   if (`sha256:${hash.update(TAR_END).digest("hex")}` !== digest) throw wrongIndex();
   checkWhole(manifest, parts);
-  return { digest, manifestDigest, manifest, parts };
+  return { digest, manifestDigest, manifest, head, parts };
 }
 
 /** Reads only a manifest, for a caller that trusts `manifestDigest`, and through it each part. */

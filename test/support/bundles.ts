@@ -38,6 +38,7 @@ export function asStored({ digest, manifest, parts: [head, ...parts] }) {
     digest,
     manifest,
     manifestDigest: head.hash,
+    head: head.raw,
     parts: parts.map((part) => ({
       ...part,
       gzipped: gzipSync(part.raw),
