@@ -17,6 +17,20 @@ const optionsSchema = z.object({
   name: nameSchema.describe("The name of the PromotedBundle."),
   entry: z.string().optional().describe("The command or skill that a leaf runs by default."),
   pool: nameSchema.optional().describe("The pool that the bundle is pushed to."),
+  scope: z.string().optional().describe("all, or project for the repository alone."),
+  mode: z.string().optional().describe("unattended, or attended if someone answers questions."),
+  deny: names("Patterns for what stays behind, besides those in promote.deny.").optional(),
+  memory: z.boolean().optional().describe("False if memory stays behind."),
+  memoryDir: z.string().optional().describe("The project's folder that memory is read from."),
+  systemPrompt: z.string().optional().describe("The file that replaces the system prompt."),
+  appendSystemPrompt: names("The files that are appended to the system prompt.").optional(),
+  dropInteractive: z
+    .boolean()
+    .optional()
+    .describe("Whether skills that ask questions stay behind."),
+  strict: z.boolean().optional().describe("Whether warnings block."),
+  inventory: z.string().optional().describe("The file that lists a custom image's programs."),
+  acceptSecret: names("Fingerprints of secret-scan hits that were reviewed as false.").optional(),
 });
 
 /** Also the schema of `spec.lockfile`, so it keeps to what a structural CRD schema can express. */
@@ -45,6 +59,23 @@ export const lockfileSchema = z.object({
   agents: names("The subagents that travel."),
   context: names("The instruction files that travel, in the order in which they load."),
   memory: names("The memory files that travel."),
+  parts: z
+    .array(
+      z.object({
+        name: z.string().describe("Its folder in the bundle."),
+        hash: digestSchema.describe("The hash of the part."),
+      }),
+    )
+    .optional()
+    .describe("The parts that hold no skill, so that drift in one can be named."),
+  personalFiles: z
+    .int()
+    .optional()
+    .describe("How many files come from the builder's own configuration, not the repository."),
+  deniedPrivately: z
+    .int()
+    .optional()
+    .describe("How many things the builder's own promote.deny keeps back. They are not named."),
   dropped: z
     .array(
       z.object({

@@ -82,6 +82,45 @@ spec:
                           type: string
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        scope:
+                          description: all, or project for the repository alone.
+                          type: string
+                        mode:
+                          description: unattended, or attended if someone answers questions.
+                          type: string
+                        deny:
+                          type: array
+                          items:
+                            type: string
+                          description: Patterns for what stays behind, besides those in promote.deny.
+                        memory:
+                          description: False if memory stays behind.
+                          type: boolean
+                        memoryDir:
+                          description: The project's folder that memory is read from.
+                          type: string
+                        systemPrompt:
+                          description: The file that replaces the system prompt.
+                          type: string
+                        appendSystemPrompt:
+                          type: array
+                          items:
+                            type: string
+                          description: The files that are appended to the system prompt.
+                        dropInteractive:
+                          description: Whether skills that ask questions stay behind.
+                          type: boolean
+                        strict:
+                          description: Whether warnings block.
+                          type: boolean
+                        inventory:
+                          description: The file that lists a custom image's programs.
+                          type: string
+                        acceptSecret:
+                          type: array
+                          items:
+                            type: string
+                          description: Fingerprints of secret-scan hits that were reviewed as false.
                       required:
                         - name
                       description: The options of the build, which the next build reuses.
@@ -147,6 +186,29 @@ spec:
                       items:
                         type: string
                       description: The memory files that travel.
+                    parts:
+                      description: The parts that hold no skill, so that drift in one can be named.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: Its folder in the bundle.
+                          hash:
+                            type: string
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            description: The hash of the part.
+                        required:
+                          - name
+                          - hash
+                    personalFiles:
+                      description: How many files come from the builder's own configuration, not the repository.
+                      type: integer
+                    deniedPrivately:
+                      description: How many things the builder's own promote.deny keeps back. They are not named.
+                      type: integer
                     dropped:
                       type: array
                       items:
