@@ -19,6 +19,17 @@ export default defineConfig({
       },
       {
         test: {
+          name: "vendors",
+          include: ["test/vendors/**/*.test.ts"],
+          setupFiles: ["test/support/seed.ts"],
+          testTimeout: 120_000,
+          hookTimeout: 60_000,
+          expect: { poll: { timeout: 30_000, interval: 25 } },
+          sequence: { groupOrder: 2 },
+        },
+      },
+      {
+        test: {
           name: "cluster",
           include: ["test/cluster/**/*.test.ts"],
           testTimeout: 300_000,
