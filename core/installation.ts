@@ -25,6 +25,8 @@ const installationSchema = z.object({
     /** The credential that reaches only the bundle keys. */
     pusher: z.object({ username: z.string(), secret: z.string(), key: z.string() }),
   }),
+  /** The Secret with the harness's bearer token, and the port of its HTTP/2 listener. */
+  harness: z.object({ secret: z.string(), key: z.string(), port: z.int() }).optional(),
 });
 
 export type Installation = z.infer<typeof installationSchema>;

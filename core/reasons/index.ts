@@ -1,6 +1,7 @@
 import { buildReasons } from "./build.ts";
 import { clusterReasons } from "./cluster.ts";
 import type { ReasonInfo } from "./define.ts";
+import { leafReasons } from "./leaf.ts";
 import { statusReasons } from "./status.ts";
 
 /** Every reason code, under the heading that docs/reasons.md gives it. */
@@ -8,6 +9,7 @@ export const reasonGroups = {
   "Building a bundle": buildReasons,
   "Reaching the cluster": clusterReasons,
   "The status of a PromotedBundle": statusReasons,
+  "Running a leaf": leafReasons,
 };
 
 type KeysOf<Table> = Table extends unknown ? keyof Table : never;

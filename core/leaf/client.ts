@@ -1,0 +1,134 @@
+import { randomUUID } from "node:crypto";
+import { createInterface } from "node:readline";
+import type { Duplex } from "node:stream";
+import * as z from "zod";
+import { HarnessConnection } from "./connection.ts";
+import type { LeafEnvelope } from "./envelope.ts";
+import {
+  eventSchema,
+  hasEnded,
+  type LeafEvent,
+  type LeafResult,
+  type LeafSummary,
+  resultSchema,
+  summarySchema,
+} from "./result.ts";
+
+const POLL_SECONDS = 25;
+const PIN_SECONDS = 300;
+
+/** The harness server's API. It outlasts a replica's death. Close it when done. */
+export class HarnessClient {
+  readonly #connection: HarnessConnection;
+
+  /** `dial` connects to the HTTP/2 port of any replica. `openHarness` supplies both arguments. */
+  constructor(dial: () => Promise<Duplex>, token: string) {
+    this.#connection = new HarnessConnection(dial, token);
+  }
+
+  /** Queues a leaf, or gives the state of the same one. A refusal is thrown, and not recorded. */
+  async submit(envelope: LeafEnvelope): Promise<LeafResult> {
+    const body = { ...envelope, async: true };
+    return resultSchema.parse(await this.#connection.json({ method: "POST", path: "/runs", body }));
+  }
+
+  status(sessionId: string): Promise<LeafResult> {
+    return this.#result("GET", "/runs/status", { sessionId });
+  }
+
+  /** Gives the final result, whatever its status. `signal` ends the wait, not the leaf. */
+  async wait(sessionId: string, signal?: AbortSignal): Promise<LeafResult> {
+    for (;;) {
+      const query = { sessionId, wait: POLL_SECONDS };
+      const result = await this.#result("GET", "/runs/status", query, signal);
+      if (hasEnded(result)) return result;
+    }
+  }
+
+  /** Asks a leaf to stop. One that is running ends as `aborted` a moment later. */
+  cancel(sessionId: string): Promise<LeafResult> {
+    return this.#result("DELETE", "/runs", { sessionId });
+  }
+
+  /** The newest leaves first. */
+  async list(
+    query: { status?: string; configRef?: string; limit?: number } = {},
+  ): Promise<LeafSummary[]> {
+    const answer = await this.#connection.json({ method: "GET", path: "/runs", query });
+    return z.object({ leaves: z.array(summarySchema) }).parse(answer).leaves;
+  }
+
+  /** The transcript from its start, each event once, up to `ended`; or without `follow`, so far. */
+  async *events(
+    sessionId: string,
+    { follow = true, signal }: { follow?: boolean; signal?: AbortSignal } = {},
+  ): AsyncGenerator<LeafEvent> {
+    const patience = this.#connection.patience(signal);
+    for (let after = 0; ; ) {
+      try {
+        const query = { sessionId, after, follow: String(follow) };
+        for await (const event of this.#readEvents(query, signal)) {
+          after = event.id;
+          yield event;
+          if (event.type === "ended") return;
+        }
+        if (!follow) return;
+        throw new Error("the transcript broke off");
+      } catch (error) {
+        await patience(error);
+      }
+    }
+  }
+
+  /**
+   * Keeps a revision from retiring until the returned function is called, or this process dies.
+   * Throws what a leaf's admission would.
+   */
+  async pin(configRef: string, pool?: string): Promise<() => Promise<void>> {
+    const query = { configRef, pool, holder: randomUUID(), seconds: PIN_SECONDS };
+    const renew = () => this.#connection.json({ method: "PUT", path: "/pins", query });
+    await renew();
+    // A pin that cannot be renewed or released lapses, and the next leaf's admission says why.
+    const timer = setInterval(() => void renew().catch(() => {}), PIN_SECONDS * 200).unref();
+    return async () => {
+      clearInterval(timer);
+      const signal = AbortSignal.timeout(5000);
+      await this.#connection
+        .json({ method: "DELETE", path: "/pins", query, signal })
+        .catch(() => {});
+    };
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+
+  async #result(
+    method: "GET" | "DELETE",
+    path: string,
+    query: Record<string, string | number>,
+    signal?: AbortSignal,
+  ): Promise<LeafResult> {
+    return resultSchema.parse(await this.#connection.json({ method, path, query, signal }));
+  }
+
+  async *#readEvents(query: Record<string, string | number>, signal?: AbortSignal) {
+    const input = await this.#connection.open({
+      method: "GET",
+      path: "/runs/events",
+      query,
+      signal,
+    });
+    const lines = createInterface({ input }).on("error", () => {});
+    input.on("close", () => lines.close());
+    try {
+      for await (const line of lines) {
+        // Blank lines keep the stream alive, and a newer harness may have more kinds of event.
+        const event = line ? eventSchema.safeParse(JSON.parse(line)).data : undefined;
+        if (event) yield event;
+      }
+    } finally {
+      input.destroy();
+    }
+  }
+}

@@ -1,0 +1,69 @@
+import * as z from "zod";
+import { digestSchema } from "../digest.ts";
+import { nameSchema } from "../lockfile.ts";
+
+export const MAX_ENVELOPE_BYTES = 1024 * 1024;
+const MAX_TEXT = 500_000;
+
+export const sessionIdSchema = z
+  .string()
+  .regex(/^[\w.:@/-]{1,200}$/, "must be 1 to 200 letters, digits or any of _ . : @ / -");
+
+const text = z
+  .string()
+  .max(MAX_TEXT)
+  .regex(/^[^\0]*$/, "must not hold a NUL byte");
+const label = z.string().min(1).max(256);
+
+/** Git also reads local paths and `ext::command` as repositories. */
+const repoUrlSchema = z
+  .url({ protocol: /^https?$/, error: "must be an http or https URL" })
+  .max(2048)
+  .refine(
+    (url) => !/^[^/]*\/\/[^/]*@/.test(url),
+    "must not hold credentials: give the pool a token instead",
+  );
+
+/** What `POST /runs` takes. An unknown field is refused: a misspelt configRef must not run plain. */
+export const envelopeSchema = z
+  .strictObject({
+    /** The idempotency key: the same envelope gives the same result, and another one gets 409. */
+    sessionId: sessionIdSchema,
+    kind: z.literal("prompt"),
+    /** The bundle. Without one the leaf is plain Pi. */
+    configRef: digestSchema.optional(),
+    /** Sent as it is. With neither this nor `entry`, the bundle's default entry runs. */
+    prompt: text.regex(/\S/, "must not be blank").optional(),
+    /** A command or skill of the bundle. */
+    entry: label.optional(),
+    /** What a user would type after the entry's name. */
+    arguments: text.optional(),
+    pool: nameSchema.optional(),
+    /** One of the bundle's agents, whose prompt, tools and model the whole leaf takes. */
+    agentType: label.optional(),
+    model: label.optional(),
+    maxTurns: z.int().min(1).max(10_000).optional(),
+    /** Counts from when the leaf leaves the queue. */
+    timeoutSeconds: z.int().min(1).max(86_400).optional(),
+    repoUrl: repoUrlSchema.optional(),
+    /** A branch, tag, commit or full ref. Defaults to the repository's HEAD. */
+    ref: label
+      .regex(/^[^-+\s:~^?*[\\\p{Cc}][^\s:~^?*[\\\p{Cc}]*$/u, "must be a git ref")
+      .optional(),
+    /** Answer at once, instead of when the leaf has ended. */
+    async: z.boolean().optional(),
+  })
+  .superRefine((envelope, context) => {
+    const has = (field: keyof typeof envelope) => envelope[field] !== undefined;
+    const refuse = (field: string, message: string) =>
+      context.addIssue({ code: "custom", path: [field], message });
+    for (const field of ["entry", "arguments"] as const) {
+      if (has(field) && has("prompt")) refuse(field, "cannot be given with prompt");
+    }
+    if (!has("configRef") && !has("prompt")) {
+      refuse(has("entry") ? "configRef" : "prompt", "is required: give a prompt or a configRef");
+    }
+    if (has("ref") && !has("repoUrl")) refuse("ref", "needs repoUrl");
+  });
+
+export type LeafEnvelope = z.infer<typeof envelopeSchema>;

@@ -1,0 +1,40 @@
+import type { Duplex } from "node:stream";
+import type { V1Pod } from "@kubernetes/client-node";
+import { hasReason, messageOf, PromoteError } from "../error.ts";
+import { readInstallation, readSecret } from "../installation.ts";
+import type { KubeApi } from "../kube/api.ts";
+import { connectToPod } from "../kube/pod-stream.ts";
+import { whyNotReady } from "../sandbox/pod.ts";
+import { HarnessClient } from "./client.ts";
+
+const SELECTOR = "app.kubernetes.io/name=promote,app.kubernetes.io/component=harness";
+
+/** Reaches the namespace's harness with nothing but the kubeconfig. */
+export async function openHarness(api: KubeApi): Promise<HarnessClient> {
+  const { harness } = await readInstallation(api);
+  if (!harness) {
+    throw new PromoteError("harness_unreachable", "This installation has no harness.", {
+      hint: "Upgrade the chart.",
+    });
+  }
+  const token = await readSecret(api, harness.secret, harness.key);
+  return new HarnessClient(() => dialAnyReplica(api, harness.port), token);
+}
+
+async function dialAnyReplica(api: KubeApi, port: number): Promise<Duplex> {
+  const query = { labelSelector: SELECTOR };
+  const { items } = await api.request<{ items: V1Pod[] }>(api.path("v1", "pods"), { query });
+  const ready = items.filter((pod) => !whyNotReady(pod));
+  // At random, so that a replica that has died and still looks ready is not the only one tried.
+  const name = ready[Math.floor(Math.random() * ready.length)]?.metadata?.name;
+  if (!name) {
+    const cause = items[0] ? whyNotReady(items[0]) : "there is none";
+    throw new PromoteError("harness_unreachable", `No harness pod is ready: ${cause}.`);
+  }
+  try {
+    return await connectToPod(api, name, port);
+  } catch (error) {
+    if (hasReason(error, "forbidden", "unauthorized", "cluster_unreachable")) throw error;
+    throw new PromoteError("harness_unreachable", `Cannot reach ${name}: ${messageOf(error)}`);
+  }
+}

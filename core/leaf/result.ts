@@ -1,0 +1,81 @@
+import * as z from "zod";
+
+export const usageSchema = z.object({
+  inputTokens: z.number(),
+  outputTokens: z.number(),
+  cacheReadTokens: z.number(),
+  cacheWriteTokens: z.number(),
+  /** Null if the price of any model that was called is unknown. */
+  costUsd: z.number().nullable(),
+  /** Answered model calls, those of subagents included. */
+  turns: z.number(),
+});
+
+/** Something that a leaf learned, for a person to add to memory. */
+export const findingSchema = z.object({ title: z.string(), body: z.string() });
+
+export const resultSchema = z.object({
+  sessionId: z.string(),
+  status: z.enum(["queued", "running", "responded", "failed", "aborted"]),
+  configRef: z.string().optional(),
+  entry: z.string().optional(),
+  pool: z.string(),
+  pod: z.string().optional(),
+  /** The model's last message. Empty unless the leaf has responded. */
+  text: z.string(),
+  findings: z.array(findingSchema),
+  /** With a repoUrl: what the leaf changed, for `git apply`. Empty if nothing. */
+  patch: z.string().optional(),
+  usage: usageSchema,
+  /** For `failed` and `aborted`: a code from docs/reasons.md. */
+  reason: z.string().optional(),
+  message: z.string().optional(),
+  queuedAt: z.string(),
+  startedAt: z.string().optional(),
+  endedAt: z.string().optional(),
+});
+
+/** A result without its large fields, as a list gives it. */
+export const summarySchema = resultSchema.omit({ text: true, findings: true, patch: true });
+
+/** `agent` names the subagent that an event comes from. */
+const activity = { agent: z.string().optional() };
+
+const eventBodySchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("started"), pod: z.string() }),
+  z.object({ type: z.literal("text"), text: z.string(), ...activity }),
+  z.object({ type: z.literal("tool_call"), tool: z.string(), input: z.string(), ...activity }),
+  z.object({
+    type: z.literal("tool_result"),
+    tool: z.string(),
+    output: z.string(),
+    isError: z.boolean(),
+    ...activity,
+  }),
+  /** A retry, a restart, or that the transcript is full. */
+  z.object({ type: z.literal("notice"), message: z.string(), ...activity }),
+  z.object({ type: z.literal("ended"), status: resultSchema.shape.status }),
+]);
+
+/** One line of a transcript. `id` orders the events, and is where a reader resumes. */
+export const eventSchema = z.object({ id: z.int(), at: z.string() }).and(eventBodySchema);
+
+export type Usage = z.infer<typeof usageSchema>;
+export type Finding = z.infer<typeof findingSchema>;
+export type LeafResult = z.infer<typeof resultSchema>;
+export type LeafSummary = z.infer<typeof summarySchema>;
+export type EventBody = z.infer<typeof eventBodySchema>;
+export type LeafEvent = z.infer<typeof eventSchema>;
+
+export const NO_USAGE: Usage = {
+  inputTokens: 0,
+  outputTokens: 0,
+  cacheReadTokens: 0,
+  cacheWriteTokens: 0,
+  costUsd: 0,
+  turns: 0,
+};
+
+export function hasEnded({ status }: Pick<LeafResult, "status">): boolean {
+  return status !== "queued" && status !== "running";
+}
