@@ -98,7 +98,7 @@ export class HarnessConnection {
   }
 
   #connect(): Promise<ClientHttp2Session> {
-    if (this.#session) return this.#session;
+    if (this.#session !== undefined) return this.#session;
     const forget = () => {
       if (this.#session === opening) this.#session = undefined;
     };
