@@ -239,6 +239,7 @@ spec:
                     - dropped
                   description: What the bundle holds, as `promote build` wrote it. The operator checks it against the
                     blob.
+                  x-kubernetes-map-type: atomic
                 pool:
                   default: default
                   description: "The pool to warm: the pods of this namespace whose pool label has this value."

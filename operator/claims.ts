@@ -1,3 +1,4 @@
+import { revokedDigests } from "../core/resource/revocation.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import type { Copy } from "../core/sandbox/cache.ts";
 import type { Placement } from "../core/store/pins.ts";
@@ -42,12 +43,15 @@ export class Claims {
 
   /** What a pool's pods should hold, most urgent first: every current revision before any older. */
   wants(pool: string): Want[] {
+    // A claim can outlast its resource, or a revocation, until the next reconcile.
+    const needed = this.needed(pool);
     return [...this.#claims.values()]
       .reverse()
       .flatMap((claims) => claims.map((claim, age) => ({ claim, age })))
       .sort((a, b) => a.age - b.age)
       .map(({ claim }) => claim)
-      .filter((claim): claim is Want => claim.pool === pool && claim.copy !== undefined);
+      .filter((claim): claim is Want => claim.pool === pool && claim.copy !== undefined)
+      .filter(({ digest }) => needed?.has(digest) ?? true);
   }
 
   /** The digests that must stay in a pool. Undefined while some resource's needs are unknown. */
@@ -62,6 +66,7 @@ export class Claims {
         if (placement.pool === pool) needed.add(placement.digest);
       }
     }
+    for (const digest of revokedDigests(this.#bundles.values())) needed.delete(digest);
     return needed;
   }
 }

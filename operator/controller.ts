@@ -1,6 +1,7 @@
+import { purgedDigests, revokedDigests } from "../core/resource/revocation.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
-import { type Claim, Claims } from "./claims.ts";
+import { Claims } from "./claims.ts";
 import { PodKeeper } from "./pod-keeper.ts";
 import { Queue } from "./queue.ts";
 import { Reconciler } from "./reconcile.ts";
@@ -20,6 +21,8 @@ export class Controller {
   readonly #keepers = new Map<string, PodKeeper>();
   readonly #bundleQueue: Queue;
   readonly #podQueue: Queue;
+  readonly #purgeQueue: Queue;
+  #revocations = "";
 
   /** Starts at once, so the world's resources and pods must already be listed. */
   constructor(world: World, options: { retireAfterMs: number }) {
@@ -31,12 +34,15 @@ export class Controller {
       world.report({ kind: "reconcile-failed", name, error });
     this.#bundleQueue = new Queue((name) => this.#reconcile(name), onError);
     this.#podQueue = new Queue(async (name) => this.#keepers.get(name)?.sync(), onError);
+    this.#purgeQueue = new Queue((digest) => this.#purge(digest), onError);
     for (const name of world.pods.keys()) this.podChanged(name);
     this.#queueBundles();
+    this.#noticeRevocations();
   }
 
   bundleChanged(name: string): void {
     this.#bundleQueue.reset(name);
+    this.#noticeRevocations();
     // Its status may have let go of a revision, or it may ask for failed pods to be tried again.
     this.#queuePods();
   }
@@ -59,6 +65,7 @@ export class Controller {
 
   blobPushed(digest: string): void {
     this.#verifier.pushed(digest);
+    this.#purgeQueue.reset(digest);
     this.#queueBundles();
   }
 
@@ -70,6 +77,7 @@ export class Controller {
   stop(): void {
     this.#bundleQueue.stop();
     this.#podQueue.stop();
+    this.#purgeQueue.stop();
     for (const keeper of this.#keepers.values()) keeper.close();
   }
 
@@ -87,15 +95,32 @@ export class Controller {
     }
     const reconciler = this.#reconcilers.get(name) ?? this.#newReconciler(bundle);
     this.#reconcilers.set(name, reconciler);
-    return reconciler.reconcile(bundle);
+    return (await reconciler.reconcile(bundle)) - Date.now();
   }
 
-  #newReconciler(bundle: PromotedBundle): Reconciler {
-    return new Reconciler(bundle.metadata.uid, {
+  /** Looks again now and then, since a push of the digest may go unheard. */
+  async #purge(digest: string): Promise<number | undefined> {
+    if (!purgedDigests(this.#world.bundles.values()).has(digest)) return undefined;
+    await this.#world.store.purge(digest);
+    return 5 * 60_000;
+  }
+
+  /** A revocation on one resource concerns all of them. */
+  #noticeRevocations(): void {
+    const purged = [...purgedDigests(this.#world.bundles.values())];
+    const revocations = JSON.stringify([[...revokedDigests(this.#world.bundles.values())], purged]);
+    if (revocations === this.#revocations) return;
+    this.#revocations = revocations;
+    this.#queueBundles();
+    for (const digest of purged) this.#purgeQueue.add(digest);
+  }
+
+  #newReconciler({ metadata }: PromotedBundle): Reconciler {
+    return new Reconciler(metadata.uid, {
       world: this.#world,
       verifier: this.#verifier,
       retireAfterMs: this.#retireAfterMs,
-      claim: ({ metadata }: PromotedBundle, claims: Claim[]) => {
+      claim: (claims) => {
         if (this.#claims.set(metadata.uid, claims)) this.#queuePods();
       },
       keepersOf: (pool) =>

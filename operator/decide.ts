@@ -50,6 +50,8 @@ type Tally = Pick<Decision, "warm" | "failures" | "pending">;
 
 function tallyPods({ pods, problem, now }: Observation): Tally {
   const tally: Tally = { warm: 0, failures: [], pending: [] };
+  // A copy is warm only as a copy of something trusted.
+  if (problem && problem.reason !== "StoreUnavailable") return tally;
   for (const pod of pods) {
     const { name, warmth, since } = pod;
     if (warmth.state === "warm") tally.warm += 1;

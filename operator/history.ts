@@ -16,11 +16,8 @@ export class History {
     this.#world = world;
   }
 
-  doubt(): void {
-    this.#trusted = false;
-  }
-
-  async load(bundle: PromotedBundle): Promise<HistoryEntry[]> {
+  async load(bundle: PromotedBundle, afresh: boolean): Promise<HistoryEntry[]> {
+    if (afresh) this.#trusted = false;
     if (this.#trusted) return this.entries;
     this.entries = await this.#world.cluster.listHistory(bundle);
     // A leader on its way out may have retired one of these. If Redis is away, the next round does this.

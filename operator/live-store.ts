@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import { MiB } from "../core/bundle/limits.ts";
 import { indexKey, partKey, type Store } from "../core/store/keys.ts";
 import { isIdle, reinstate, retireUnlessPinned } from "../core/store/pins.ts";
+import { purgeBundle } from "../core/store/purge.ts";
 import { CorruptError, readBundle, type StoredPart } from "../core/store/read.ts";
 import { fromStore } from "../core/store/redis.ts";
 import { renew } from "../core/store/upload.ts";
@@ -39,6 +40,7 @@ export function liveStore(store: Store): BlobStore {
     get evictionPolicy() {
       return evictionPolicy;
     },
+    purge: (digest) => purgeBundle(store, digest),
     isIdle: (placement, idleMs) => isIdle(store, placement, idleMs),
     retireUnlessPinned: (placement) => retireUnlessPinned(store, placement),
     reinstate: (placements) => reinstate(store, placements),

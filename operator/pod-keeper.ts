@@ -161,8 +161,10 @@ export class PodKeeper {
   async #list(cache: Cache): Promise<void> {
     const startedAt = Date.now();
     const { digests, leftovers } = await cache.list();
-    for (const digest of this.#held.keys())
-      if (!digests.includes(digest)) this.#held.delete(digest);
+    for (const digest of [...this.#held.keys()].filter((held) => !digests.includes(held))) {
+      this.#held.delete(digest);
+      this.busySince = Date.now();
+    }
     for (const digest of digests)
       if (!this.#held.has(digest)) this.#held.set(digest, { checkedAt: 0 });
     // The next listing finds any that resists.

@@ -19,6 +19,7 @@ const STALLING: Reason[] = [
   "BlobInvalid",
   "FormatUnsupported",
   "LockfileMismatch",
+  "Revoked",
   "RollbackUnknown",
   "Suspended",
 ];
@@ -30,8 +31,7 @@ export interface StatusFacts {
   current: string | undefined;
   revisions: Revision[];
   evictionPolicy: string | undefined;
-  /** Whether every warm pod has been hashed since a reconcile was last requested. */
-  audited: boolean;
+  roundStartedAt: number;
 }
 
 type Draft = Pick<Condition, "type" | "status" | "reason" | "message">;
@@ -57,22 +57,20 @@ export function describeStatus(bundle: PromotedBundle, facts: StatusFacts): Stat
       summary: `${decision.warm}/${total}`,
       failures: decision.failures.slice(0, MAX_FAILURES),
     },
-    revisions: revisions.map(({ digest, manifestDigest, cacheDigest, pool, readyAt }) => ({
-      digest,
-      manifestDigest,
-      cacheDigest,
-      pool,
-      readyAt,
-    })),
+    revisions: revisions.map(listed),
     lastHandledPushAt: annotations[ANNOTATIONS.pushedAt],
-    lastHandledReconcileAt: facts.audited
+    lastHandledReconcileAt: roundIsDone(facts)
       ? annotations[ANNOTATIONS.reconcileAt]
       : bundle.status?.lastHandledReconcileAt,
   };
 }
 
 /** A suspended resource keeps its status, and stays Ready only if that is true of its spec. */
-export function describeSuspended(bundle: PromotedBundle, isCurrent: boolean, now: number): Status {
+export function describeSuspended(
+  bundle: PromotedBundle,
+  revisions: Revision[],
+  isCurrent: boolean,
+): Status {
   const { status, metadata } = bundle;
   const message = "Suspended: the operator leaves this resource as it is.";
   const stillReady = isCurrent && conditionOf(status, "Ready")?.status === "True";
@@ -86,9 +84,23 @@ export function describeSuspended(bundle: PromotedBundle, isCurrent: boolean, no
   return {
     ...status,
     observedGeneration: metadata.generation,
-    conditions: stamp(bundle, drafts, now),
+    conditions: stamp(bundle, drafts, Date.now()),
+    revisions: revisions.map(listed),
     lastHandledPushAt: metadata.annotations?.[ANNOTATIONS.pushedAt],
   };
+}
+
+/** Leaves out what else a history entry has. */
+function listed({ digest, manifestDigest, cacheDigest, pool, readyAt }: Revision): Revision {
+  return { digest, manifestDigest, cacheDigest, pool, readyAt };
+}
+
+/** Whether every pod has been hashed in this round, or cannot be. */
+function roundIsDone({ observation, decision, roundStartedAt }: StatusFacts): boolean {
+  const waits = observation.pods.some(
+    ({ warmth }) => warmth.state === "warm" && warmth.checkedAt < roundStartedAt,
+  );
+  return observation.problem !== undefined || (!waits && decision.pending.length === 0);
 }
 
 /** As kstatus expects, Reconciling and Stalled are present only while they are true. */

@@ -31,6 +31,7 @@ export type Cache = Pick<PodCache, keyof PodCache>;
 export interface BlobStore {
   /** Verifies a bundle and renews its keys. Deletes whatever is corrupt. */
   read(digest: string): Promise<StoredBundle>;
+  purge(digest: string): Promise<void>;
   /** The policy by which Redis drops keys when it is full, if it does. */
   readonly evictionPolicy: string | undefined;
   isIdle(placement: Placement, idleMs: number): Promise<boolean>;

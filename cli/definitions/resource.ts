@@ -1,5 +1,5 @@
-import type { Command } from "commander";
-import { examples, runs, withClusterOptions } from "./define.ts";
+import { type Command, Option } from "commander";
+import { examples, runs, withClusterOptions, withTimeout } from "./define.ts";
 
 /** The commands that start from a PromotedBundle. */
 export function defineResourceCommands(program: Command): void {
@@ -8,4 +8,32 @@ export function defineResourceCommands(program: Command): void {
     .argument("[name]", "the PromotedBundle")
     .addHelpText("after", examples("promote status", "promote status billing"));
   runs(status, async () => (await import("../commands/status.ts")).status);
+
+  const manifest = program
+    .command("manifest")
+    .description("Print the PromotedBundle for a lockfile, to commit for GitOps")
+    .argument("[lockfile]", "the lockfile (default: the project's)")
+    .option("--project <dir>", "the project (default: the current folder)")
+    .option("-n, --namespace <name>", "the namespace to write into the resource")
+    .addHelpText("after", examples("promote manifest > deploy/billing.yaml"));
+  runs(manifest, async () => (await import("../commands/manifest.ts")).manifest);
+
+  const history = withBundleName(program.command("history"))
+    .description("List a bundle's revisions, with who pushed each and from which commit")
+    .addHelpText("after", examples("promote history billing"));
+  runs(history, async () => (await import("../commands/history.ts")).history);
+
+  const rollback = withTimeout(withBundleName(program.command("rollback")))
+    .description("Make an earlier revision current again; needs no checkout")
+    .option("--to <revision>", "its number, or the start of its digest (default: the one before)")
+    .addOption(new Option("--release", "end a rollback that holds against GitOps").conflicts("to"))
+    .addHelpText("after", examples("promote rollback billing", "promote rollback billing --to 3"));
+  runs(rollback, async () => (await import("../commands/rollback.ts")).rollback);
+}
+
+function withBundleName(command: Command): Command {
+  return withClusterOptions(command).argument(
+    "[name]",
+    "the PromotedBundle (default: the project's)",
+  );
 }

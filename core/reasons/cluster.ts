@@ -59,6 +59,11 @@ export const clusterReasons = {
     remedy: "Run `promote push --no-apply` and commit `promote manifest`, or pass --take-over.",
     exit: EXIT.usage,
   },
+  unknown_revision: {
+    meaning: "The history has no such revision that can still run.",
+    remedy: "`promote history` lists the revisions.",
+    exit: EXIT.usage,
+  },
   superseded: {
     meaning: "Someone changed or deleted the resource while the push waited.",
     remedy: "See what is there with `promote status`, and push again if yours should win.",

@@ -50,6 +50,10 @@ export const statusReasons = {
     meaning: "The rollback annotation names a digest that is not in the history.",
     remedy: "Pick one from `promote history`, or run `promote rollback --release`.",
   },
+  Revoked: {
+    meaning: "The digest was revoked, so no leaf may run it.",
+    remedy: "Push a fixed bundle, or run `promote rollback`.",
+  },
   StoreEvicts: {
     meaning: "Redis drops keys when it is full, so a blob can vanish.",
     remedy: "Set its maxmemory-policy to noeviction.",

@@ -14,6 +14,10 @@ export const ANNOTATIONS = {
   reconcileAt: `${GROUP}/reconcile-requested-at`,
   /** A digest from the history, which is current in place of the spec's while this is set. */
   rollbackTo: `${GROUP}/rollback-to`,
+  /** Comma-separated digests that no leaf may run. */
+  revoked: `${GROUP}/revoked`,
+  /** Comma-separated digests that are revoked, and also erased from the store. */
+  purged: `${GROUP}/purged`,
   /** On a pod: the container that writes its cache. */
   cacheContainer: `${GROUP}/cache-container`,
 } as const;

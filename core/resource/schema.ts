@@ -33,9 +33,12 @@ const intervalSchema = z
 export const specSchema = z
   .object({
     digest: digestSchema.describe("The bundle to serve: sha256 of its uncompressed tar."),
-    lockfile: lockfileSchema.describe(
-      "What the bundle holds, as `promote build` wrote it. The operator checks it against the blob.",
-    ),
+    lockfile: lockfileSchema.meta({
+      description:
+        "What the bundle holds, as `promote build` wrote it. The operator checks it against the blob.",
+      // Two appliers' lockfiles must replace each other, never merge.
+      "x-kubernetes-map-type": "atomic",
+    }),
     pool: nameSchema
       .default("default")
       .describe("The pool to warm: the pods of this namespace whose pool label has this value."),

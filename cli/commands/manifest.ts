@@ -1,0 +1,24 @@
+import { stringify } from "yaml";
+import { resourceFor } from "../../core/resource/from-lockfile.ts";
+import { locate } from "../config/locations.ts";
+import type { Outcome } from "../output/print.ts";
+import { requireLockfile } from "../project-lockfile.ts";
+
+export async function manifest(
+  options: { project?: string; namespace?: string },
+  path?: string,
+): Promise<Outcome> {
+  const lockfile = requireLockfile(
+    path ?? locate(options.project).lockfile,
+    "Run `promote build` first.",
+  );
+  const bare = resourceFor(lockfile);
+  const resource = { ...bare, metadata: { ...bare.metadata, namespace: options.namespace } };
+  // Kubernetes reads YAML 1.1, where an unquoted `on` or `1_000` is not a string.
+  const text = stringify(resource, {
+    defaultStringType: "QUOTE_DOUBLE",
+    defaultKeyType: "PLAIN",
+    lineWidth: 0,
+  });
+  return { json: resource, text: text.trimEnd() };
+}

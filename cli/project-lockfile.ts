@@ -1,0 +1,16 @@
+import { PromoteError } from "../core/error.ts";
+import type { Lockfile } from "../core/lockfile.ts";
+import { locate } from "./config/locations.ts";
+import { readLockfile } from "./lockfile-io.ts";
+
+export function requireLockfile(path: string, hint: string): Lockfile {
+  const lockfile = readLockfile(path);
+  if (!lockfile) throw new PromoteError("usage", `There is no lockfile at ${path}.`, { hint });
+  return lockfile;
+}
+
+/** The name that was given, or else that of the project in the current folder. */
+export function bundleName(given: string | undefined): string {
+  const hint = "Name the bundle. `promote status` lists them.";
+  return given ?? requireLockfile(locate().lockfile, hint).options.name;
+}

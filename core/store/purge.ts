@@ -1,0 +1,33 @@
+import { hasReason } from "../error.ts";
+import { indexKey, partKey, type Store } from "./keys.ts";
+import { readManifest } from "./read.ts";
+import { fromStore } from "./redis.ts";
+
+/** Erases a bundle's index, and those of its parts that no other stored bundle has. */
+export async function purgeBundle(store: Store, digest: string): Promise<void> {
+  const index = indexKey(store, digest);
+  const doomed = new Set(await partsUnder(store, index));
+  if (doomed.size === 0) return;
+  // Not only what resources name: a blob may be waiting for its resource.
+  let cursor = "0";
+  do {
+    const page = await fromStore(
+      store.redis.scan(cursor, "MATCH", indexKey(store, "sha256:*"), "COUNT", 1000),
+    );
+    cursor = page[0];
+    for (const other of page[1].filter((key) => key !== index)) {
+      for (const hash of await partsUnder(store, other)) doomed.delete(hash);
+    }
+  } while (cursor !== "0");
+  await fromStore(store.redis.del([index, ...[...doomed].map((hash) => partKey(store, hash))]));
+}
+
+async function partsUnder(store: Store, index: string): Promise<string[]> {
+  const manifestDigest = await fromStore(store.redis.get(index));
+  if (!manifestDigest) return [];
+  const manifest = await readManifest(store, manifestDigest).catch((error) => {
+    if (!hasReason(error, "BlobMissing", "BlobCorrupt", "BlobInvalid", "FormatUnsupported"))
+      throw error;
+  });
+  return [manifestDigest, ...(manifest?.parts ?? []).map((part) => part.hash)];
+}

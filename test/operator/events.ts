@@ -1,0 +1,91 @@
+import * as fc from "fast-check";
+import { ANNOTATIONS } from "../../core/resource/names.ts";
+import { lockfileOf } from "../support/bundles.ts";
+import { BLOBS } from "./model.ts";
+
+const DEFAULTS = { minReady: 1, revisionHistoryLimit: 1, interval: "5m", suspend: false };
+
+function changeSpec(model, name, changes) {
+  const old = model.resources.get(name) ?? {
+    metadata: { name, uid: model.next(), generation: 0 },
+    spec: DEFAULTS,
+  };
+  const metadata = { ...old.metadata, generation: old.metadata.generation + 1 };
+  model.save({ ...old, metadata, spec: { ...old.spec, ...changes } });
+}
+
+const changePod = (model, name, changes) => Object.assign(model.pods.get(name) ?? {}, changes);
+
+/** What can happen to a model. A blob is given by its index in BLOBS. */
+export const events = {
+  push(model, name, blob, pool) {
+    events.upload(model, blob);
+    events.apply(model, name, blob, pool, false);
+  },
+  apply(model, name, blob, pool, lies) {
+    const lockfile = { ...lockfileOf(BLOBS[blob]), commands: lies ? ["lie"] : [] };
+    changeSpec(model, name, { digest: lockfile.digest, lockfile, pool });
+  },
+  upload(model, blob) {
+    const { digest } = BLOBS[blob];
+    if (model.faults.store) return;
+    if (!model.blobs.has(digest)) model.blobs.set(digest, "sound");
+    model.controller.blobPushed(digest);
+  },
+  suspend: (model, name, suspend) =>
+    model.resources.has(name) && changeSpec(model, name, { suspend }),
+  annotate(model, name, key, blob) {
+    const old = model.resources.get(name);
+    const annotations = { [ANNOTATIONS[key]]: BLOBS[blob].digest };
+    if (old) model.save({ ...old, metadata: { ...old.metadata, annotations } });
+  },
+  fault(model, what, on) {
+    if (what === "store" && model.faults.store && !on) model.controller.storeReconnected();
+    model.faults[what] = on;
+  },
+  delete: (model, name) => model.resources.delete(name),
+  corrupt: (model, blob) => model.blobs.set(BLOBS[blob].digest, "corrupt"),
+  flush: (model) => model.blobs.clear(),
+  createPod: (model, name, pool, isolated) =>
+    model.pods.set(name, { identity: model.next(), pool, isolated, copies: new Map() }),
+  deletePod: (model, name) => model.pods.delete(name),
+  restartPod: (model, name) => changePod(model, name, { identity: model.next() }),
+  relabelPod: (model, name, pool) => changePod(model, name, { pool }),
+  breakPod: (model, name, fault) => changePod(model, name, { fault }),
+  damage: (model, name, blob) => model.pods.get(name)?.copies.set(BLOBS[blob].digest, "damaged"),
+  killOperator: (model) => model.restartOperator(),
+  startLeaf: (model, pick) =>
+    model.everListed.length > 0 &&
+    model.startLeaf(model.everListed[pick % model.everListed.length]),
+  endLeaf: (model) => model.endLeaf(),
+};
+
+const resource = fc.constantFrom("a", "b");
+const pod = fc.constantFrom("p1", "p2", "p3");
+const pool = fc.constantFrom("main", "main", "main", "other");
+const blob = fc.nat(BLOBS.length - 1);
+const event = (weight, name, ...args) => ({
+  weight,
+  arbitrary: fc.tuple(fc.constant(name), ...args),
+});
+
+export const anyEvent = fc.oneof(
+  event(7, "push", resource, blob, pool),
+  event(2, "apply", resource, blob, pool, fc.constantFrom(false, false, true)),
+  event(1, "upload", blob),
+  event(1, "suspend", resource, fc.boolean()),
+  event(2, "annotate", resource, fc.constantFrom("rollbackTo", "reconcileAt", "revoked"), blob),
+  event(3, "fault", fc.constantFrom("api", "store", "watch"), fc.boolean()),
+  event(2, "delete", resource),
+  event(1, "corrupt", blob),
+  event(1, "flush"),
+  event(3, "createPod", pod, pool, fc.boolean()),
+  event(1, "deletePod", pod),
+  event(1, "restartPod", pod),
+  event(1, "relabelPod", pod, pool),
+  event(2, "breakPod", pod, fc.constantFrom("hang", "full", "cut", undefined)),
+  event(2, "damage", pod, blob),
+  event(2, "killOperator"),
+  event(5, "startLeaf", fc.nat()),
+  event(2, "endLeaf"),
+);

@@ -1,0 +1,109 @@
+import * as fc from "fast-check";
+import { afterEach, expect, test, vi } from "vitest";
+import { ANNOTATIONS } from "../../core/resource/names.ts";
+import { conditionOf } from "../../core/resource/schema.ts";
+import { anyEvent, events } from "./events.ts";
+import { BLOBS, Model } from "./model.ts";
+
+const anyPause = fc.constantFrom(0, 0, 20, 100, 400, 1500, 1500, 70_000);
+const anyRun = fc.array(fc.tuple(anyEvent, anyPause), { minLength: 5, maxLength: 30, size: "max" });
+
+afterEach(() => void vi.useRealTimers());
+
+test("in any order of events, nothing unverified is admitted, nothing in use is removed, and all converges", async () => {
+  const seen = { ready: 0, leaves: 0 };
+  const property = fc.property(fc.nat(), anyRun, async (seed, run) => {
+    vi.useFakeTimers({ now: 1e12, toFake: ["setTimeout", "clearTimeout", "Date"] });
+    const model = new Model(seed);
+    try {
+      for (const name of ["p1", "p2"]) events.createPod(model, name, "main", true);
+      for (const [[name, ...args], pause] of run) {
+        events[name](model, ...args);
+        model.notify();
+        await vi.advanceTimersByTimeAsync(pause);
+      }
+      seen.leaves += model.leaves.length;
+      await heal(model);
+      expect(model.violations).toEqual([]);
+      seen.ready += [...model.resources.values()].filter((resource) =>
+        expectConverged(model, resource),
+      ).length;
+      expectPodsHoldWhatIsNamed(model);
+
+      const writes = model.writes;
+      await vi.advanceTimersByTimeAsync(5 * 60_000);
+      model.restartOperator();
+      await vi.advanceTimersByTimeAsync(60_000);
+      expect(model.writes - writes, "writes at steady state, across a restart").toBe(0);
+    } finally {
+      model.stop();
+      vi.clearAllTimers();
+    }
+  });
+  await fc.assert(property, { numRuns: Number(process.env.RUNS ?? 1000) });
+  // The runs must reach the states that the promises are about.
+  expect(Math.min(seen.ready, seen.leaves)).toBeGreaterThan(50);
+}, 600_000);
+
+/** Removes every fault, and waits for two rounds. */
+async function heal(model: Model) {
+  for (const what of ["api", "store", "watch"]) events.fault(model, what, false);
+  for (const name of model.pods.keys()) events.breakPod(model, name, undefined);
+  for (const name of [...model.resources.keys()]) events.suspend(model, name, false);
+  while (model.leaves.length > 0) model.endLeaf();
+  for (const { digest } of BLOBS) {
+    model.blobs.set(digest, "sound");
+    model.controller.blobPushed(digest);
+  }
+  model.notify();
+  await vi.advanceTimersByTimeAsync(11 * 60_000);
+}
+
+const wantedBy = ({ metadata, spec }) =>
+  metadata.annotations?.[ANNOTATIONS.rollbackTo] ?? spec.digest;
+
+/** Says whether the resource is Ready. */
+function expectConverged(model: Model, resource): boolean {
+  const { metadata, spec, status } = resource;
+  const revoked = [...model.resources.values()].map(
+    (other) => other.metadata.annotations?.[ANNOTATIONS.revoked],
+  );
+  const history = (model.history.get(metadata.uid) ?? []).map((entry) => entry.digest);
+  const digest = wantedBy(resource);
+  const pods = [...model.pods.values()].filter(({ pool }) => pool === spec.pool).length;
+  const isBad =
+    digest === spec.digest ? spec.lockfile.commands.includes("lie") : !history.includes(digest);
+  const stalled = isBad || revoked.includes(digest);
+  const ready = !stalled && pods > 0;
+
+  expect(status.observedGeneration).toBe(metadata.generation);
+  expect(conditionOf(status, "Stalled") !== undefined, "stalled").toBe(stalled);
+  expect(conditionOf(status, "Ready").status).toBe(ready ? "True" : "False");
+  expect(
+    history.slice(2).filter((old) => old !== digest && old !== spec.digest),
+    "past the limit",
+  ).toEqual([]);
+  expect(status.revisions.map((revision) => revision.digest)).toEqual(
+    history.filter((old) => !revoked.includes(old)),
+  );
+  if (ready)
+    expect(status).toMatchObject({ digest, pods: { warm: pods, total: pods, failures: [] } });
+  return ready;
+}
+
+function expectPodsHoldWhatIsNamed(model: Model) {
+  const resources = [...model.resources.values()];
+  const admitted = resources.flatMap(({ status }) => status.revisions);
+  const wanted = resources.flatMap((resource) => [
+    resource.spec,
+    { ...resource.spec, digest: wantedBy(resource) },
+  ]);
+  for (const { digest, pool } of admitted)
+    expect(model.retired.has(`${pool} ${digest}`), "retired").toBe(false);
+  for (const { pool, copies } of model.pods.values()) {
+    const here = (placements) =>
+      placements.filter((placement) => placement.pool === pool).map(({ digest }) => digest);
+    for (const digest of here(admitted)) expect(copies.get(digest)).toBe("intact");
+    expect(here([...admitted, ...wanted])).toEqual(expect.arrayContaining([...copies.keys()]));
+  }
+}

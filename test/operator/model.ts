@@ -1,0 +1,257 @@
+import { isDeepStrictEqual } from "node:util";
+import { PromoteError } from "../../core/error.ts";
+import { Controller } from "../../operator/controller.ts";
+import { asStored, bundleOf } from "../support/bundles.ts";
+
+export const BLOBS = [0, 1, 2, 3].map((i) => {
+  const bundle = bundleOf({ "skills/same/SKILL.md": "same", "skills/own/SKILL.md": `v${i}` });
+  return { ...bundle, stored: asStored(bundle) };
+});
+
+const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
+const never = () => new Promise(() => {});
+
+/**
+ * A cluster, a Redis and pods in memory, under a real controller. Every operation takes a seeded
+ * time, and watches lag. Whatever breaks a promise of the operator is noted in `violations`.
+ */
+export class Model {
+  resources = new Map();
+  history = new Map();
+  /** By name: { identity, pool, isolated, fault, copies: digest => "intact" | "damaged" }. */
+  pods = new Map();
+  /** By digest: "sound" or "corrupt". */
+  blobs = new Map();
+  retired = new Set();
+  lastUsed = new Map();
+  leaves = [];
+  /** Every revision that a status has listed. A harness's view can be that stale. */
+  everListed = [];
+  faults = { api: false, store: false, watch: false };
+  violations = [];
+  writes = 0;
+  #verified = new Set();
+  #warmed = new Set();
+  #counter = 0;
+  #random;
+  #operator;
+
+  constructor(seed: number) {
+    let state = seed;
+    this.#random = () => {
+      state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+      return state / 2 ** 32;
+    };
+    this.restartOperator();
+  }
+
+  get controller() {
+    return this.#operator.controller;
+  }
+
+  next() {
+    return String(++this.#counter);
+  }
+
+  restartOperator() {
+    this.stop();
+    const operator = { alive: true, bundles: new Map(this.resources), pods: this.#readyPods() };
+    const world = {
+      ...operator,
+      cluster: this.#cluster(operator),
+      store: this.#store(operator),
+      report() {},
+    };
+    operator.controller = new Controller(world, { retireAfterMs: 60_000 });
+    this.#operator = operator;
+  }
+
+  stop() {
+    if (!this.#operator) return;
+    this.#operator.alive = false;
+    this.#operator.controller.stop();
+  }
+
+  save(resource) {
+    const saved = { ...resource, metadata: { ...resource.metadata, resourceVersion: this.next() } };
+    this.resources.set(resource.metadata.name, saved);
+    this.notify();
+    return saved;
+  }
+
+  /** Lets the operator's watches catch up, a little later. */
+  notify() {
+    setTimeout(() => {
+      if (this.faults.watch) return;
+      const { bundles, pods, controller } = this.#operator;
+      catchUp(bundles, this.resources, (name) => controller.bundleChanged(name));
+      catchUp(pods, this.#readyPods(), (name) => controller.podChanged(name));
+    }, this.#random() * 40);
+  }
+
+  /** What a harness does: pin, then lease a pod that has the copy. */
+  startLeaf({ digest, pool }) {
+    if (this.faults.store || this.retired.has(`${pool} ${digest}`)) return;
+    const pod = [...this.pods.values()].find(
+      (candidate) => candidate.pool === pool && candidate.copies.has(digest),
+    );
+    this.leaves.push({ digest, copies: pod?.copies });
+  }
+
+  endLeaf() {
+    const leaf = this.leaves.shift();
+    if (leaf) this.lastUsed.set(leaf.digest, Date.now());
+  }
+
+  #readyPods() {
+    return new Map(
+      [...this.pods].map(([name, { identity, pool, isolated }]) => [
+        name,
+        { name, identity, pool, isolated },
+      ]),
+    );
+  }
+
+  #check(holds: unknown, promise: string) {
+    if (!holds) this.violations.push(promise);
+  }
+
+  /** A call that takes time both ways, and whose answer may be lost after it took effect. */
+  async #api(operator, effect) {
+    await sleep(this.#random() * 30);
+    if (!operator.alive) await never();
+    if (this.faults.api && this.#random() < 0.5) throw new Error("500");
+    const result = effect();
+    await sleep(this.#random() * 30);
+    if (this.faults.api && this.#random() < 0.5) throw new Error("lost answer");
+    return result;
+  }
+
+  #cluster(operator) {
+    const entriesOf = ({ metadata }) => this.history.get(metadata.uid) ?? [];
+    const without = (bundle, entry) =>
+      entriesOf(bundle).filter((e) => e.digest !== entry.digest || e.pool !== entry.pool);
+    const write = (effect) =>
+      this.#api(operator, () => {
+        this.writes += 1;
+        return effect();
+      });
+    return {
+      listHistory: (bundle) => this.#api(operator, () => entriesOf(bundle)),
+      saveHistory: (bundle, entry) =>
+        write(() => {
+          this.#check(
+            this.#verified.has(entry.digest),
+            "admitted a digest that was never verified",
+          );
+          this.#check(
+            this.#warmed.has(`${entry.pool} ${entry.digest}`),
+            "admitted a digest that no pod had",
+          );
+          this.#check(!entry.lockfile.commands.includes("lie"), "admitted a false lockfile");
+          this.history.set(bundle.metadata.uid, [entry, ...without(bundle, entry)]);
+        }),
+      deleteHistory: (bundle, entry) =>
+        write(() => void this.history.set(bundle.metadata.uid, without(bundle, entry))),
+      writeStatus: (bundle, status) =>
+        write(() => {
+          const stored = this.resources.get(bundle.metadata.name);
+          if (stored?.metadata.resourceVersion !== bundle.metadata.resourceVersion)
+            throw new Error("409");
+          for (const { digest, pool } of status.revisions) {
+            const known = entriesOf(bundle).some(
+              (entry) => entry.digest === digest && entry.pool === pool,
+            );
+            this.#check(known, "listed a revision that is not in the history");
+          }
+          this.everListed.push(...status.revisions);
+          return this.save({ ...stored, status: JSON.parse(JSON.stringify(status)) }).metadata
+            .resourceVersion;
+        }),
+      openCache: (pod) => this.#api(operator, () => this.#cache(operator, pod)),
+    };
+  }
+
+  /** Commands take effect at once and in order, as on one connection. Only the answer is late. */
+  #store(operator) {
+    const command =
+      (effect) =>
+      async (...args) => {
+        if (!operator.alive) await never();
+        if (this.faults.store) throw new PromoteError("store_unreachable", "down");
+        const result = Promise.try(effect, ...args);
+        await Promise.allSettled([result, sleep(this.#random() * 30)]);
+        return result;
+      };
+    const isPinned = (digest) => this.leaves.some((leaf) => leaf.digest === digest);
+    return {
+      read: command((digest) => {
+        const state = this.blobs.get(digest);
+        if (state === "corrupt") this.blobs.delete(digest);
+        if (state !== "sound") throw new PromoteError(state ? "BlobCorrupt" : "BlobMissing", "bad");
+        this.#verified.add(digest);
+        return BLOBS.find((blob) => blob.digest === digest).stored;
+      }),
+      isIdle: command(
+        ({ digest }, ms) =>
+          !isPinned(digest) && Date.now() - (this.lastUsed.get(digest) ?? 0) >= ms,
+      ),
+      retireUnlessPinned: command(
+        ({ digest, pool }) => !isPinned(digest) && Boolean(this.retired.add(`${pool} ${digest}`)),
+      ),
+      reinstate: command((placements) =>
+        placements.map(({ digest, pool }) => this.retired.delete(`${pool} ${digest}`)),
+      ),
+    };
+  }
+
+  #cache(operator, seen) {
+    const cache = { closed: false, close: () => Object.assign(cache, { closed: true }) };
+    const lose = (code) => {
+      cache.close();
+      throw new PromoteError(code, code);
+    };
+    const call =
+      (effect) =>
+      async (...args) => {
+        await sleep(this.#random() * 300);
+        const pod = this.pods.get(seen.name);
+        if (!operator.alive) await never();
+        if (cache.closed || pod?.identity !== seen.identity || pod.fault === "cut")
+          lose("ExecFailed");
+        if (pod.fault === "hang") await sleep(30_000).then(() => lose("PodTimeout"));
+        return effect(pod, ...args);
+      };
+    const noteWarm = (digest) => Boolean(this.#warmed.add(`${seen.pool} ${digest}`));
+    return Object.assign(cache, {
+      list: call((pod) => ({ digests: [...pod.copies.keys()], leftovers: [] })),
+      isIntact: call((pod, { digest }) => pod.copies.get(digest) === "intact" && noteWarm(digest)),
+      install: call((pod, _bundle, { digest }) => {
+        if (pod.fault === "full") throw new PromoteError("DiskFull", "full");
+        this.#check(this.#verified.has(digest), "sent a pod a digest that was never verified");
+        pod.copies.set(digest, "intact");
+        return Number(noteWarm(digest));
+      }),
+      remove: call((pod, digest) => {
+        const inUse = this.leaves.some(
+          (leaf) => leaf.digest === digest && leaf.copies === pod.copies,
+        );
+        this.#check(!inUse, "removed a digest that a leaf uses");
+        pod.copies.delete(digest);
+      }),
+    });
+  }
+}
+
+function catchUp(
+  view: Map<string, object>,
+  truth: Map<string, object>,
+  onChange: (name: string) => void,
+) {
+  for (const name of new Set([...view.keys(), ...truth.keys()])) {
+    if (isDeepStrictEqual(view.get(name), truth.get(name))) continue;
+    if (truth.has(name)) view.set(name, truth.get(name));
+    else view.delete(name);
+    onChange(name);
+  }
+}
