@@ -5,6 +5,7 @@ import { Claims } from "./claims.ts";
 import { PodKeeper } from "./pod-keeper.ts";
 import { Queue } from "./queue.ts";
 import { Reconciler } from "./reconcile.ts";
+import { Retirements } from "./retirements.ts";
 import { Verifier } from "./verifier.ts";
 import type { World } from "./world.ts";
 
@@ -17,6 +18,7 @@ export class Controller {
   readonly #retireAfterMs: number;
   readonly #claims: Claims;
   readonly #verifier: Verifier;
+  readonly #retirements: Retirements;
   readonly #reconcilers = new Map<string, Reconciler>();
   readonly #keepers = new Map<string, PodKeeper>();
   readonly #bundleQueue: Queue;
@@ -28,6 +30,7 @@ export class Controller {
   constructor(world: World, options: { retireAfterMs: number }) {
     this.#world = world;
     this.#retireAfterMs = options.retireAfterMs;
+    this.#retirements = new Retirements(world.store);
     this.#claims = new Claims(world.bundles);
     this.#verifier = new Verifier(world.store, () => this.#queueBundles());
     const onError = (name: string, error: unknown) =>
@@ -119,6 +122,7 @@ export class Controller {
     return new Reconciler(metadata.uid, {
       world: this.#world,
       verifier: this.#verifier,
+      retirements: this.#retirements,
       retireAfterMs: this.#retireAfterMs,
       claim: (claims) => {
         if (this.#claims.set(metadata.uid, claims)) this.#queuePods();
@@ -135,6 +139,7 @@ export class Controller {
       world: this.#world,
       claims: this.#claims,
       verifier: this.#verifier,
+      retirements: this.#retirements,
       onProgress: () => this.#queuePool(pod.pool),
     });
   }

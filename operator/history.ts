@@ -1,6 +1,7 @@
 import type { HistoryEntry } from "../core/resource/history.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import type { Placement } from "../core/store/pins.ts";
+import type { Retirements } from "./retirements.ts";
 import { samePlacement } from "./target.ts";
 import type { World } from "./world.ts";
 
@@ -9,20 +10,30 @@ export class History {
   /** Newest first. */
   entries: HistoryEntry[] = [];
   readonly #world: World;
+  readonly #retirements: Retirements;
   #trusted = false;
   #retirementDue = false;
 
-  constructor(world: World) {
+  constructor(world: World, retirements: Retirements) {
     this.#world = world;
+    this.#retirements = retirements;
   }
 
-  async load(bundle: PromotedBundle, afresh: boolean): Promise<HistoryEntry[]> {
+  async load(
+    bundle: PromotedBundle,
+    revoked: Set<string>,
+    afresh: boolean,
+  ): Promise<HistoryEntry[]> {
     if (afresh) this.#trusted = false;
     if (this.#trusted) return this.entries;
     this.entries = await this.#world.cluster.listHistory(bundle);
-    // A leader on its way out may have retired one of these. If Redis is away, the next round does this.
-    await this.#world.store.reinstate(this.entries).catch(() => {});
-    this.#trusted = true;
+    // A revocation, or a leader on its way out, may have retired one of these. If Redis is away,
+    // the next load tries again.
+    const admitted = this.entries.filter(({ digest }) => !revoked.has(digest));
+    this.#trusted = await this.#retirements.reinstate(admitted).then(
+      () => true,
+      () => false,
+    );
     this.#retirementDue = true;
     return this.entries;
   }
@@ -30,7 +41,7 @@ export class History {
   /** Makes a revision the newest. */
   async add(bundle: PromotedBundle, revision: Omit<HistoryEntry, "number">): Promise<void> {
     const entry = { ...revision, number: (this.entries[0]?.number ?? 0) + 1 };
-    await this.#world.store.reinstate([entry]);
+    await this.#retirements.reinstate([entry]);
     await this.#change(() => this.#world.cluster.saveHistory(bundle, entry));
     this.entries = [entry, ...this.entries.filter((other) => !samePlacement(other, entry))];
     this.#retirementDue = true;
@@ -59,8 +70,9 @@ export class History {
 
   /** A write that fails may still have happened. */
   async #change(write: () => Promise<void>): Promise<void> {
+    const trusted = this.#trusted;
     this.#trusted = false;
     await write();
-    this.#trusted = true;
+    this.#trusted = trusted;
   }
 }

@@ -58,7 +58,12 @@ export class BundleOperator extends base.default {
       storeIsUp: () => redis.redis.status === "ready",
       storeEvicts: () => store.evictionPolicy !== undefined,
     });
-    serveProbes(port, { watches, synced: () => this.#campaign !== undefined }, metrics.registry);
+    const server = serveProbes(
+      port,
+      { watches, synced: () => this.#campaign !== undefined },
+      metrics.registry,
+    );
+    server.on("listening", () => this.#log.info(server.address(), "Serving probes and metrics."));
 
     // A standby watches too, so that it takes over with warm caches.
     await Promise.all([

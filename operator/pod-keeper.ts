@@ -3,6 +3,7 @@ import type { Copy } from "../core/sandbox/cache.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import type { Claims, Want } from "./claims.ts";
 import { backoffMs } from "./queue.ts";
+import type { Retirements } from "./retirements.ts";
 import type { Problem, Verifier } from "./verifier.ts";
 import type { Cache, World } from "./world.ts";
 
@@ -30,6 +31,7 @@ export interface KeeperContext {
   world: World;
   claims: Claims;
   verifier: Verifier;
+  retirements: Retirements;
   onProgress(pod: SandboxPod): void;
 }
 
@@ -221,20 +223,20 @@ export class PodKeeper {
   }
 
   async #remove(cache: Cache, digest: string): Promise<void> {
-    const { world, claims } = this.#context;
+    const { world, claims, retirements } = this.#context;
+    const { name, pool } = this.pod;
     const held = this.#held.get(digest);
-    // No await lies between this check and the store's command. So a resource that claims the
-    // digest later reinstates it later, and does not count this pod as warm meanwhile.
-    if (!held || claims.needed(this.pod.pool)?.has(digest) !== false) return;
+    // No await lies between this check and the retirement. So a resource that claims the digest
+    // later waits for the removal, and does not count this pod as warm meanwhile.
+    if (!held || claims.needed(pool)?.has(digest) !== false) return;
     this.#held.set(digest, { checkedAt: 0 });
-    if (!(await world.store.retireUnlessPinned({ digest, pool: this.pod.pool }))) {
+    if (await retirements.retire({ digest, pool }, () => cache.remove(digest))) {
+      this.#held.delete(digest);
+      this.#pinned.delete(digest);
+      world.report({ kind: "removed", pod: name, digest });
+    } else {
       this.#held.set(digest, held);
       this.#pinned.set(digest, Date.now() + PINNED_RETRY_MS);
-      return;
     }
-    await cache.remove(digest);
-    this.#held.delete(digest);
-    this.#pinned.delete(digest);
-    world.report({ kind: "removed", pod: this.pod.name, digest });
   }
 }

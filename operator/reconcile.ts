@@ -7,6 +7,7 @@ import type { Claim } from "./claims.ts";
 import { ATTEMPT_MS, type Decision, decide, type Observation } from "./decide.ts";
 import { History } from "./history.ts";
 import type { PodKeeper } from "./pod-keeper.ts";
+import type { Retirements } from "./retirements.ts";
 import { Rounds } from "./rounds.ts";
 import { describeStatus, describeSuspended, timestamp } from "./status.ts";
 import { StatusWriter } from "./status-writer.ts";
@@ -17,6 +18,7 @@ import type { World } from "./world.ts";
 export interface ReconcileContext {
   world: World;
   verifier: Verifier;
+  retirements: Retirements;
   retireAfterMs: number;
   /** Tells the pods what the resource needs. */
   claim(claims: Claim[]): void;
@@ -46,7 +48,7 @@ export class Reconciler {
   constructor(uid: string, context: ReconcileContext) {
     this.uid = uid;
     this.#context = context;
-    this.#history = new History(context.world);
+    this.#history = new History(context.world, context.retirements);
     this.#status = new StatusWriter(context.world);
   }
 
@@ -75,7 +77,7 @@ export class Reconciler {
     if (pushed) verifier.pushed(bundle.spec.digest);
     if (pushed || asked) for (const keeper of keepersOf(bundle.spec.pool)) keeper.retryNow();
 
-    const history = await this.#history.load(bundle, started);
+    const history = await this.#history.load(bundle, revoked, started);
     const target = targetOf(bundle, history);
     const check = async ({ digest }: Placement): Promise<[string, Verdict]> => [
       digest,

@@ -95,12 +95,13 @@ function listed({ digest, manifestDigest, cacheDigest, pool, readyAt }: Revision
   return { digest, manifestDigest, cacheDigest, pool, readyAt };
 }
 
-/** Whether every pod has been hashed in this round, or cannot be. */
+/** Whether the store and every pod that can be have been checked in this round. */
 function roundIsDone({ observation, decision, roundStartedAt }: StatusFacts): boolean {
   const waits = observation.pods.some(
     ({ warmth }) => warmth.state === "warm" && warmth.checkedAt < roundStartedAt,
   );
-  return observation.problem !== undefined || (!waits && decision.pending.length === 0);
+  if (observation.problem) return observation.problem.reason !== "StoreUnavailable";
+  return !waits && decision.pending.length === 0;
 }
 
 /** As kstatus expects, Reconciling and Stalled are present only while they are true. */

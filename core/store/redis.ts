@@ -35,6 +35,8 @@ export function connectService(options: RedisOptions): Redis {
   return new Redis({
     enableOfflineQueue: false,
     maxRetriesPerRequest: 0,
+    // While a Service has no endpoint, packets to it can vanish.
+    connectTimeout: 3000,
     commandTimeout: 30_000,
     retryStrategy: (attempt) => Math.min(attempt * 100, 1000),
     ...options,
