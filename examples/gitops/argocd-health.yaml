@@ -1,0 +1,22 @@
+# Teaches Argo CD when a PromotedBundle is healthy:
+#   kubectl -n argocd patch configmap argocd-cm --patch-file examples/gitops/argocd-health.yaml
+data:
+  resource.customizations.health.promote.dev_PromotedBundle: |
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return { status = "Progressing", message = "Waiting for the operator" }
+    end
+    local conditions = {}
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+    local ready = conditions.Ready or { message = "Waiting for the operator" }
+    local health = "Progressing"
+    if obj.spec.suspend then
+      health = "Suspended"
+    elseif ready.status == "True" then
+      health = "Healthy"
+    elseif conditions.Stalled ~= nil or ready.reason == "BlobCorrupt" then
+      health = "Degraded"
+    end
+    return { status = health, message = ready.message }

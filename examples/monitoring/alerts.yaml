@@ -1,0 +1,38 @@
+# Prometheus rules. They assume that the scrape adds a `namespace` label.
+groups:
+  - name: promote
+    rules:
+      - alert: PromoteHasNoLeader
+        expr: sum by (namespace) (promote_operator_leader) < 1 or absent(promote_operator_leader)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No operator leads, so no bundle is admitted and no new pod is warmed.
+      - alert: PromoteStoreDown
+        expr: max by (namespace) (promote_store_up) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The operator cannot reach Redis.
+      - alert: PromoteBundleNotReady
+        expr: promote_bundle_ready == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Not Ready. Run: promote status {{ $labels.bundle }} -n {{ $labels.namespace }}"
+      - alert: PromotePodsNotWarm
+        expr: promote_bundle_warm_pods < 0.8 * promote_bundle_pods
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over a fifth of the pool lacks {{ $labels.bundle }}."
+      - alert: PromoteCacheDamaged
+        expr: increase(promote_pod_damaged_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Something changed a bundle's files in a pod. The operator's log names the pod.
+      - alert: PromoteStoreEvicts
+        expr: promote_store_evicts == 1
+        labels: { severity: warning }
+        annotations:
+          summary: Redis drops keys when it is full. Set maxmemory-policy to noeviction.
