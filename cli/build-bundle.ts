@@ -1,116 +1,94 @@
-import { basename } from "node:path";
+import { resolve } from "node:path";
 import { LIMITS } from "../core/bundle/limits.ts";
-import { findEntry } from "../core/bundle/manifest.ts";
 import { type Bundle, packBundle } from "../core/bundle/pack.ts";
+import { comparePaths, partOf } from "../core/bundle/paths.ts";
 import { PromoteError } from "../core/error.ts";
 import {
   describeBundle,
   LOCKFILE_VERSION,
   type LockedOptions,
   type Lockfile,
-  nameSchema,
 } from "../core/lockfile.ts";
 import { PI_VERSION, SANDBOX_IMAGE, VERSION } from "../core/versions.ts";
+import { type BuildOptions, settleOptions } from "./build-options.ts";
+import type { Warning } from "./config/findings.ts";
 import { type Locations, locate } from "./config/locations.ts";
 import { type Configuration, resolveConfiguration } from "./config/resolve.ts";
 import { readLockfile } from "./lockfile-io.ts";
-import { findSecrets } from "./preflight/secrets.ts";
-
-export interface BuildOptions extends Partial<LockedOptions> {
-  project?: string;
-}
+import { resolveEntry } from "./preflight/entry.ts";
+import { readInventory } from "./preflight/inventory.ts";
+import { preflight } from "./preflight/preflight.ts";
+import { missingPrograms, type Programs } from "./preflight/programs.ts";
 
 export interface Built {
   bundle: Bundle;
   configuration: Configuration;
-  projectRoot: string;
+  locations: Locations;
   lockfile: Lockfile;
-  lockfilePath: string;
   previousLockfile: Lockfile | undefined;
+  programs: Programs;
+  warnings: Warning[];
 }
 
-/** Resolves, checks and packs the configuration. It writes nothing and sends nothing. */
-export function buildBundle(given: BuildOptions): Built {
-  const locations = locate(given.project);
+/** Resolves, checks and packs the configuration. It writes, prints and sends nothing. */
+export function buildBundle(given: BuildOptions, env = process.env): Built {
+  const locations = locate(given.project, env);
   const previousLockfile = readLockfile(locations.lockfile);
   const options = settleOptions(given, previousLockfile?.options, locations);
-  const configuration = resolveConfiguration(locations);
+  const inventory = readInventory(
+    options.inventory && resolve(locations.projectRoot, options.inventory),
+  );
+  const configuration = resolveConfiguration(locations, options);
+  const { warnings, programs } = preflight(configuration, options, locations);
   refuseEmpty(configuration, locations);
-  refuseSecrets(configuration);
   const entry =
     options.entry === undefined ? undefined : resolveEntry(configuration, options.entry);
   const bundle = packBundle({ ...configuration.contents, entry }, configuration.files);
-  const lockfile = lock(bundle, { ...options, entry }, configuration);
-  const { projectRoot, lockfile: lockfilePath } = locations;
-  return { bundle, configuration, projectRoot, lockfile, lockfilePath, previousLockfile };
-}
-
-/** An option that is not given keeps the value that the lockfile has. */
-function settleOptions(
-  given: BuildOptions,
-  locked: LockedOptions | undefined,
-  { projectRoot }: Locations,
-) {
-  const folder = basename(projectRoot).toLowerCase().normalize("NFD").replace(/\p{M}/gu, "");
-  const fallback =
-    folder
-      .replace(/[^a-z0-9]+/g, "-")
-      .slice(0, 63)
-      .replace(/^-|-$/g, "") || "bundle";
-  const options = {
-    name: given.name ?? locked?.name ?? fallback,
-    entry: given.entry ?? locked?.entry,
-    pool: given.pool ?? locked?.pool,
+  return {
+    bundle,
+    configuration,
+    locations,
+    lockfile: lock(bundle, { ...options, entry }, configuration, programs),
+    previousLockfile,
+    programs,
+    warnings: [...warnings, ...missingPrograms(programs, inventory)],
   };
-  for (const flag of ["name", "pool"] as const) {
-    if (nameSchema.optional().safeParse(options[flag]).success) continue;
-    throw new PromoteError(
-      "usage",
-      `--${flag} ${JSON.stringify(options[flag])} is not a valid name.`,
-      {
-        hint: "Use up to 63 lower-case letters, digits and dashes.",
-      },
-    );
-  }
-  return options;
 }
 
-function refuseEmpty({ files }: Configuration, { configDir, projectRoot }: Locations): void {
+function refuseEmpty({ files, dropped }: Configuration, locations: Locations): void {
   if (files.length > 0) return;
+  const reasons = [...new Set(dropped.map(({ reason }) => reason))].join(", ");
+  const message = `There is nothing to promote in ${locations.configDir} or ${locations.projectRoot}`;
   throw new PromoteError(
     "empty_configuration",
-    `There is nothing to promote in ${configDir} or ${projectRoot}.`,
+    reasons ? `${message}: all stays behind (${reasons}).` : `${message}.`,
   );
 }
 
-function refuseSecrets({ files }: Configuration): void {
-  const hits = findSecrets(files).map(
-    ({ origin, line, kind }) => `\n  ${origin}:${line} holds ${kind}`,
-  );
-  if (hits.length > 0)
-    throw new PromoteError("secret_found", `Nothing was written or sent:${hits.join("")}`);
-}
-
-function resolveEntry({ contents }: Configuration, name: string): string {
-  const entry = findEntry(contents, name);
-  if (entry) return entry.name;
-  const some = [...contents.commands, ...contents.skills].slice(0, 8).map((known) => known.name);
-  throw new PromoteError("unknown_entry", `There is no command or skill named "${name}".`, {
-    hint:
-      some.length > 0 ? `Pass --entry one that travels, such as: ${some.join(", ")}.` : undefined,
-  });
-}
-
-function lock(bundle: Bundle, options: LockedOptions, { dropped }: Configuration): Lockfile {
+function lock(
+  { digest, manifest }: Bundle,
+  options: LockedOptions,
+  { dropped, files }: Configuration,
+  programs: Programs,
+): Lockfile {
+  const skillParts = new Set(manifest.skills.map(({ path }) => partOf(path)));
+  // Debris comes and goes as skills run, and would change a committed file each time.
+  const listed = dropped.filter((row) => !row.private && row.reason !== "local_debris");
+  const rows = new Map(listed.map(({ name, reason }) => [`${name} ${reason}`, { name, reason }]));
   const lockfile = {
     lockfileVersion: LOCKFILE_VERSION,
-    digest: bundle.digest,
+    digest,
     options,
     builtWith: { harness: VERSION, pi: PI_VERSION },
     sandboxImage: SANDBOX_IMAGE,
-    binaries: [],
-    ...describeBundle(bundle.manifest),
-    dropped,
+    binaries: [...programs.keys()].sort(),
+    ...describeBundle(manifest),
+    parts: manifest.parts
+      .filter(({ name }) => !skillParts.has(name))
+      .map(({ name, hash }) => ({ name, hash })),
+    personalFiles: files.filter((file) => file.personal).length || undefined,
+    deniedPrivately: dropped.filter((row) => row.private).length || undefined,
+    dropped: [...rows].sort(([a], [b]) => comparePaths(a, b)).map(([, row]) => row),
   };
   if (Buffer.byteLength(JSON.stringify(lockfile)) > LIMITS.lockfileBytes) {
     throw new PromoteError("limit_exceeded", "The lockfile passes its limit of 1 MiB.", {

@@ -109,7 +109,10 @@ export function describeBundle(manifest: Manifest) {
 
 /** JSON with one line for each row, so that a diff shows one line for each change. */
 export function formatLockfile(lockfile: Lockfile): string {
-  const fields = Object.entries(lockfileSchema.parse(lockfile)).map(([key, value]) => {
+  const set = Object.entries(lockfileSchema.parse(lockfile)).filter(
+    ([, value]) => value !== undefined,
+  );
+  const fields = set.map(([key, value]) => {
     const text =
       Array.isArray(value) && value.length > 0
         ? `[\n${value.map((row) => `    ${oneLine(row)}`).join(",\n")}\n  ]`

@@ -8,6 +8,13 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10003 --user-group --no-create-home --home-dir /workspace sandbox \
  && install -d -o sandbox -g sandbox /workspace
+# The image declares the programs that preflight counts on, and does not build if one is missing.
+# Some Node bases keep npx off the PATH.
+COPY images/sandbox.inventory.json /etc/promote/
+RUN { command -v npx || ln -s "$(dirname "$(realpath "$(command -v node)")")/npx" /usr/local/bin/; } \
+ && jq -r '.binaries[]' /etc/promote/sandbox.inventory.json >/etc/promote/inventory \
+ && rm /etc/promote/sandbox.inventory.json \
+ && xargs -n 1 sh -c 'command -v "$0" >/dev/null || { echo "missing: $0"; exit 1; }' </etc/promote/inventory
 USER 10003:10003
 WORKDIR /workspace
 CMD ["sleep", "infinity"]

@@ -64,10 +64,11 @@ export function annotateBundle(
   });
 }
 
-export function pushAnnotations({ commit, pushedBy }: Origin) {
+export function pushAnnotations({ commit, pushedBy, personalFilesOf }: Origin) {
   return {
     [ANNOTATIONS.pushedAt]: new Date().toISOString(),
     [ANNOTATIONS.commit]: commit,
     [ANNOTATIONS.pushedBy]: pushedBy,
+    [ANNOTATIONS.personalFilesOf]: personalFilesOf,
   };
 }

@@ -6,6 +6,7 @@ import type { KubeApi } from "../../core/kube/api.ts";
 export interface Origin {
   commit?: string;
   pushedBy?: string;
+  personalFilesOf?: string;
 }
 
 export async function findOrigin(api: KubeApi, projectRoot: string): Promise<Origin> {

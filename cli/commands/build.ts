@@ -1,17 +1,28 @@
 import { archiveOf } from "../../core/bundle/gzip.ts";
-import { type BuildOptions, buildBundle } from "../build-bundle.ts";
+import { buildBundle } from "../build-bundle.ts";
+import type { BuildOptions } from "../build-options.ts";
+import { refuseDrift, refuseWarnings } from "../gates.ts";
 import { writeAtomically, writeLockfile } from "../lockfile-io.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
 import { summaryJson, summaryRows } from "../output/summary.ts";
 
-export async function build(options: BuildOptions & { out?: string }): Promise<Outcome> {
+interface Options extends BuildOptions {
+  out?: string;
+  check?: boolean;
+  verbose?: boolean;
+}
+
+export async function build(options: Options): Promise<Outcome> {
+  const { out, check, verbose } = options;
   const built = buildBundle(options);
-  if (options.out) writeAtomically(options.out, await archiveOf(built.bundle));
-  const rows = summaryRows(
-    built,
-    writeLockfile(built.lockfilePath, built.lockfile, built.previousLockfile),
-  );
-  if (options.out) rows.push(["archive", options.out]);
+  if (check) refuseDrift(built, { withOptions: true });
+  refuseWarnings(built);
+  if (out) writeAtomically(out, await archiveOf(built.bundle));
+  const lockfileState = check
+    ? "up to date"
+    : writeLockfile(built.locations.lockfile, built.lockfile, built.previousLockfile);
+  const rows = summaryRows(built, { lockfileState, verbose });
+  if (out) rows.push(["archive", out]);
   return { json: summaryJson(built), text: table(rows) };
 }

@@ -1,59 +1,201 @@
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { join, sep } from "node:path";
+import { readFileSync } from "node:fs";
+import { basename, join, sep } from "node:path";
 import { createBudget } from "../../core/bundle/limits.ts";
 import { pathProblem } from "../../core/bundle/paths.ts";
 import type { BundleFile } from "../../core/bundle/tar.ts";
-import { messageOf, PromoteError } from "../../core/error.ts";
 import type { Reason } from "../../core/reasons/index.ts";
+import { gitIgnored, isDebris } from "./debris.ts";
+import type { DenyList } from "./deny.ts";
+import {
+  ancestorsOf,
+  entriesOf,
+  isWithin,
+  portablePath,
+  reading,
+  realPathOf,
+  statOf,
+} from "./disk.ts";
+import type { Dropped, Kind, Warning } from "./findings.ts";
+import type { Locations } from "./locations.ts";
 
 export interface SourceFile extends BundleFile {
   /** Where it is on this machine. */
   origin: string;
+  /** Whether it is the user's own, as opposed to the repository's. */
+  personal: boolean;
 }
 
-const DEBRIS = /^(\.git|node_modules|__pycache__|\.venv|\.DS_Store|\.env(?!\.example$)(\..*)?)$/;
+/** A file or folder that may travel. */
+export interface Candidate {
+  kind: Kind;
+  origin: string;
+  /** Its path as a deny pattern spells it, such as `commands/plan.md`. */
+  key: string;
+  /** What invokes it, if anything does. */
+  name?: string;
+}
 
-/** Gathers the files that travel, within the limits, and notes what stays behind. */
+/** Gathers the files that travel, within the limits, and notes everything that stays behind. */
 export class Collector {
-  readonly files: SourceFile[] = [];
-  readonly dropped: { name: string; reason: Reason }[] = [];
+  readonly files = new Map<string, SourceFile>();
+  readonly dropped: Dropped[] = [];
+  readonly warnings: Warning[] = [];
+  readonly locations: Locations;
+  readonly repositoryOnly: boolean;
+  readonly #deny: DenyList;
+  readonly #ignored: Set<string>;
+  readonly #kept: SourceFile[] = [];
   readonly #charge = createBudget();
+  /** The real paths that stay behind, so that no link, import or mention brings one along. */
+  readonly #withheld = new Map<string, Dropped>();
 
-  addFile(origin: string, path: string): SourceFile {
-    const { size, mode } = reading(origin, () => statSync(origin));
-    this.#charge(origin, size);
+  constructor(locations: Locations, deny: DenyList, repositoryOnly: boolean) {
+    this.locations = locations;
+    this.repositoryOnly = repositoryOnly;
+    this.#deny = deny;
+    this.#ignored = repositoryOnly ? gitIgnored(locations.repository) : new Set();
+  }
+
+  /** Says whether a thing may travel, and drops it if not. */
+  admits(candidate: Candidate): boolean {
+    const denied = this.#denial(candidate);
+    const reason = denied ? "user_denied" : this.#whyNotInRepository(candidate.origin);
+    if (reason) this.drop(candidate, reason);
+    return !reason;
+  }
+
+  /** With a `problem`, the user probably meant it to travel, and is also warned. */
+  drop(candidate: Candidate, reason: Reason, problem?: string): undefined {
+    const { kind, origin, key, name = key } = candidate;
+    const denied = this.#denial(candidate);
+    const row: Dropped = { name, kind, origin, reason: denied ? "user_denied" : reason };
+    if (denied?.private) row.private = true;
+    this.dropped.push(row);
+    // A hook or a server is a part of its file, and says nothing about the rest of it.
+    if (denied && reason !== "hook" && reason !== "mcp_server")
+      this.#withheld.set(realPathOf(origin), row);
+    if (problem && !denied)
+      this.warnings.push({ code: reason, subject: name, origin, detail: problem });
+  }
+
+  /** Reads a file for a look at it. Gives nothing if it stays behind whatever it holds. */
+  read(candidate: Candidate, path: string): SourceFile | undefined {
+    const { origin } = candidate;
+    if (!this.admits(candidate)) return undefined;
+    const stats = statOf(origin);
+    const problem = stats?.isFile() ? pathProblem(path) : "is a broken link, or not a regular file";
+    if (!stats || problem) return this.drop(candidate, "unsafe_path", problem);
+    const real = realPathOf(origin);
+    if (isDebris(basename(real))) return this.drop(candidate, "local_debris");
+    this.#charge(origin, stats.size);
     const data = reading(origin, () => readFileSync(origin));
-    const executable = (mode & 0o100) !== 0 || data.toString("latin1", 0, 2) === "#!";
-    const file = { origin, path, data, executable };
-    this.files.push(file);
+    const executable = (stats.mode & 0o100) !== 0 || data.toString("latin1", 0, 2) === "#!";
+    return { origin, path, data, executable, personal: this.#isPersonal(origin, real) };
+  }
+
+  keep(file: SourceFile): SourceFile | undefined {
+    const { origin, path } = file;
+    if ((this.files.get(path) ?? file).origin !== origin) {
+      return this.drop({ kind: "file", origin, key: path }, "unsafe_path", "shares its name");
+    }
+    this.files.set(path, file);
+    this.#kept.push(file);
     return file;
   }
 
-  /** Lists the files under a folder that may travel, as pairs of origin and bundle path. */
-  *walk(dir: string, prefix: string, root?: string): Generator<[string, string]> {
-    if (!existsSync(dir)) return;
-    const inside = root ?? realpathSync(dir) + sep;
-    const entries = reading(dir, () => readdirSync(dir, { withFileTypes: true }));
-    for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
-      const origin = join(dir, entry.name);
-      const path = `${prefix}/${entry.name.normalize("NFC")}`;
-      if (DEBRIS.test(entry.name)) this.dropped.push({ name: path, reason: "local_debris" });
-      else if (pathProblem(path)) this.dropped.push({ name: path, reason: "unsafe_path" });
-      else if (entry.isDirectory()) yield* this.walk(origin, path, inside);
-      else if (entry.isFile() || isFileWithin(origin, inside)) yield [origin, path];
-      else this.dropped.push({ name: path, reason: "unsafe_path" });
+  addFile(candidate: Candidate, path: string): SourceFile | undefined {
+    const known = this.files.get(path);
+    if (known?.origin === candidate.origin) return known;
+    const file = this.read(candidate, path);
+    return file && this.keep(file);
+  }
+
+  /** Adds a file, or a folder with all that it holds. Links may lead only into `roots`. */
+  addTree(candidate: Candidate, path: string, roots: string[], above: string[] = []): void {
+    const { origin } = candidate;
+    if (this.files.get(path)?.origin === origin) return;
+    const real = realPathOf(origin);
+    const root = roots.find((dir) => isWithin(dir, real));
+    if (statOf(origin) && (!root || above.includes(real))) {
+      this.drop(candidate, "unsafe_path", "is a link that loops, or leaves its source tree");
+    } else if (
+      real
+        .slice(root?.length ?? real.length)
+        .split(sep)
+        .some(isDebris)
+    ) {
+      this.drop(candidate, "local_debris");
+    } else if (!statOf(origin)?.isDirectory()) {
+      this.addFile(candidate, path);
+    } else if (this.admits(candidate)) {
+      // Links can multiply empty folders without end, so each counts as a file.
+      if (real !== origin) this.#charge(origin, 0);
+      this.#addEntries(candidate, path, roots, [...above, real]);
     }
   }
-}
 
-function isFileWithin(link: string, root: string): boolean {
-  return existsSync(link) && realpathSync(link).startsWith(root) && statSync(link).isFile();
-}
+  #addEntries({ kind, origin, key }: Candidate, path: string, roots: string[], above: string[]) {
+    for (const entry of entriesOf(origin)) {
+      const name = entry.name.normalize();
+      const child = { kind, origin: join(origin, entry.name), key: `${key}/${name}` };
+      if (isDebris(name)) this.drop(child, "local_debris");
+      else this.addTree(child, `${path}/${name}`, roots, above);
+    }
+  }
 
-export function reading<T>(path: string, read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    throw new PromoteError("unreadable_file", `Cannot read ${path}: ${messageOf(error)}`);
+  /** Gives the files that `collect` adds. */
+  tracking(collect: () => void): SourceFile[] {
+    const before = this.#kept.length;
+    collect();
+    return this.#kept.slice(before);
+  }
+
+  /** Takes back files that were collected through a link before their source was denied. */
+  withdrawDenied(isNamed: (path: string) => boolean): void {
+    if (this.#withheld.size === 0) return;
+    for (const { origin, path } of this.files.values()) {
+      if (isNamed(path) || !this.#withheldAt(realPathOf(origin))) continue;
+      this.files.delete(path);
+      this.drop({ kind: "file", origin, key: path }, "user_denied");
+    }
+  }
+
+  #denial({ origin, key, name = "" }: Candidate): { private?: boolean } | undefined {
+    if (this.#deny.isEmpty) return undefined;
+    const { configDir, projectRoot, memoryDir, repository } = this.locations;
+    const real = realPathOf(origin);
+    const slash = statOf(origin)?.isDirectory() ? "/" : "";
+    const bases = [join(memoryDir, ".."), join(projectRoot, ".claude"), repository, configDir];
+    const base = bases.find((dir) => isWithin(dir, real));
+    const actual = base && real !== base ? portablePath(base, real) : "";
+    // A plugin's place in the cache is no name that a user would mean.
+    const keys = [key, actual.startsWith("plugins/") ? "" : actual].filter(Boolean);
+    const names = [name, key.startsWith("plugins/") ? name.replace(/^[^:]*:|@[^@]*$/, "") : ""];
+    return (
+      this.#deny.match([...keys.map((path) => path + slash), ...names]) ?? this.#withheldAt(real)
+    );
+  }
+
+  #withheldAt(real: string): Dropped | undefined {
+    return ancestorsOf(real)
+      .map((path) => this.#withheld.get(path))
+      .find(Boolean);
+  }
+
+  #whyNotInRepository(origin: string): Reason | undefined {
+    if (!this.repositoryOnly) return undefined;
+    const real = realPathOf(origin);
+    if (!isWithin(this.locations.repository, real)) return "outside_repository";
+    const paths = [...ancestorsOf(origin), ...ancestorsOf(real)];
+    return paths.some((path) => this.#ignored.has(path)) ? "local_debris" : undefined;
+  }
+
+  #isPersonal(origin: string, real: string): boolean {
+    const { configDir, repository } = this.locations;
+    return (
+      basename(origin) === "CLAUDE.local.md" ||
+      !isWithin(repository, real) ||
+      (isWithin(configDir, origin) && !isWithin(configDir, repository))
+    );
   }
 }

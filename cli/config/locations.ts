@@ -1,44 +1,89 @@
-import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { PromoteError } from "../../core/error.ts";
+import { ancestorsOf, isWithin, portablePath, readText, realPathOf, statOf } from "./disk.ts";
 
+/** All are real paths. */
 export interface Locations {
+  home: string;
   /** The user scope: CLAUDE_CONFIG_DIR, or ~/.claude. */
   configDir: string;
-  /** The git root, or the given folder outside a repository. */
+  /** .claude.json, which holds the user's MCP servers and what they approved for each project. */
+  stateFile: string;
+  /** Where Claude Code is taken to run: the nearest folder that has configuration of its own. */
+  workDir: string;
+  /** The folders whose .claude gives skills, commands and agents, nearest first. */
+  projectDirs: string[];
+  /** The nearest folder with a .claude, or else the repository. It holds the lockfile. */
   projectRoot: string;
+  /** The git root, or the project outside a repository. */
+  repository: string;
+  /** Where Claude Code keeps this project's memory, unless a setting moves it. */
   memoryDir: string;
   lockfile: string;
 }
 
-export function locate(project = "."): Locations {
-  if (!statSync(project, { throwIfNoEntry: false })?.isDirectory()) {
+const MARKERS = [".claude", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
+const MAX_SLUG = 200;
+
+export function locate(project = ".", env = process.env): Locations {
+  if (!statOf(project)?.isDirectory()) {
     throw new PromoteError("usage", `The project ${project} is not a folder.`, {
       hint: "Check --project.",
     });
   }
-  const start = realpathSync(project);
-  const projectRoot = gitRoot(start) ?? start;
-  const configDir = resolve(process.env.CLAUDE_CONFIG_DIR || join(homedir(), ".claude"));
-  const slug = mainCheckout(projectRoot).replace(/[^A-Za-z0-9]/g, "-");
+  const start = realPathOf(project);
+  const home = realPathOf(env.HOME || homedir());
+  const configDir = realPathOf(resolve(env.CLAUDE_CONFIG_DIR || join(home, ".claude")));
+  const git = gitRootOf(start);
+  const chain = ancestorsOf(start).filter(
+    (dir) => isWithin(git ?? dir, dir) && !(isWithin(home, start) && isWithin(dir, home)),
+  );
+  // A home that is under git, for its dotfiles, does not make everything in it one project.
+  const top = git && git !== home ? git : start;
+  const own = chain.filter((dir) => isWithin(top, dir));
+  const nearestWith = (names: string[]) =>
+    own.find((dir) => names.some((name) => existsSync(join(dir, name)))) ?? top;
+  const projectRoot = nearestWith([".claude"]);
   return {
+    home,
     configDir,
+    stateFile: join(env.CLAUDE_CONFIG_DIR ? configDir : home, ".claude.json"),
+    workDir: nearestWith(MARKERS),
+    projectDirs: chain.filter((dir) => realPathOf(join(dir, ".claude")) !== configDir),
     projectRoot,
-    memoryDir: join(configDir, "projects", slug, "memory"),
+    repository: top,
+    memoryDir: join(configDir, "projects", slugOf(git ? mainCheckout(git) : start), "memory"),
     lockfile: join(projectRoot, ".claude", "promoted.lock.json"),
   };
 }
 
-function gitRoot(dir: string): string | undefined {
-  if (existsSync(join(dir, ".git"))) return dir;
-  return dirname(dir) === dir ? undefined : gitRoot(dirname(dir));
+export function gitRootOf(dir: string): string | undefined {
+  return ancestorsOf(dir).find((candidate) => existsSync(join(candidate, ".git")));
+}
+
+/** A path as its owner would type it. */
+export function displayPath({ home, repository }: Locations, path: string): string {
+  if (repository !== home && isWithin(repository, path)) return portablePath(repository, path);
+  return isWithin(home, path) ? `~/${portablePath(home, path)}` : path;
 }
 
 /** Worktrees share the memory of the checkout that they were made from. */
 function mainCheckout(root: string): string {
   const dotGit = join(root, ".git");
-  if (!statSync(dotGit, { throwIfNoEntry: false })?.isFile()) return root;
-  const main = /^gitdir: (.*)\/\.git\/worktrees\//.exec(readFileSync(dotGit, "utf8"))?.[1];
-  return main ? resolve(root, main) : root;
+  if (!statOf(dotGit)?.isFile()) return root;
+  const gitDir = resolve(root, readText(dotGit).replace("gitdir:", "").trim());
+  const pointer = join(gitDir, "commondir");
+  if (!statOf(pointer)) return root;
+  const common = realPathOf(resolve(gitDir, readText(pointer).trim()));
+  return basename(common) === ".git" ? dirname(common) : common;
+}
+
+function slugOf(root: string): string {
+  const path = root.normalize();
+  const slug = path.replace(/[^A-Za-z0-9]/g, "-");
+  if (slug.length <= MAX_SLUG) return slug;
+  const hash = path.split("").reduce((sum, unit) => (sum * 31 + unit.charCodeAt(0)) | 0, 0);
+  return `${slug.slice(0, MAX_SLUG)}-${Math.abs(hash).toString(36)}`;
 }

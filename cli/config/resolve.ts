@@ -1,105 +1,119 @@
-import { existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
-import type { Contents, Definition } from "../../core/bundle/manifest.ts";
-import { Collector, reading, type SourceFile } from "./collector.ts";
-import { readFrontmatter } from "./frontmatter.ts";
+import { join, resolve } from "node:path";
+import { type Contents, type Definition, namedPaths } from "../../core/bundle/manifest.ts";
+import { comparePaths } from "../../core/bundle/paths.ts";
+import { PromoteError } from "../../core/error.ts";
+import type { LockedOptions } from "../../core/lockfile.ts";
+import { collectAgents } from "./agents.ts";
+import { createClaims } from "./classify.ts";
+import { Collector, type SourceFile } from "./collector.ts";
+import { collectCommands } from "./commands.ts";
+import { DenyList } from "./deny.ts";
+import { ancestorsOf, isWithin, statOf } from "./disk.ts";
+import type { Dropped, Warning } from "./findings.ts";
+import { collectInstructions } from "./instructions.ts";
 import type { Locations } from "./locations.ts";
-import { enabledPlugins } from "./plugins.ts";
+import { collectMemory } from "./memory.ts";
+import { collectNamedFiles } from "./named-files.ts";
+import { findScopes, type Scope } from "./scopes.ts";
+import { readSettings, type Settings } from "./settings.ts";
+import { collectSkills, reportStrays } from "./skills.ts";
 
 export interface Configuration {
   contents: Contents;
   files: SourceFile[];
-  dropped: Collector["dropped"];
+  dropped: Dropped[];
+  warnings: Warning[];
 }
 
-interface Scope extends Pick<Definition, "source" | "plugin"> {
-  dir: string;
-}
-
-/** Finds what Claude Code would load for a project. */
-export function resolveConfiguration(locations: Locations): Configuration {
-  const { configDir, projectRoot, memoryDir } = locations;
-  const collector = new Collector();
-  const projectDir = join(projectRoot, ".claude");
-  // In order of precedence.
-  const scopes: Scope[] = [
-    { source: "user", dir: configDir },
-    ...(projectDir === configDir ? [] : [{ source: "project" as const, dir: projectDir }]),
-    ...enabledPlugins(locations).map(({ name, dir }) => ({
-      source: "plugin" as const,
-      plugin: name,
-      dir,
-    })),
-  ];
-  const taken = new Set<string>();
-  const claim = (name: string) => {
-    if (taken.has(name)) collector.dropped.push({ name, reason: "shadowed" });
-    return !taken.has(name) && Boolean(taken.add(name));
-  };
-  const instructions = [
-    [join(configDir, "CLAUDE.md"), "context/user/CLAUDE.md"],
-    [join(projectRoot, "CLAUDE.md"), "context/project/CLAUDE.md"],
-    [join(projectDir, "CLAUDE.md"), "context/project/.claude/CLAUDE.md"],
-    [join(projectRoot, "CLAUDE.local.md"), "context/project/CLAUDE.local.md"],
-  ] as const;
+/** Finds what Claude Code would load for a project, and sorts it into what travels and what stays. */
+export function resolveConfiguration(locations: Locations, options: LockedOptions): Configuration {
+  const repositoryOnly = options.scope === "project";
+  const deny = readDenyList(locations, options.deny ?? [], repositoryOnly);
+  const collector = new Collector(locations, deny, repositoryOnly);
+  const settings = readSettings(collector);
   const contents: Contents = {
-    skills: scopes.flatMap((scope) => skillsOf(scope, collector, claim)),
-    commands: scopes.flatMap((scope) => commandsOf(scope, collector, claim)),
-    agents: [],
-    context: instructions
-      .filter(([origin]) => existsSync(origin))
-      .map(([origin, path]) => ({ path: collector.addFile(origin, path).path, bodyOffset: 0 })),
-    appendSystemPrompt: [],
-    memory: [...collector.walk(memoryDir, "memory")].map((pair) => collector.addFile(...pair).path),
+    ...collectDefinitions(collector, settings, options),
+    memory: collectMemory(collector, settings, options),
+    context: collectInstructions(collector, settings),
+    ...collectFragments(collector, options),
   };
-  return { contents, files: collector.files, dropped: collector.dropped };
+  const named = new Set(namedPaths(contents));
+  collector.withdrawDenied((path) => named.has(path));
+  return {
+    contents,
+    files: [...collector.files.values()],
+    dropped: collector.dropped,
+    warnings: [...collector.warnings, ...deny.unmatched()],
+  };
 }
 
-function skillsOf(
-  scope: Scope,
-  collector: Collector,
-  claim: (name: string) => boolean,
-): Definition[] {
-  const dir = join(scope.dir, "skills");
-  const folders = existsSync(dir) ? reading(dir, () => readdirSync(dir)) : [];
-  return folders.sort().flatMap((folder) => {
-    const name = qualify(scope, folder.normalize("NFC"));
-    if (!existsSync(join(dir, folder, "SKILL.md")) || !claim(name)) return [];
-    const prefix = `${scope.plugin ? `plugins/${scope.plugin}/` : ""}skills/${folder.normalize("NFC")}`;
-    const files = [...collector.walk(join(dir, folder), prefix)].map((pair) =>
-      collector.addFile(...pair),
+function readDenyList(locations: Locations, patterns: string[], repositoryOnly: boolean): DenyList {
+  const deny = new DenyList();
+  if (!repositoryOnly) deny.addFile(locations.configDir, true);
+  for (const dir of locations.projectDirs) {
+    if (!repositoryOnly || isWithin(locations.repository, dir))
+      deny.addFile(join(dir, ".claude"), false);
+  }
+  deny.add(patterns, { private: false });
+  return deny;
+}
+
+function collectDefinitions(collector: Collector, settings: Settings, options: LockedOptions) {
+  const scopes = findScopes(collector, settings);
+  const context = {
+    collector,
+    claim: createClaims(collector),
+    overrides: settings.skillOverrides,
+    dropInteractive: options.dropInteractive ?? false,
+  };
+  // Skills claim their names first: a skill of any scope beats a command.
+  const skills = scopes.flatMap((scope) => collectSkills(scope, context));
+  const commands = scopes.flatMap((scope) => collectCommands(scope, context));
+  const agents = collectAgents(scopes, collector);
+  collectNeighbours(scopes, skills, collector);
+  const byName = (a: Definition, b: Definition) => comparePaths(a.name, b.name);
+  return {
+    skills: skills.sort(byName),
+    commands: commands.sort(byName),
+    agents: agents.sort(byName),
+  };
+}
+
+function collectNeighbours(scopes: Scope[], skills: Definition[], collector: Collector): void {
+  const files = [...collector.files.values()];
+  const skillDirs = new Set(
+    skills.map(({ path }) => join(collector.files.get(path)?.origin ?? "", "..")),
+  );
+  for (const scope of scopes) {
+    const root = scope.plugin ? scope.dir : join(scope.dir, "skills");
+    collectNamedFiles(
+      scope,
+      files.filter(({ origin }) => isWithin(root, origin)),
+      skillDirs,
+      collector,
     );
-    return files
-      .filter(({ path }) => path === `${prefix}/SKILL.md`)
-      .map((file) => define(name, file, scope));
-  });
+  }
+  const accounted = new Set([
+    ...[...collector.files.values()].flatMap(({ origin }) => ancestorsOf(origin)),
+    ...collector.dropped.flatMap(({ origin }) => [origin, join(origin, "..")]),
+  ]);
+  for (const scope of scopes) reportStrays(scope, collector, accounted);
 }
 
-function commandsOf(
-  scope: Scope,
-  collector: Collector,
-  claim: (name: string) => boolean,
-): Definition[] {
-  const prefix = scope.plugin ? `prompts/${scope.plugin}` : "prompts";
-  return [...collector.walk(join(scope.dir, "commands"), prefix)].flatMap(([origin, path]) => {
-    const name = path.slice("prompts/".length, -".md".length).replaceAll("/", ":");
-    return path.endsWith(".md") && claim(name)
-      ? [define(name, collector.addFile(origin, path), scope)]
-      : [];
-  });
-}
-
-function define(name: string, { path, data }: SourceFile, { source, plugin }: Scope): Definition {
-  const { fields, body, bodyOffset } = readFrontmatter(data);
-  const firstLine =
-    /\S.*/
-      .exec(body)?.[0]
-      .replace(/^#+\s*/, "")
-      .slice(0, 100) ?? "";
-  const description = typeof fields.description === "string" ? fields.description : firstLine;
-  return { name, path, source, plugin, description, bodyOffset };
-}
-
-function qualify({ plugin }: Scope, name: string): string {
-  return plugin ? `${plugin}:${name}` : name;
+function collectFragments(collector: Collector, options: LockedOptions) {
+  const add = (written: string, path: string, flag: string) => {
+    const origin = resolve(collector.locations.projectRoot, written);
+    if (statOf(origin)?.isFile() && collector.addFile({ kind: "file", origin, key: path }, path))
+      return path;
+    throw new PromoteError("usage", `The prompt file ${origin} is missing, or may not travel.`, {
+      hint: `Check --${flag}, the deny-lists and --scope, or stop using it with --forget ${flag}.`,
+    });
+  };
+  const { systemPrompt, appendSystemPrompt = [] } = options;
+  return {
+    systemPrompt: systemPrompt && add(systemPrompt, "prompt/system.md", "system-prompt"),
+    appendSystemPrompt: appendSystemPrompt.map((written, index) =>
+      add(written, `prompt/append-${index + 1}.md`, "append-system-prompt"),
+    ),
+  };
 }

@@ -1,50 +1,87 @@
 import { relative } from "node:path";
 import type { Upload } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
+import { displayPath } from "../config/locations.ts";
 import { count, formatBytes } from "./style.ts";
+import { groupedLines, warningLines } from "./warnings.ts";
+
+export interface SummaryOptions {
+  lockfileState: string;
+  upload?: Upload;
+  verbose?: boolean;
+}
+
+/** Up to this many warnings are shown in full without being asked for. */
+const FEW = 5;
 
 /** The rows that `build` and `push` share. */
-export function summaryRows(built: Built, lockfileState: string, upload?: Upload): string[][] {
-  const { bundle, lockfile, configuration } = built;
+export function summaryRows(
+  built: Built,
+  { lockfileState, upload, verbose }: SummaryOptions,
+): string[][] {
+  const { bundle, configuration, locations } = built;
   const { skills, commands, agents, context, memory, entry } = bundle.manifest;
   const bySource = (source: string) => skills.filter((skill) => skill.source === source).length;
   const sources = ["user", "project", "plugin"].map((source) => `${bySource(source)} ${source}`);
-  const reasons = lockfile.dropped.map(({ reason }) => reason);
-  const dropped = [...new Set(reasons)].map(
-    (code) => `${reasons.filter((r) => r === code).length} ${code}`,
-  );
+  const left = configuration.dropped.filter(({ kind }) => kind === "skill").length;
+  const travels = [count(commands.length, "command"), count(agents.length, "agent")];
+  const doubtful = built.warnings.filter(({ code }) => code === "possible_secret").length;
   const uploaded = upload ? `, ${formatBytes(upload.bytes)} uploaded` : "";
   return [
-    ["resolved", `${count(skills.length, "skill")} (${sources.join(", ")})`],
-    [
-      "travels",
-      [
-        count(skills.length, "skill"),
-        count(commands.length, "command"),
-        count(agents.length, "agent"),
-      ].join(", "),
-    ],
-    ["dropped", dropped.join(", ") || "nothing"],
+    ["resolved", count(skills.length + left, "skill")],
+    ["travels", `${count(skills.length, "skill")} (${sources.join(", ")}), ${travels.join(", ")}`],
+    ["dropped", droppedLines(built, verbose).join("\n") || "nothing"],
     [
       "context",
       `${count(context.length, "instruction file")}, ${count(memory.length, "memory file")}`,
     ],
-    ["secrets", `none in ${count(configuration.files.length, "file")}`],
+    [
+      "secrets",
+      `${doubtful ? `${doubtful} possible` : "none"} in ${count(configuration.files.length, "file")}`,
+    ],
+    ["warnings", warningSummary(built, verbose).join("\n") || "none"],
+    ["unchecked", "tool versions, credentials and egress in the pool"],
     ["entry", entry ? `/${entry}` : "none"],
     ["bundle", `${bundle.digest}\n${formatBytes(sizeOf(built))}${uploaded}`],
-    ["lockfile", `${relative(".", built.lockfilePath)} (${lockfileState})`],
+    ["lockfile", `${relative(".", locations.lockfile)} (${lockfileState})`],
   ];
 }
 
 export function summaryJson(built: Built) {
-  const { bundle, lockfile, lockfilePath } = built;
+  const { bundle, lockfile, locations, configuration, warnings } = built;
   return {
     name: lockfile.options.name,
     digest: bundle.digest,
     size: sizeOf(built),
-    lockfilePath,
+    lockfilePath: locations.lockfile,
     lockfile,
+    dropped: configuration.dropped,
+    warnings,
   };
+}
+
+function droppedLines({ configuration: { dropped }, locations }: Built, verbose = false): string[] {
+  return verbose
+    ? dropped.map(
+        ({ reason, name, origin }) => `${reason}: ${name} (${displayPath(locations, origin)})`,
+      )
+    : groupedLines(
+        dropped,
+        (row) => row.reason,
+        (row) => row.name,
+      );
+}
+
+function warningSummary(built: Built, verbose = false): string[] {
+  if (verbose || built.warnings.length <= FEW) return warningLines(built);
+  return [
+    ...groupedLines(
+      built.warnings,
+      (row) => row.code,
+      (row) => row.subject,
+    ),
+    "--verbose gives the file and line of each",
+  ];
 }
 
 function sizeOf({ bundle }: Built): number {

@@ -13,7 +13,7 @@ export const buildReasons = {
   },
   unreadable_file: {
     meaning: "A configuration file exists, but cannot be read or parsed.",
-    remedy: "Fix the file or its permissions.",
+    remedy: "Fix the file or its permissions, or leave it behind with --deny.",
     exit: EXIT.usage,
   },
   unwritable_file: {
@@ -37,7 +37,8 @@ export const buildReasons = {
   },
   secret_found: {
     meaning: "A file that would travel holds a credential.",
-    remedy: "Remove the credential from the file, and rotate it if the file was ever shared.",
+    remedy:
+      "Remove the credential, and rotate it if the file was ever shared. If it is none, pass its fingerprint to --accept-secret.",
     exit: EXIT.secret,
   },
   invalid_lockfile: {
@@ -45,16 +46,32 @@ export const buildReasons = {
     remedy: "Restore it from git, upgrade promote, or delete it and run `promote build`.",
     exit: EXIT.usage,
   },
-  shadowed: {
-    meaning: "Claude Code loads another skill, command or agent of the same name instead.",
-    remedy: "Rename or remove one of the two.",
+  warnings_block: {
+    meaning: "The build is strict, and preflight has warnings.",
+    remedy: "Fix what they name, deny it, or pass --no-strict.",
+    exit: EXIT.usage,
   },
-  local_debris: {
-    meaning: "Version control data, installed packages, caches and .env files stay behind.",
-    remedy: "Put packages in the sandbox image, and credentials in the pool's values.",
+  lockfile_missing: {
+    meaning: "The command compares with the lockfile, and the project has none.",
+    remedy: "Run `promote build`, and commit the lockfile.",
+    exit: EXIT.drift,
   },
-  unsafe_path: {
-    meaning: "A link is broken or leaves its folder, or a name cannot be stored in a bundle.",
-    remedy: "Copy the file into the folder, or rename it.",
+  drift: {
+    meaning: "The configuration on this machine is not the one that the lockfile describes.",
+    remedy: "Run `promote build` and commit the lockfile. For CI, build it with --scope project.",
+    exit: EXIT.drift,
+  },
+  unknown_pool: {
+    meaning: "No pod in the namespace belongs to the pool.",
+    remedy: "Check --pool and the namespace, or scale the pool up. --no-wait pushes all the same.",
+    exit: EXIT.usage,
+  },
+  personal_files_declined: {
+    meaning: "You chose not to send your personal files.",
+    remedy: "Use --scope project, --no-memory or --deny to leave them out.",
+  },
+  personal_files_of_another: {
+    meaning: "The resource holds personal files that someone else pushed, and would lose them.",
+    remedy: "Push under another --name, or replace it with --take-over.",
   },
 } satisfies ReasonTable;

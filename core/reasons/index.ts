@@ -2,11 +2,14 @@ import { buildReasons } from "./build.ts";
 import { clusterReasons } from "./cluster.ts";
 import type { ReasonInfo } from "./define.ts";
 import { leafReasons } from "./leaf.ts";
+import { dropReasons, warningReasons } from "./preflight.ts";
 import { statusReasons } from "./status.ts";
 
 /** Every reason code, under the heading that docs/reasons.md gives it. */
 export const reasonGroups = {
   "Building a bundle": buildReasons,
+  "What stays behind": dropReasons,
+  "Preflight warnings": warningReasons,
   "Reaching the cluster": clusterReasons,
   "The status of a PromotedBundle": statusReasons,
   "Running a leaf": leafReasons,

@@ -9,6 +9,8 @@ export const ANNOTATIONS = {
   /** Set by each push. The operator verifies the store again, and echoes the value in status. */
   pushedAt: `${GROUP}/pushed-at`,
   pushedBy: `${GROUP}/pushed-by`,
+  /** Whose personal files the bundle holds, if it holds any. */
+  personalFilesOf: `${GROUP}/personal-files-of`,
   commit: `${GROUP}/commit`,
   /** Any new value makes the operator check the store and every pod now. */
   reconcileAt: `${GROUP}/reconcile-requested-at`,

@@ -77,12 +77,10 @@ test("a second push uploads nothing, and an edit only its skill and the manifest
 
 test("an empty pool is never Ready, and BusyBox pods that join it are warmed unasked", async () => {
   const user = newUser("plain");
-  const refused = await user.promote("push", "--name", "plain", "--pool", "plain");
-  expect(refused).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('"plain" has no ready pod'),
-  });
-  expect(await ns.state("plain")).toMatchObject({ ready: false, reason: "PoolEmpty", warm: "0/0" });
+  await user.push("--pool", "plain", "--no-wait");
+  await expect
+    .poll(() => ns.state("plain"))
+    .toMatchObject({ ready: false, reason: "PoolEmpty", warm: "0/0" });
 
   await ns.addPods("plain", { "plain-1": {} });
   await expect.poll(() => ns.state("plain")).toMatchObject({ ready: true, warm: "1/1" });

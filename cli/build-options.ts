@@ -1,0 +1,98 @@
+import { basename, resolve } from "node:path";
+import { PromoteError } from "../core/error.ts";
+import { type LockedOptions, nameSchema } from "../core/lockfile.ts";
+import { withinScope } from "./config/deny.ts";
+import { portablePath, realPathOf } from "./config/disk.ts";
+import type { Locations } from "./config/locations.ts";
+
+/** As typed. Paths are relative to the current folder; the lockfile's are to the project. */
+export interface BuildOptions extends Partial<LockedOptions> {
+  project?: string;
+  /** Remembered options to let go of. */
+  forget?: (keyof LockedOptions)[];
+}
+
+/** These are left out of the lockfile, so that spelling out a default changes nothing. */
+const DEFAULTS: Partial<LockedOptions> = {
+  scope: "all",
+  mode: "unattended",
+  memory: true,
+  dropInteractive: false,
+  strict: false,
+};
+
+/** An option that is not given keeps the lockfile's value. Denials and accepted hits add up. */
+export function settleOptions(
+  given: BuildOptions,
+  remembered: LockedOptions | undefined,
+  { projectRoot }: Locations,
+): LockedOptions {
+  const locked: Partial<LockedOptions> = { ...remembered };
+  for (const key of given.forget ?? []) delete locked[key];
+  const inProject = (path: string) => {
+    const absolute = resolve(realPathOf(resolve(path, "..")), basename(resolve(path)));
+    return portablePath(projectRoot, absolute) || ".";
+  };
+  const pathOption = (key: "memoryDir" | "systemPrompt" | "inventory") =>
+    given[key] === undefined ? locked[key] : inProject(given[key]);
+  const plain = <Key extends keyof LockedOptions>(key: Key) => {
+    const value = given[key] ?? locked[key];
+    return value === DEFAULTS[key] ? undefined : value;
+  };
+  return validated({
+    name: plain("name") ?? defaultName(projectRoot),
+    entry: plain("entry"),
+    pool: plain("pool"),
+    scope: plain("scope"),
+    mode: plain("mode"),
+    deny: union(locked.deny, given.deny?.map(withinScope)),
+    memory: plain("memory"),
+    memoryDir: pathOption("memoryDir"),
+    systemPrompt: pathOption("systemPrompt"),
+    appendSystemPrompt: given.appendSystemPrompt?.map(inProject) ?? locked.appendSystemPrompt,
+    dropInteractive: plain("dropInteractive"),
+    strict: plain("strict"),
+    inventory: pathOption("inventory"),
+    acceptSecret: union(locked.acceptSecret, given.acceptSecret),
+  });
+}
+
+function defaultName(projectRoot: string): string {
+  const folder = basename(projectRoot).toLowerCase().normalize("NFD").replace(/\p{M}/gu, "");
+  return (
+    folder
+      .replace(/[^a-z0-9]+/g, "-")
+      .slice(0, 63)
+      .replace(/^-|-$/g, "") || "bundle"
+  );
+}
+
+function union(a: string[] = [], b: string[] = []): string[] | undefined {
+  return a.length + b.length > 0 ? [...new Set([...a, ...b])].sort() : undefined;
+}
+
+function validated(options: LockedOptions): LockedOptions {
+  const refuse = (message: string, hint: string) => new PromoteError("usage", message, { hint });
+  for (const flag of ["name", "pool"] as const) {
+    if (nameSchema.optional().safeParse(options[flag]).success) continue;
+    throw refuse(
+      `--${flag} ${JSON.stringify(options[flag])} is not a valid name.`,
+      "Use up to 63 lower-case letters, digits and dashes.",
+    );
+  }
+  for (const [flag, other] of [
+    ["scope", "project"],
+    ["mode", "attended"],
+  ] as const) {
+    if ((options[flag] ?? other) === other) continue;
+    throw refuse(`--${flag} cannot be "${options[flag]}".`, `Use ${DEFAULTS[flag]} or ${other}.`);
+  }
+  // The value is not quoted: it may be the secret itself.
+  if (options.acceptSecret?.some((fingerprint) => !/^[0-9a-f]{12}$/.test(fingerprint))) {
+    throw refuse(
+      "--accept-secret takes a fingerprint.",
+      "Copy the 12 hex digits from the finding.",
+    );
+  }
+  return options;
+}

@@ -1,0 +1,57 @@
+import { comparePaths } from "../core/bundle/paths.ts";
+import type { BundleFile } from "../core/bundle/tar.ts";
+import type { Lockfile } from "../core/lockfile.ts";
+
+export interface Change {
+  /** From the baseline to this machine. */
+  change: "added" | "removed" | "changed";
+  kind: "skill" | "command" | "agent" | "instructions" | "memory" | "part" | "option" | "file";
+  name: string;
+}
+
+/** What differs between two lockfiles. Tool versions, and what stays behind, are not drift. */
+export function lockfileChanges(before: Lockfile, after: Lockfile): Change[] {
+  const by = (kind: Change["kind"], rows: (lockfile: Lockfile) => [string, string][]) =>
+    compare(kind, rows(before), rows(after), (a, b) => a === b);
+  const names = (list: string[]) => list.map((name): [string, string] => [name, ""]);
+  return [
+    ...by("skill", ({ skills }) => skills.map(({ name, source, hash }) => [name, source + hash])),
+    ...by("command", ({ commands }) => names(commands)),
+    ...by("agent", ({ agents }) => names(agents)),
+    ...by("instructions", ({ context }) => names(context)),
+    ...by("memory", ({ memory }) => names(memory)),
+    ...(before.parts
+      ? by("part", ({ parts = [] }) => parts.map(({ name, hash }) => [name, hash]))
+      : []),
+    ...by("option", ({ options }) =>
+      Object.entries(options).flatMap(([name, value]) =>
+        value === undefined ? [] : [[name, String(value)]],
+      ),
+    ),
+  ];
+}
+
+export function fileChanges(before: BundleFile[], after: BundleFile[]): Change[] {
+  const rows = (files: BundleFile[]) =>
+    files.map((file): [string, BundleFile] => [file.path, file]);
+  const isSame = (a: BundleFile, b: BundleFile) =>
+    a.executable === b.executable && a.data.equals(b.data);
+  return compare("file", rows(before), rows(after), isSame);
+}
+
+function compare<T>(
+  kind: Change["kind"],
+  before: [string, T][],
+  after: [string, T][],
+  isSame: (a: T, b: T) => boolean,
+): Change[] {
+  const [old, now] = [new Map(before), new Map(after)];
+  return [...new Set([...old.keys(), ...now.keys()])]
+    .sort(comparePaths)
+    .flatMap((name): Change[] => {
+      const [a, b] = [old.get(name), now.get(name)];
+      if (a === undefined) return [{ change: "added", kind, name }];
+      if (b === undefined) return [{ change: "removed", kind, name }];
+      return isSame(a, b) ? [] : [{ change: "changed", kind, name }];
+    });
+}

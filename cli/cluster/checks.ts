@@ -1,0 +1,55 @@
+import type { V1Pod } from "@kubernetes/client-node";
+import { FORMAT_VERSION } from "../../core/bundle/manifest.ts";
+import { PromoteError } from "../../core/error.ts";
+import type { Installation } from "../../core/installation.ts";
+import type { KubeApi } from "../../core/kube/api.ts";
+import { execInPod } from "../../core/kube/pod-stream.ts";
+import { Channel } from "../../core/sandbox/channel.ts";
+import { readySandbox } from "../../core/sandbox/pod.ts";
+
+export function refuseUnsupportedFormat({ formatVersions, version }: Installation): void {
+  if (formatVersions.includes(FORMAT_VERSION)) return;
+  throw new PromoteError(
+    "FormatUnsupported",
+    `This promote writes bundle format ${FORMAT_VERSION}, and the cluster's ${version} reads ${formatVersions.join(", ")}.`,
+    { hint: "Upgrade the chart or the CLI, whichever is older." },
+  );
+}
+
+/** A mistyped pool must not move a working resource to where nothing runs. */
+export async function refuseUnknownPool(api: KubeApi, poolLabel: string, pool: string) {
+  if ((await podsOf(api, `${poolLabel}=${pool}`, { limit: "1" })).length > 0) return;
+  const others = (await podsOf(api, poolLabel)).map((pod) => pod.metadata?.labels?.[poolLabel]);
+  const known = others.length > 0 ? ` It has: ${[...new Set(others)].sort().join(", ")}.` : "";
+  throw new PromoteError(
+    "unknown_pool",
+    `The namespace "${api.namespace}" has no pod in a pool "${pool}".${known}`,
+  );
+}
+
+/** Asks one ready pod of a pool which of these programs it has. */
+export async function probePrograms(
+  api: KubeApi,
+  poolLabel: string,
+  pool: string,
+  names: string[],
+) {
+  const pods = await podsOf(api, `${poolLabel}=${pool}`);
+  const pod = pods.map((item) => readySandbox(item, poolLabel)).find(Boolean);
+  if (!pod) throw new PromoteError("PoolEmpty", `The pool "${pool}" has no ready pod to probe.`);
+  const target = { pod: pod.name, container: pod.sandboxContainer };
+  const channel = new Channel(await execInPod(api, target, ["sh"]));
+  try {
+    const script = 'for name; do command -v "$name" >/dev/null && echo "$name"; done';
+    const { output } = await channel.call(["sh", "-c", script, "sh", ...names]);
+    return new Set(output.toString().split("\n"));
+  } finally {
+    channel.close();
+  }
+}
+
+async function podsOf(api: KubeApi, labelSelector: string, query = {}): Promise<V1Pod[]> {
+  const path = api.path("v1", "pods");
+  return (await api.request<{ items: V1Pod[] }>(path, { query: { labelSelector, ...query } }))
+    .items;
+}

@@ -1,0 +1,24 @@
+import type { Reason } from "../../core/reasons/index.ts";
+
+export type Kind = "skill" | "command" | "agent" | "plugin" | "instructions" | "memory" | "file";
+
+/** Something that stays behind. */
+export interface Dropped {
+  name: string;
+  kind: Kind;
+  reason: Reason;
+  /** Where it is on this machine. */
+  origin: string;
+  /** Set if the user's own promote.deny keeps it back. The lockfile does not name it then. */
+  private?: boolean;
+}
+
+export interface Warning {
+  code: Reason;
+  /** What it is about, in a word: the program, the path, the skill. */
+  subject: string;
+  /** The file on this machine. */
+  origin?: string;
+  line?: number;
+  detail?: string;
+}

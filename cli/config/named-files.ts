@@ -1,0 +1,61 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { Collector, SourceFile } from "./collector.ts";
+import { ancestorsOf, isWithin, portablePath, realPathOf } from "./disk.ts";
+import { keyOf, type Scope } from "./scopes.ts";
+import { isSkillFolder, sourceTreeOf } from "./skills.ts";
+
+const OUTWARD = /(CLAUDE_PLUGIN_ROOT\}?"?\/|(?:\.\.\/){1,8})([\p{L}\p{N}_.@/-]{1,200})/gu;
+
+/**
+ * Adds what a scope's files name outside their own folders: a shared folder beside the skills, or
+ * something under a plugin's root. A named file brings its whole folder, since scripts import their
+ * neighbours.
+ */
+export function collectNamedFiles(
+  scope: Scope,
+  files: SourceFile[],
+  skillDirs: Set<string>,
+  collector: Collector,
+): void {
+  const visited = new Set<string>();
+  const queue = [...files];
+  for (const file of queue) {
+    for (const origin of namedBy(file, scope, skillDirs)) {
+      if (visited.has(origin)) continue;
+      visited.add(origin);
+      // A skill travels, or stays behind, on its own account.
+      if (isSkillFolder(origin)) continue;
+      const key = keyOf(scope, origin);
+      const roots = sourceTreeOf(origin, scope, collector);
+      const inside = scope.plugin ? [realPathOf(scope.dir)] : roots;
+      queue.push(
+        ...collector.tracking(() => collector.addTree({ kind: "file", origin, key }, key, inside)),
+      );
+    }
+  }
+}
+
+function namedBy({ data, origin }: SourceFile, scope: Scope, skillDirs: Set<string>): string[] {
+  if (!data.includes("../") && !(scope.plugin && data.includes("CLAUDE_PLUGIN_ROOT"))) return [];
+  const skillDir = ancestorsOf(origin).find((dir) => skillDirs.has(dir));
+  const mentions = new Map(
+    [...data.toString().matchAll(OUTWARD)].map((match) => [match[0], match]),
+  );
+  return [...mentions.values()].flatMap(([written, prefix = "", rest = ""]) => {
+    const targets = prefix.startsWith(".")
+      ? [dirname(origin), skillDir ?? dirname(origin)].map((base) => resolve(base, written))
+      : [join(scope.dir, rest)];
+    const target = targets.flatMap((path) => [path, path.replace(/\.$/, "")]).find(existsSync);
+    return (target && unitOf(target, scope)) ?? [];
+  });
+}
+
+/** The entry of skills/, or of a plugin's root, that holds a path. */
+function unitOf(target: string, { dir, plugin }: Scope): string | undefined {
+  const skills = join(dir, "skills");
+  const parent = isWithin(skills, target) ? skills : plugin && dir;
+  if (!parent || parent === target || !isWithin(parent, target)) return undefined;
+  const [entry = ""] = portablePath(parent, target).split("/");
+  return entry === ".mcp.json" ? undefined : join(parent, entry);
+}

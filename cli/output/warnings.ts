@@ -1,0 +1,34 @@
+import type { Built } from "../build-bundle.ts";
+import type { Warning } from "../config/findings.ts";
+import { displayPath } from "../config/locations.ts";
+
+const WIDTH = 88;
+
+/** One line for each code, so that any number of warnings fits a screen. */
+export function groupedLines<T>(rows: T[], codeOf: (row: T) => string, nameOf: (row: T) => string) {
+  return [...new Set(rows.map(codeOf))].map((code) => {
+    const group = rows.filter((row) => codeOf(row) === code);
+    return fitted(`${group.length} ${code}: `, [...new Set(group.map(nameOf))]);
+  });
+}
+
+/** As many names as fit on a line, and how many do not. */
+function fitted(lead: string, names: string[]): string {
+  let line = lead + (names[0] ?? "").slice(0, WIDTH);
+  let shown = 1;
+  for (const name of names.slice(1)) {
+    if (line.length + name.length + 12 > WIDTH) break;
+    line += `, ${name}`;
+    shown++;
+  }
+  return shown < names.length ? `${line}, +${names.length - shown} more` : line;
+}
+
+/** One line for each warning, with its place. */
+export function warningLines({ warnings, locations }: Built): string[] {
+  return warnings.map(({ code, subject, origin, line, detail }: Warning) => {
+    const place = origin ? [displayPath(locations, origin), line].filter(Boolean).join(":") : "";
+    const notes = [place === subject ? "" : place, detail].filter(Boolean).join(", ");
+    return `${code}: ${subject}${notes && ` (${notes})`}`;
+  });
+}

@@ -1,0 +1,81 @@
+import { createInterface } from "node:readline/promises";
+import { PromoteError } from "../core/error.ts";
+import { ANNOTATIONS } from "../core/resource/names.ts";
+import type { PromotedBundle } from "../core/resource/schema.ts";
+import type { Built } from "./build-bundle.ts";
+import { displayPath } from "./config/locations.ts";
+import { count, printable, table } from "./output/style.ts";
+
+/** A team often shares one kubeconfig, so the user scope's place is part of who someone is. */
+export function personalIdentity({ locations }: Built, pushedBy = "unknown"): string {
+  return `${pushedBy} (${locations.configDir})`;
+}
+
+/** Whose personal files a resource holds, as far as a push has recorded it. */
+export function ownerOf(existing: PromotedBundle | undefined): string | undefined {
+  const owner = existing?.metadata.annotations?.[ANNOTATIONS.personalFilesOf];
+  return existing?.spec.lockfile?.personalFiles ? owner : undefined;
+}
+
+export function refuseReplacing(
+  existing: PromotedBundle | undefined,
+  built: Built,
+  me: string,
+): void {
+  const owner = ownerOf(existing);
+  if (!existing || !owner || owner === me || existing.spec.digest === built.bundle.digest) return;
+  throw new PromoteError(
+    "personal_files_of_another",
+    `${existing.metadata.name} holds the personal files of ${owner}, and you are ${me}.`,
+  );
+}
+
+/** Says which personal files are about to travel and who can read them. On a terminal, it asks. */
+export async function announcePersonalFiles(built: Built, namespace: string, mayAsk: boolean) {
+  const { stdin, stderr } = process;
+  const readers = `Anyone who may push to the namespace "${namespace}", its administrators, and every leaf of this bundle can read them.`;
+  const total = count(built.lockfile.personalFiles ?? 0, "personal file");
+  stderr.write(`This push sends ${total}:\n${table(personalRows(built))}\n${printable(readers)}\n`);
+  if (!mayAsk || !stdin.isTTY || !stderr.isTTY) return;
+  const terminal = createInterface({ input: stdin, output: stderr });
+  const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
+  const answer = await Promise.race([
+    terminal.question("Send them? [y/N] ").catch(() => ""),
+    closed,
+  ]);
+  terminal.close();
+  if (!/^y(es)?$/i.test(answer.trim())) {
+    throw new PromoteError("personal_files_declined", "Nothing was sent.");
+  }
+}
+
+function personalRows({ configuration, bundle, locations }: Built): string[][] {
+  const personal = new Map(
+    configuration.files.filter((file) => file.personal).map((file) => [file.path, file]),
+  );
+  const { skills, commands, agents, memory } = bundle.manifest;
+  const named = (list: typeof skills) =>
+    list.filter(({ path }) => personal.has(path)).map(({ name }) => name);
+  const under = (prefix: string) =>
+    [...personal.values()]
+      .filter(({ path }) => path.startsWith(prefix))
+      .map(({ origin }) => displayPath(locations, origin));
+  const groups = {
+    memory: memory.filter((path) => personal.has(path)).map((path) => path.slice("memory/".length)),
+    instructions: [...under("context/"), ...under("prompt/")],
+    skills: named(skills),
+    commands: named(commands),
+    agents: named(agents),
+  };
+  return Object.entries(groups).flatMap(([label, names]) =>
+    names.length > 0 ? [["", label, wrapped(names)]] : [],
+  );
+}
+
+/** Every name, on as many lines as it takes. */
+function wrapped(names: string[]): string {
+  return names
+    .join(", ")
+    .replace(/(.{1,80})(?:, |$)/g, "$1\n")
+    .trimEnd();
+}

@@ -1,0 +1,70 @@
+import { PromoteError } from "../../core/error.ts";
+import type { LockedOptions } from "../../core/lockfile.ts";
+import type { Warning } from "../config/findings.ts";
+import { displayPath, type Locations } from "../config/locations.ts";
+import type { Configuration } from "../config/resolve.ts";
+import { type Document, documentOf } from "./document.ts";
+import { findQuestion } from "./interaction.ts";
+import { danglingMemoryLinks } from "./memory-links.ts";
+import { encodingProblems, laptopPaths } from "./portability.ts";
+import { findPrograms, type Programs } from "./programs.ts";
+import { findSecrets, holdsSecret } from "./secrets.ts";
+import { missingSiblings } from "./siblings.ts";
+
+const MAX_LISTED = 20;
+
+/** Throws if a file holds a credential. Otherwise gives what may go wrong in a sandbox. */
+export function preflight(
+  configuration: Configuration,
+  options: LockedOptions,
+  locations: Locations,
+): { warnings: Warning[]; programs: Programs } {
+  const documents = configuration.files.map(documentOf);
+  const warnings = [
+    ...scan(documents, new Set(options.acceptSecret), locations),
+    ...configuration.warnings,
+    ...missingSiblings(documents, configuration.contents),
+    ...danglingMemoryLinks(documents),
+    ...laptopPaths(documents, locations.home),
+    ...encodingProblems(documents),
+    ...(options.mode === "attended" ? [] : questions(documents, configuration)),
+  ];
+  return {
+    warnings: warnings.map((row) =>
+      holdsSecret(row.subject) ? { ...row, subject: "(withheld)" } : row,
+    ),
+    programs: findPrograms(documents),
+  };
+}
+
+function scan(documents: Document[], accepted: Set<string>, locations: Locations): Warning[] {
+  const hits = documents.flatMap(findSecrets).filter((hit) => !accepted.has(hit.fingerprint));
+  const blocking = hits.filter((hit) => hit.structural);
+  if (blocking.length > 0) {
+    const lines = blocking.slice(0, MAX_LISTED).map(({ origin, line, kind, fingerprint }) => {
+      return `${displayPath(locations, origin)}:${line} holds ${kind} (fingerprint ${fingerprint})`;
+    });
+    if (blocking.length > MAX_LISTED) lines.push(`and ${blocking.length - MAX_LISTED} more`);
+    throw new PromoteError("secret_found", ["Nothing was written or sent:", ...lines].join("\n  "));
+  }
+  return hits.map(({ origin, line, kind, fingerprint }) => ({
+    code: "possible_secret",
+    subject: `${displayPath(locations, origin)}:${line}`,
+    origin,
+    line,
+    detail: `${kind}, fingerprint ${fingerprint}`,
+  }));
+}
+
+function questions(documents: Document[], { contents }: Configuration): Warning[] {
+  const names = new Map(
+    [...contents.skills, ...contents.commands].map(({ path, name }) => [path, name]),
+  );
+  return documents.flatMap(({ file, at }) => {
+    const subject = names.get(file.path);
+    const question = subject === undefined ? undefined : findQuestion(file.data);
+    return subject && question
+      ? [{ code: "interaction_dependent" as const, subject, ...at(question.offset) }]
+      : [];
+  });
+}

@@ -1,0 +1,78 @@
+import { basename } from "node:path/posix";
+import type { Warning } from "../config/findings.ts";
+import type { Document } from "./document.ts";
+import { isShell } from "./markdown.ts";
+import { commandsIn, functionsIn, type Use } from "./shell.ts";
+
+/** A program that the bundle runs, and the first place in each file that does. */
+export type Programs = Map<string, { origin: string; line: number }[]>;
+
+const SHEBANG = /^#! ?(\S{1,200})(?: +(?:-\S{1,20} +|\w{1,40}=\S{0,80} +){0,4}([\w.+-]{1,40}))?/;
+const PLACEHOLDER = /^(your|my|some)[-_]|^(foo|bar|cmd\d?|command\d|etc|or|and|the)$/;
+
+/** Takes programs from shebangs and the command position of shell code, and never from prose. */
+export function findPrograms(documents: Document[]): Programs {
+  const programs: Programs = new Map();
+  const scripts = documents.map((document) => ({ document, pieces: shellOf(document) }));
+  const functions = new Set(
+    scripts.flatMap(({ pieces }) => pieces.flatMap(({ text }) => functionsIn(text))),
+  );
+  for (const { document, pieces } of scripts) {
+    const uses = pieces.flatMap(({ text, offset }) =>
+      commandsIn(text).map((use) => ({ name: use.name, offset: offset + use.offset })),
+    );
+    const seen = new Set<string>();
+    for (const { name, offset } of [...interpreterOf(document.text), ...uses]) {
+      if (seen.has(name) || functions.has(name) || PLACEHOLDER.test(name)) continue;
+      seen.add(name);
+      const places = programs.get(name) ?? [];
+      places.push(document.at(offset));
+      programs.set(name, places);
+    }
+  }
+  return programs;
+}
+
+export function missingPrograms(programs: Programs, present: ReadonlySet<string>): Warning[] {
+  return [...programs]
+    .filter(([name]) => !present.has(name))
+    .sort(([, a], [, b]) => b.length - a.length)
+    .map(([subject, [first, ...others]]) => ({
+      code: "missing_binary",
+      subject,
+      ...first,
+      detail: others.length > 0 ? `also in ${others.length} more` : undefined,
+    }));
+}
+
+function interpreterOf(text: string): Use[] {
+  const [, path = "", argument] = SHEBANG.exec(text) ?? [];
+  const name = basename(path) === "env" ? argument : basename(path);
+  return name && path.startsWith("/") ? [{ name, offset: 0 }] : [];
+}
+
+function shellOf({ file, text, blocks, isBinary }: Document): { text: string; offset: number }[] {
+  const interpreter = interpreterOf(text)[0]?.name ?? "";
+  if (!isBinary && (/^(ba|z|da)?sh$/.test(interpreter) || /\.(ba)?sh$/.test(file.path))) {
+    return [{ text, offset: 0 }];
+  }
+  return blocks.flatMap((block) => {
+    if (isShell(block) || block.language === "!")
+      return [{ ...block, text: typedLines(block.text) }];
+    if (block.language !== undefined || !block.text.includes("!`")) return [];
+    const inline = [...block.text.matchAll(/(?<=^|\s)!`([^`\n]{1,2000})`/g)];
+    return inline.map((match) => ({ text: match[1] ?? "", offset: block.offset + match.index }));
+  });
+}
+
+/** In a transcript, only the lines after a prompt are commands. The rest is blanked, in place. */
+function typedLines(text: string): string {
+  if (!/^[ \t]{0,16}\$ /m.test(text)) return text;
+  const lines = text.split("\n");
+  const typed = (line: string) => /^[ \t]{0,16}\$ /.test(line);
+  return lines
+    .map((line) =>
+      typed(line) ? line.replace("$", " ").replace(/\\(\r?)$/, " $1") : " ".repeat(line.length),
+    )
+    .join("\n");
+}

@@ -1,0 +1,261 @@
+import { createHash, generateKeyPairSync } from "node:crypto";
+import * as fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { readInventory } from "../../cli/preflight/inventory.ts";
+import { commandsIn } from "../../cli/preflight/shell.ts";
+import { SANDBOX_IMAGE } from "../../core/versions.ts";
+import inventory from "../../images/sandbox.inventory.json" with { type: "json" };
+import { build, untidyLaptop } from "../support/build.ts";
+import { skill } from "../support/laptop.ts";
+
+const A = "~/.claude/skills/a";
+const withBody = (body: string, more = {}, options = {}) =>
+  build({ [`${A}/SKILL.md`]: skill("A", body), ...more }, options);
+const fenced = (language: string, code: string) => `\`\`\`${language}\n${code}\n\`\`\``;
+
+/** Made here, so that this file holds nothing that looks like a credential. */
+const random = (length: number) =>
+  createHash("shake256", { outputLength: 400 })
+    .update(String(length))
+    .digest("base64")
+    .replace(/\W/g, "")
+    .slice(0, length);
+const pem = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({
+  type: "pkcs8",
+  format: "pem",
+}) as string;
+
+describe("the secret scan", () => {
+  const TOKEN = `ghp_${random(36)}`;
+
+  test.each([
+    ["AWS", `AKIA${random(16).toUpperCase()}`],
+    ["GitHub", TOKEN],
+    ["fine-grained GitHub", `github_pat_${random(22)}_${random(59)}`],
+    ["GitLab", `glpat-${random(20)}`],
+    ["OpenAI", `sk-${random(48)}`],
+    ["OpenAI project", `sk-proj-${random(100)}`],
+    ["Anthropic", `sk-ant-api03-${random(93)}AA`],
+    ["Slack", `xoxb-${2e11 + 48151623421}-${3e11 + 31415926535}-${random(24)}`],
+    ["PEM", pem],
+    ["PEM in JSON", JSON.stringify({ key: pem })],
+    ["quoted PEM with CRLF", pem.replaceAll("\n", "\r\n> ")],
+    ["PGP", `-----BEGIN PGP ${"PRIVATE"} KEY BLOCK-----\nVersion: GnuPG v2\n\n${random(64)}`],
+    [
+      "encrypted PEM",
+      `-----BEGIN RSA ${"PRIVATE"} KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00FF\n\n${random(64)}`,
+    ],
+    ["escaped", `"x\\n${TOKEN}"`],
+  ])("%s blocks with its place, and is not echoed", (_, secret) => {
+    const attempt = () => build({ "CLAUDE.md": "@AGENTS.md", "AGENTS.md": `One\nkey=${secret}` });
+    expect(attempt).toThrow(
+      /^Nothing was written or sent:\n {2}AGENTS\.md:2 holds [\w -]{5,25} \(fingerprint \w{12}\)$/,
+    );
+  });
+
+  test.each([
+    ["UTF-16 text", Buffer.from(`\ufeffkey ${TOKEN}`, "utf16le")],
+    ["a binary file", Buffer.from(`\0\x01${TOKEN}\0`)],
+  ])("a token is found in %s", (_, data) => {
+    expect(() => withBody("", { [`${A}/file`]: data })).toThrow("skills/a/file:1");
+  });
+
+  test.each([
+    "xoxb-your-bot-token",
+    `-----BEGIN RSA ${"PRIVATE"} KEY-----\n...\n-----END RSA PRIVATE KEY-----`,
+    `AKIA${"IOSFODNN7EXAMPLE"}`,
+    `ghp_${"x".repeat(36)}`,
+    `task-${random(40)}`,
+    "sk-ant-api03-your-key-goes-here-and-nowhere-else-at-all",
+    "api_key = os.environ.get('KEY2')",
+    "password: your-password-here-1",
+    "Authorization: Bearer $TOKEN_FOR_V2",
+  ])("%j neither blocks nor warns", (text) => {
+    expect(withBody(text).warnings).toEqual([]);
+  });
+
+  test.each([
+    `DB_PASSWORD="${random(17)}9"`,
+    `Authorization: Bearer ${random(40)}`,
+    `The token is ${random(30)}`,
+  ])("prose-shaped match %# warns, and is not echoed", (text) => {
+    const { warnings } = withBody(text);
+    expect(warnings).toMatchObject([{ code: "possible_secret", line: 4 }]);
+    expect(JSON.stringify(warnings)).not.toContain(text.slice(-12, -2));
+  });
+
+  test("a fingerprint accepts one value in one file", async () => {
+    const user = untidyLaptop({ "CLAUDE.md": TOKEN });
+    const [, fingerprint] = /fingerprint (\w{12})/.exec((await user.promote("build")).stderr);
+    await user.json("build", "--accept-secret", fingerprint);
+    expect(user.build().paths).toHaveLength(1);
+    user.write({ "CLAUDE.md": `${TOKEN}\nghp_${random(37)}`, "memory/x.md": TOKEN });
+    expect(() => user.build()).toThrow(/x.md:1.*\n {2}CLAUDE.md:2[^\n]*$/);
+  });
+});
+
+describe("missing_binary", () => {
+  test.each([
+    ["A=1 B='x y' one --flag | two && three; four &", "one two three four"],
+    ["if one; then two; else ! three; fi", "one two three"],
+    ["x=$(one `two` arg) && cd dir", "one two"],
+    ['echo "at $(one | two) or; not"', "one two"],
+    ["one \\\n  django \\\n  flask # two", "one"],
+    ["one <<'END'\nimport django\nEND\ntwo", "one two"],
+    ["one -c '\nimport django\n'\ntwo", "one two"],
+    ["for item in a b; do one; done", "one"],
+    ['case "$x" in\n start|stop) one ;;\n other) two ;;\nesac\nthree', "one two three"],
+    ["list=(\n a\n b\n)\n[[ a && b ]] && (( c )) && one 2>&1", "one"],
+    ["./local.sh; $TOOL x; <tool> y; key: value\nname = 1\ndjango==4.2", ""],
+    ["timeout 5 one; xargs -0 two; env A=1 three", "timeout one xargs two env three"],
+  ])("%j runs: %s", (script, names) => {
+    expect(
+      commandsIn(script)
+        .map(({ name }) => name)
+        .join(" "),
+    ).toBe(names);
+  });
+
+  test("any text can be read as shell", async () => {
+    const piece = fc.constantFrom(..."ab \n'\"`$(){};|&<#\\=", "case ", "<<E", "esac");
+    await fc.assert(
+      fc.property(fc.array(piece, { maxLength: 60 }), (pieces) => {
+        const script = pieces.join("");
+        for (const { name, offset } of commandsIn(script))
+          expect(script.startsWith(name, offset)).toBe(true);
+      }),
+    );
+  });
+
+  test("programs come from shebangs, shell blocks and inline commands, and not from prose", () => {
+    const body = [
+      "Use `django` and run flask.",
+      fenced("bash", "helper() { git status; }\nhelper\nkubectl get pods"),
+      fenced("console", "$ helm list\nname namespace"),
+      fenced("python", "import django"),
+      "Now: !`terraform version`",
+    ].join("\n");
+    const built = withBody(body.replaceAll("\n", "\r\n"), {
+      [`${A}/run`]: "#!/usr/bin/env -S ruby -w\nputs 1",
+    });
+    expect(built.warned("missing_binary").sort()).toEqual(["helm", "kubectl", "ruby", "terraform"]);
+    expect(built.lockfile.binaries).toContain("git");
+  });
+
+  test("--inventory describes a custom image", () => {
+    const user = untidyLaptop({
+      [`${A}/SKILL.md`]: fenced("sh", "kubectl x; git y"),
+      "image.txt": "# ours\r\n/usr/bin/kubectl\r\n",
+    });
+    expect(user.build({ inventory: user.path("image.txt") }).warned("missing_binary")).toEqual([
+      "git",
+    ]);
+  });
+
+  test("the shipped inventory is this release's", () => {
+    expect([inventory.image, readInventory().has("git")]).toEqual([SANDBOX_IMAGE, true]);
+  });
+});
+
+describe("missing_sibling", () => {
+  test.each([
+    ["See [the guide](guide.md#top).", "guide.md"],
+    ["Read `references/api.md` first.", "references/api.md"],
+    ["See FORMS.md for more.", "FORMS.md"],
+    [fenced("bash", "python scripts/fill.py in.pdf"), "scripts/fill.py"],
+    ["Run $" + "{CLAUDE_SKILL_DIR}/bin/x.sh", "bin/x.sh"],
+    ["Follow [b](../b/SKILL.md).", "../b/SKILL.md"],
+    ["To create the report, run `scripts/report.py`.", "scripts/report.py"],
+  ])("%j is reported", (body, path) => {
+    expect(withBody(body).warned("missing_sibling")).toEqual([path]);
+  });
+
+  test.each([
+    "See [it](my%20notes.md) and `./my notes.md`.",
+    "Edit `src/index.ts` and package.json.",
+    "Create `scripts/check.sh`. Then run `scripts/check.sh`.",
+    "Save the result to references/out.md.",
+    "See https://example.com/references/api.md and [x](https://example.com/a.md).",
+    "Helpers live apart, such as `scripts/rotate.py`.",
+    "Open `references/<topic>.md` or `references/*.md`.",
+    fenced("markdown", "[x](missing.md)"),
+  ])("%j is not", (body) => {
+    expect(withBody(body, { [`${A}/my notes.md`]: "" }).warned("missing_sibling")).toEqual([]);
+  });
+});
+
+test("memory links dangle when their target does not travel", () => {
+  const built = build(
+    {
+      "memory/MEMORY.md":
+        "[a](a.md) [é](caf%C3%A9.md) [b](b.md) [w](https://example.com/x.md) [[a]] [[Known Name|x]] [[gone#top]] `[[code]]`",
+      "memory/a.md": "---\nname: known-name\n---\n",
+      "memory/café.md": "",
+      "memory/b.md": "Denied",
+    },
+    { deny: ["b.md"] },
+  );
+  expect(built.warned("dangling_memory_link")).toEqual(["b.md", "gone"]);
+});
+
+test.each([
+  ["Run ~/.claude/skills/a/run", 1],
+  ["Open /Users/ada/notes/x.txt", 1],
+  ["Read ~/notes/here.md", 1],
+  ["Cache in ~/.cache/tool, /home/user/x or https://example.com/home/ada/x", 0],
+])("%j has %i laptop-only paths", (body, found) => {
+  expect(withBody(body, { "~/notes/here.md": "" }).warned("laptop_path")).toHaveLength(found);
+});
+
+test("files that a pod or a model cannot read are reported", () => {
+  const built = withBody("", {
+    [`${A}/run`]: "#!/bin/sh\r\n",
+    [`${A}/x.md`]: Buffer.from("\ufeffText", "utf16le"),
+  });
+  expect(built.warned("bad_encoding")).toEqual(["skills/a/run", "skills/a/x.md"]);
+});
+
+test("a skill that asks a person warns when unattended, and can be dropped", () => {
+  const more = { ".claude/skills/b/SKILL.md": skill("B", "Do not ask the user.") };
+  const asking = (options) => withBody("Ask the user which one.", more, options);
+  expect(asking({}).warned("interaction_dependent")).toEqual(["a"]);
+  expect(asking({ mode: "attended" }).warnings).toEqual([]);
+  expect(asking({ dropInteractive: true })).toMatchObject({
+    dropped: ["a interaction_dependent"],
+    paths: ["skills/b/SKILL.md"],
+  });
+});
+
+test.each([
+  ["reveiw", "Did you mean --entry review?"],
+  ["pdf", "rename its folder"],
+])("the unknown entry %s blocks with a way on", (entry, hint) => {
+  const tree = { ".claude/commands/review.md": "R", ".claude/skills/pdf/SKILL.md": "P" };
+  expect(() => withBody("", tree, { entry })).toThrow(
+    expect.objectContaining({ code: "unknown_entry", hint: expect.stringContaining(hint) }),
+  );
+});
+
+// A pattern that is quadratic would need hours for any of these, and meet the test's time limit.
+test.each([
+  "a",
+  " ",
+  "sk-",
+  "a.md ",
+  "[[",
+  "`",
+  "@a",
+  "<!--",
+  "../",
+  "token=",
+  '"$(',
+  "-----BEGIN PRIVATE KEY----- ",
+])("a long line of %j is scanned to its end", (unit) => {
+  const line = unit.repeat(1e6 / unit.length);
+  const tree = {
+    [`${A}/SKILL.md`]: `${line}\n${fenced("sh", line)}\n${fenced("sh", "last")}`,
+    "CLAUDE.md": line,
+    "memory/x.md": line,
+  };
+  expect(build(tree).warned("missing_binary")).toContain("last");
+});
