@@ -2,6 +2,7 @@ import { Command, CommanderError } from "commander";
 import { PromoteError } from "../core/error.ts";
 import { VERSION } from "../core/versions.ts";
 import { defineBundleCommands } from "./definitions/bundle.ts";
+import { defineLeafCommands } from "./definitions/leaves.ts";
 import { defineResourceCommands } from "./definitions/resource.ts";
 import { printError } from "./output/print.ts";
 
@@ -12,6 +13,7 @@ const program = new Command("promote")
   .configureOutput({ outputError: () => {} });
 defineBundleCommands(program);
 defineResourceCommands(program);
+defineLeafCommands(program);
 
 // `promote status | head` closes the pipe early, which is no failure.
 process.stdout.on("error", () => {});

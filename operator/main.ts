@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
-import { pino } from "pino";
 import * as z from "zod";
 import { parseInstallation } from "../core/installation.ts";
+import { createLogger } from "../core/logger.ts";
 import { VERSION } from "../core/versions.ts";
 import { BundleOperator } from "./operator.ts";
 
@@ -17,12 +17,7 @@ const env = z
   })
   .parse(process.env);
 
-const log = pino({
-  level: env.PROMOTE_LOG_LEVEL,
-  base: null,
-  timestamp: pino.stdTimeFunctions.isoTime,
-  formatters: { level: (level) => ({ level }) },
-});
+const log = createLogger(env.PROMOTE_LOG_LEVEL);
 
 const operator = new BundleOperator(
   {

@@ -39,6 +39,20 @@ async function bundle(outdir: string, entryPoints: string[], options: BuildOptio
   for (const file of globSync("core/sandbox/*.sh")) cpSync(file, join(outdir, basename(file)));
 }
 
+const PI = "@earendil-works/pi-coding-agent";
+
+/** With Pi inside, the image needs no registry and has exactly what package-lock.json names. */
+async function bundleHarness(outdir: string): Promise<void> {
+  const entryPoints = {
+    main: "harness-lib/server/main.ts",
+    // Pi hides this import from bundlers, and looks for the file beside its own.
+    "bedrock-converse-stream": "@earendil-works/pi-ai/api/bedrock-converse-stream",
+  };
+  await bundle(outdir, [], { entryPoints, target: "node24", splitting: true });
+  // Pi reads its name and version from the nearest one.
+  cpSync(`node_modules/${PI}/package.json`, join(outdir, "package.json"));
+}
+
 rmSync("dist", { recursive: true, force: true });
 await Promise.all([
   bundle("dist/cli", ["cli/main.ts"], {
@@ -47,4 +61,10 @@ await Promise.all([
     plugins: [kubeConfigOnly],
   }),
   bundle("dist/operator", ["operator/main.ts", "operator/relay.ts"], { target: "node24" }),
+  bundleHarness("dist/harness"),
+  bundle("dist/harness-lib", ["harness-lib/index.ts"], {
+    target: "node22.19",
+    external: [PI],
+    plugins: [kubeConfigOnly],
+  }),
 ]);

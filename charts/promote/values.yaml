@@ -9,6 +9,9 @@ poolLabel: promote.dev/pool
 
 imagePullSecrets: []
 
+# Keeps sandboxes away from Redis and the harness, if the cluster's network plugin enforces them.
+networkPolicies: true
+
 operator:
   # Build this from images/operator.Dockerfile, and push it to your registry.
   image: promote-operator:0.1.0
@@ -24,6 +27,59 @@ operator:
     limits: { memory: 1536Mi }
   nodeSelector: {}
   tolerations: []
+
+harness:
+  # Build this from images/harness.Dockerfile, and push it to your registry.
+  image: promote-harness:0.1.0
+  replicas: 2
+  logLevel: info
+  # A Secret with the key `token`, of 16 characters or more. Generated if left empty, as for Redis.
+  existingSecret: ""
+  # The leaves of one pool that a replica takes from the queue at once.
+  concurrency: 32
+  # For an envelope that sets none.
+  maxTurns: 100
+  timeoutSeconds: 1800
+  keepResultsSeconds: 86400
+  # How long a replica may be silent before its leaves and pods are taken from it.
+  leaseSeconds: 30
+  # How long running leaves may go on when a replica is shut down.
+  drainSeconds: 600
+  # For the model's provider, such as AWS_REGION. None of it reaches a sandbox.
+  env: []
+  envFrom: []
+  # Such as eks.amazonaws.com/role-arn.
+  serviceAccountAnnotations: {}
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 2Gi }
+  nodeSelector: {}
+  tolerations: []
+
+# docs/models.md has examples. Until there is a key, every leaf is refused with the reason.
+model:
+  provider: anthropic
+  # A Secret with the key `apiKey`.
+  existingSecret: ""
+  # For a gateway. `api` is needed only with a provider that Pi does not know.
+  baseUrl: ""
+  api: ""
+  # $NAME in a value is that variable of harness.env.
+  headers: {}
+  # A PEM certificate authority, and a proxy's URL.
+  ca: ""
+  proxy: ""
+  default: sonnet
+  # What `model:` means in a command, an agent or an envelope.
+  aliases:
+    haiku: claude-haiku-5-5
+    sonnet: claude-sonnet-5-6
+    opus: claude-opus-5-6
+  # By model id: {input, output, cacheRead, cacheWrite}, in US dollars for a million tokens.
+  prices: {}
+  # The limits of models that Pi does not know.
+  contextWindow: 200000
+  maxTokens: 16384
 
 redis:
   image: redis:8
@@ -60,6 +116,7 @@ sandbox:
   # Build this from images/sandbox.Dockerfile, and push it to your registry.
   image: promote-sandbox:0.1.0
   replicas: 3
+  leavesPerPod: 4
   cacheSize: 2Gi
   workspaceSize: 10Gi
   resources:
@@ -67,6 +124,19 @@ sandbox:
     limits: { memory: 2Gi }
   nodeSelector: {}
   tolerations: []
+  # As in a container. Every leaf of the pool can read them; what comes from a Secret is masked.
+  env: []
+  envFrom: []
+  # Tokens that git offers to one server each: {url, secret, key: token, username: x-access-token}.
+  gitCredentials: []
+  # NetworkPolicy rules. These allow DNS, and the web and ssh on public addresses.
+  egress:
+    - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
+    - ports: [{ port: 22 }, { port: 80 }, { port: 443 }]
+      to:
+        - ipBlock:
+            cidr: 0.0.0.0/0
+            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
 
 # A Deployment for each key. A pool may override anything under `sandbox`.
 pools:

@@ -2,6 +2,7 @@ import { hexOf } from "../digest.ts";
 import { PromoteError } from "../error.ts";
 import type { KubeApi } from "../kube/api.ts";
 import { bundlesPath } from "../resource/names.ts";
+import { revokedDigests } from "../resource/revocation.ts";
 import { conditionOf, type PromotedBundle } from "../resource/schema.ts";
 
 /**
@@ -9,23 +10,27 @@ import { conditionOf, type PromotedBundle } from "../resource/schema.ts";
  * first digits of one, as `promote status` prints them.
  */
 export async function resolveBundle(api: KubeApi, reference: string): Promise<string> {
-  if (/^sha256:[0-9a-f]{64}$/.test(reference)) return reference;
   const { items } = await api.request<{ items: PromotedBundle[] }>(bundlesPath(api));
   const named = items.find(({ metadata }) => metadata.name === reference);
-  if (named) return currentDigest(named);
-
-  const [, prefix] = /^(?:sha256[:-])?([0-9a-f]{7,64})$/.exec(reference) ?? [];
-  const digests = items
-    .flatMap(({ status }) => status?.revisions ?? [])
-    .map(({ digest }) => digest);
-  const [match, other] = new Set(
-    digests.filter((each) => prefix && hexOf(each).startsWith(prefix)),
-  );
-  if (other)
-    throw new PromoteError("usage", `Several digests start with ${prefix}. Give more of it.`);
-  if (match) return match;
+  const digest = named ? currentDigest(named) : completeDigest(items, reference);
+  if (digest) return digest;
   const message = `The namespace "${api.namespace}" has no bundle or revision "${reference}".`;
   throw new PromoteError("bundle_not_found", message);
+}
+
+/** Gives a whole digest as it is, and for its first digits the one that the resources know. */
+export function completeDigest(bundles: PromotedBundle[], reference: string): string | undefined {
+  const [, prefix] = /^(?:sha256[:-])?([0-9a-f]{7,64})$/.exec(reference) ?? [];
+  if (!prefix) return undefined;
+  if (prefix.length === 64) return `sha256:${prefix}`;
+  const known = new Set([...bundles.flatMap(digestsOf), ...revokedDigests(bundles)]);
+  const [match, other] = [...known].filter((digest) => hexOf(digest).startsWith(prefix));
+  if (!other) return match;
+  throw new PromoteError("usage", `Several digests start with ${prefix}. Give more of it.`);
+}
+
+export function digestsOf({ spec, status }: PromotedBundle): string[] {
+  return [spec.digest, ...(status?.revisions ?? []).map(({ digest }) => digest)];
 }
 
 /** While a newer spec is not Ready, running the revision before it would look like the new one. */

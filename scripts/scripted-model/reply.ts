@@ -30,7 +30,8 @@ export function sendReply(response: ServerResponse, body: MessagesBody, reply: R
 }
 
 export function sendFailure(response: ServerResponse, { error }: Failure): void {
-  const { status, message, type = "api_error", headers } = error;
+  const { status, message, headers } = error;
+  const { type = status < 500 ? "invalid_request_error" : "api_error" } = error;
   response.writeHead(status, { "content-type": "application/json", ...headers });
   response.end(JSON.stringify({ type: "error", error: { type, message } }));
 }

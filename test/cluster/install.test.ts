@@ -194,6 +194,7 @@ describe("an external Redis with TLS and ACL users", () => {
     const values = valuesArgs({
       redis,
       operator: { replicas: 1 },
+      harness: { replicas: 0 },
       sandbox: { replicas: 1 },
     });
     // Both bring the CRD, as two Argo CD applications would.

@@ -58,6 +58,7 @@ export function useNamespace(prefix: string) {
     async install(values: object = {}) {
       const small = {
         operator: { replicas: 1 },
+        harness: { replicas: 0 },
         sandbox: { replicas: 2 },
         redis: { persistence: { enabled: false } },
       };

@@ -53,6 +53,10 @@ securityContext:
 {{ .Values.redis.existingPushSecret | default "promote-push" }}
 {{- end }}
 
+{{- define "promote.harnessSecret" -}}
+{{ .Values.harness.existingSecret | default "promote-harness" }}
+{{- end }}
+
 {{- define "promote.tunnelPod" -}}
 {{ ternary "promote-redis-0" "promote-relay-0" (empty .Values.redis.external.host) }}
 {{- end }}
@@ -80,7 +84,8 @@ data:
 {{- $_ = set $pusher "username" $external.pushUsername -}}
 {{- if $external.tls }}{{ $_ = set $redis "tls" (ternary (dict) (dict "ca" $external.ca) (empty $external.ca)) }}{{ end -}}
 {{- end -}}
-{{ dict "version" .Chart.AppVersion "formatVersions" (list 1) "poolLabel" .Values.poolLabel "redis" $redis | toJson }}
+{{- $harness := dict "secret" (include "promote.harnessSecret" .) "key" "token" "port" 8081 -}}
+{{ dict "version" .Chart.AppVersion "formatVersions" (list 1) "poolLabel" .Values.poolLabel "redis" $redis "harness" $harness | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}

@@ -21,6 +21,7 @@ spec:
       annotations:
         kubectl.kubernetes.io/default-container: sandbox
         promote.dev/cache-container: cache
+        promote.dev/max-leaves: {{ $pool.leavesPerPod | int | quote }}
     spec:
       {{- include "promote.podBasics" (list $ $pool) | nindent 6 }}
       automountServiceAccountToken: false
@@ -40,9 +41,11 @@ spec:
           {{- include "promote.restricted" 10003 | nindent 10 }}
           command: {{ $idle }}
           workingDir: /workspace
+          {{- include "promote.poolEnv" $pool | nindent 10 }}
           resources: {{ toJson $pool.resources }}
           volumeMounts:
-            - { name: workspace, mountPath: /workspace }
+            # A leaf can write only where a sweep reaches.
+            - { name: workspace, mountPath: /workspace/leaves }
             - { name: tmp, mountPath: /tmp }
             - { name: cache, subPath: bundles, mountPath: /workspace/.sh-config, readOnly: true }
         - name: cache

@@ -5,6 +5,20 @@
 - { apiGroups: [""], resources: [pods, events], verbs: [list] }
 - { apiGroups: [""], resources: [configmaps], resourceNames: [promote], verbs: [get] }
 {{- end }}
+{{- define "promote.runnerRules" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "promote.harnessSecret" . | quote }}]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods/portforward]
+  # More than there are, so that scaling the harness up locks nobody out.
+  resourceNames:
+    {{- range until (max 16 .Values.harness.replicas | int) }}
+    - promote-harness-{{ . }}
+    {{- end }}
+  verbs: [get, create]
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "promote.metadata" (list . "promote-viewer" "rbac") }}
@@ -13,9 +27,17 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
+{{ include "promote.metadata" (list . "promote-runner" "rbac") }}
+rules:
+  {{- include "promote.viewerRules" . | nindent 2 }}
+  {{- include "promote.runnerRules" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
 {{ include "promote.metadata" (list . "promote-pusher" "rbac") }}
 rules:
   {{- include "promote.viewerRules" . | nindent 2 }}
+  {{- include "promote.runnerRules" . | nindent 2 }}
   - { apiGroups: [promote.dev], resources: [promotedbundles], verbs: [create, patch, delete] }
   - apiGroups: [""]
     resources: [secrets]

@@ -1,0 +1,19 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "promote.metadata" (list . "promote-harness" "harness") }}
+  annotations: {{ toJson .Values.harness.serviceAccountAnnotations }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "promote.metadata" (list . "promote-harness" "harness") }}
+rules:
+  - { apiGroups: [promote.dev], resources: [promotedbundles], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "promote.metadata" (list . "promote-harness" "harness") }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: promote-harness }
+subjects:
+  - { kind: ServiceAccount, name: promote-harness, namespace: {{ .Release.Namespace | quote }} }

@@ -1,0 +1,114 @@
+{{- $harness := .Values.harness }}
+{{- $model := .Values.model }}
+{{- if not $harness.existingSecret }}
+{{ include "promote.generatedSecret" (list . "promote-harness" "harness" "token") }}
+---
+{{- end }}
+{{- if $model.ca }}
+apiVersion: v1
+kind: ConfigMap
+{{ include "promote.metadata" (list . "promote-model-ca" "harness") }}
+data:
+  ca.crt: {{ quote $model.ca }}
+---
+{{- end }}
+apiVersion: v1
+kind: Service
+{{ include "promote.metadata" (list . "promote-harness" "harness") }}
+spec:
+  selector:
+    {{- include "promote.selector" "harness" | nindent 4 }}
+  ports:
+    - { name: http, port: 8080 }
+    - { name: http2, port: 8081, appProtocol: kubernetes.io/h2c }
+---
+# It keeps no state. It is a StatefulSet so that a Role can name the pods that users may tunnel to.
+apiVersion: apps/v1
+kind: StatefulSet
+{{ include "promote.metadata" (list . "promote-harness" "harness") }}
+spec:
+  serviceName: promote-harness
+  replicas: {{ $harness.replicas }}
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "promote.selector" "harness" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "promote.labels" (list . "harness") | nindent 8 }}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+        checksum/ca: {{ sha256sum $model.ca | quote }}
+    spec:
+      {{- include "promote.podBasics" (list . $harness) | nindent 6 }}
+      serviceAccountName: promote-harness
+      terminationGracePeriodSeconds: {{ add $harness.drainSeconds 15 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "promote.selector" "harness" | nindent 14 }}
+      containers:
+        - name: harness
+          image: {{ $harness.image | quote }}
+          {{- include "promote.restricted" 10004 | nindent 10 }}
+          env:
+            {{- include "promote.serviceEnv" . | nindent 12 }}
+            - { name: PROMOTE_LOG_LEVEL, value: {{ $harness.logLevel | quote }} }
+            - name: PROMOTE_HARNESS
+              value: {{ pick $harness "concurrency" "maxTurns" "timeoutSeconds" "keepResultsSeconds" "leaseSeconds" "drainSeconds" | toJson | quote }}
+            - name: PROMOTE_MODEL
+              {{- /* Kubernetes reads $$ as $, and $(NAME) as a variable. */}}
+              value: {{ omit $model "existingSecret" "ca" "proxy" | toJson | replace "$" "$$" | quote }}
+            - name: PROMOTE_TOKEN
+              valueFrom:
+                secretKeyRef: { name: {{ include "promote.harnessSecret" . | quote }}, key: token }
+            {{- with $model.existingSecret }}
+            - name: PROMOTE_MODEL_KEY
+              valueFrom:
+                secretKeyRef: { name: {{ quote . }}, key: apiKey }
+            {{- end }}
+            {{- if $model.ca }}
+            - { name: NODE_EXTRA_CA_CERTS, value: /etc/promote/ca.crt }
+            {{- end }}
+            {{- with $model.proxy }}
+            - { name: NODE_USE_ENV_PROXY, value: "1" }
+            - { name: HTTPS_PROXY, value: {{ quote . }} }
+            - { name: HTTP_PROXY, value: {{ quote . }} }
+            {{- end }}
+            # Without this, Bedrock would fall back on the role of whichever node the pod is on.
+            - { name: AWS_EC2_METADATA_DISABLED, value: "true" }
+            {{- range $harness.env }}
+            - {{ toJson . }}
+            {{- end }}
+          envFrom: {{ toJson $harness.envFrom }}
+          ports:
+            - { name: http, containerPort: 8080 }
+            - { name: http2, containerPort: 8081 }
+          startupProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 1
+            failureThreshold: 300
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          resources: {{ toJson $harness.resources }}
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            {{- if $model.ca }}
+            - { name: ca, mountPath: /etc/promote }
+            {{- end }}
+      volumes:
+        - { name: tmp, emptyDir: { sizeLimit: 1Gi } }
+        {{- if $model.ca }}
+        - { name: ca, configMap: { name: promote-model-ca } }
+        {{- end }}

@@ -1,0 +1,47 @@
+{{- /* Exec and port-forward come through the kubelet, which no policy stops. */ -}}
+{{- if .Values.networkPolicies }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "promote.metadata" (list . "promote-redis" "redis") }}
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: promote }
+    matchExpressions:
+      - { key: app.kubernetes.io/component, operator: In, values: [redis, relay] }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { app.kubernetes.io/name: promote }
+            matchExpressions:
+              - { key: app.kubernetes.io/component, operator: In, values: [operator, harness] }
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "promote.metadata" (list . "promote-harness" "harness") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "promote.selector" "harness" | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    # Any pod of the cluster that is not a sandbox, such as Prometheus or a CI job.
+    - from:
+        - namespaceSelector: {}
+          podSelector:
+            matchExpressions:
+              - { key: {{ quote .Values.poolLabel }}, operator: DoesNotExist }
+{{- range $name, $overrides := .Values.pools }}
+{{- $pool := mergeOverwrite (deepCopy $.Values.sandbox) $overrides }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "promote.metadata" (list $ (printf "promote-pool-%s" $name) "sandbox") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{ $.Values.poolLabel }}: {{ quote $name }}
+  policyTypes: [Ingress, Egress]
+  egress: {{ toJson $pool.egress }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,75 @@
+import { shortDigest } from "../../core/digest.ts";
+import type { ClusterOptions } from "../../core/kube/config.ts";
+import type { HarnessClient } from "../../core/leaf/client.ts";
+import { openHarness } from "../../core/leaf/open-harness.ts";
+import { resolveBundle } from "../../core/leaf/resolve-bundle.ts";
+import type { LeafEvent } from "../../core/leaf/result.ts";
+import { connect } from "../cluster/connect.ts";
+import { describeCost, describeEvent } from "../output/leaf.ts";
+import type { Outcome } from "../output/print.ts";
+import { table } from "../output/style.ts";
+
+export async function list(
+  options: ClusterOptions & { status?: string; bundle?: string; limit: number },
+): Promise<Outcome> {
+  const { status, bundle, limit } = options;
+  const configRef =
+    bundle === undefined ? undefined : await resolveBundle(connect(options), bundle);
+  const leaves = await withHarness(options, (harness) =>
+    harness.list({ status, configRef, limit }),
+  );
+  const rows = leaves.map((leaf) => [
+    leaf.sessionId,
+    leaf.reason ? `${leaf.status} (${leaf.reason})` : leaf.status,
+    leaf.configRef ? shortDigest(leaf.configRef) : "none",
+    leaf.entry ?? "",
+    String(leaf.usage.turns),
+    describeCost(leaf.usage),
+    leaf.queuedAt.replace(/\.\d+Z$/, "Z"),
+  ]);
+  const head = ["SESSION", "STATUS", "DIGEST", "ENTRY", "TURNS", "COST", "QUEUED"];
+  return {
+    json: { leaves },
+    text: rows.length > 0 ? table([head, ...rows]) : "There is no such leaf.",
+  };
+}
+
+export function logs(
+  options: ClusterOptions & { follow?: boolean; json?: boolean },
+  sessionId: string,
+): Promise<Outcome> {
+  return withHarness(options, async (harness) => {
+    const events: LeafEvent[] = [];
+    for await (const event of harness.events(sessionId, { follow: Boolean(options.follow) })) {
+      events.push(event);
+      if (!options.json)
+        process.stdout.write(`${table([[event.at.slice(11, 19), describeEvent(event)]])}\n`);
+    }
+    const result = await harness.status(sessionId);
+    return {
+      json: { events, result },
+      text: result.message ? table([[`${result.reason}:`, result.message]]) : "",
+    };
+  });
+}
+
+export function cancel(options: ClusterOptions, sessionIds: string[]): Promise<Outcome> {
+  return withHarness(options, async (harness) => {
+    // One mistyped id must not keep the others running.
+    await Promise.allSettled(sessionIds.map((id) => harness.cancel(id)));
+    const stop = async (id: string) => harness.wait((await harness.cancel(id)).sessionId);
+    const leaves = await Promise.all(sessionIds.map(stop));
+    return {
+      json: { leaves },
+      text: table(leaves.map(({ sessionId, status }) => [sessionId, status])),
+    };
+  });
+}
+
+async function withHarness<T>(
+  options: ClusterOptions,
+  use: (harness: HarnessClient) => Promise<T>,
+): Promise<T> {
+  const harness = await openHarness(connect(options));
+  return use(harness).finally(() => harness.close());
+}

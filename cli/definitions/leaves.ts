@@ -1,0 +1,75 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { examples, parseDuration, runs, withClusterOptions } from "./define.ts";
+
+const BUNDLE = "a PromotedBundle's name, or a digest";
+
+/** The commands that run leaves, watch them and stop them. */
+export function defineLeafCommands(program: Command): void {
+  const run = withClusterOptions(program.command("run"))
+    .description("Run one leaf, and print its answer")
+    .argument("[entry]", "a command or skill of the bundle (default: its entry)")
+    .argument("[args...]", "the entry's arguments; put -- before any that starts with -")
+    .option("--bundle <name>", `${BUNDLE} (default: this project's)`)
+    .option("--prompt <text>", "send this text instead of an entry")
+    .option("--pool <name>", "the pool, for a digest that is warm in several")
+    .option("--agent <name>", "run as one of the bundle's agents")
+    .option("--model <name>", "a model's alias or id")
+    .option("--max-turns <count>", "how many answers the model may give", parseCount)
+    .option("--timeout <duration>", "how long the leaf may run, such as 90s or 1h", parseDuration)
+    .option("--repo <url>", "a repository to check out")
+    .option("--ref <ref>", "its branch, tag, commit or full ref")
+    .option("--patch <file>", "write the leaf's changes here instead of printing them")
+    .option("--session-id <id>", "the idempotency key (default: a random one)")
+    .addHelpText(
+      "after",
+      examples(
+        'promote run triage "Charged twice in May"',
+        "promote run review --repo https://github.com/acme/api --ref refs/pull/7/head",
+      ),
+    );
+  runs(run, async () => (await import("../commands/run.ts")).run);
+
+  defineLeavesCommands(program.command("leaves").description("See and stop leaves"));
+
+  const revoke = withClusterOptions(program.command("revoke"))
+    .description("Refuse new leaves of a revision, and cancel those that are queued or running")
+    .argument("<digest>", "the revision, or its first digits")
+    .option("--purge", "also erase from Redis and the pods what only this revision uses")
+    .addOption(new Option("--undo", "lift the revocation").conflicts("purge"))
+    .addHelpText(
+      "after",
+      examples("promote revoke 3f9a1c20b7de", "promote revoke 3f9a1c20b7de --purge"),
+    );
+  runs(revoke, async () => (await import("../commands/revoke.ts")).revoke);
+}
+
+function defineLeavesCommands(leaves: Command): void {
+  const load = () => import("../commands/leaves.ts");
+  const statuses = ["queued", "running", "responded", "failed", "aborted"];
+  const list = withClusterOptions(leaves.command("list"))
+    .description("List leaves, newest first")
+    .addOption(new Option("--status <status>", "only those in this state").choices(statuses))
+    .option("--bundle <name>", `only those of ${BUNDLE}`)
+    .option("--limit <count>", "how many to list", parseCount, 50)
+    .addHelpText("after", examples("promote leaves list --status running"));
+  runs(list, async () => (await load()).list);
+
+  const logs = withClusterOptions(leaves.command("logs"))
+    .description("Print a leaf's transcript")
+    .argument("<session-id>")
+    .option("-f, --follow", "go on until the leaf ends")
+    .addHelpText("after", examples("promote leaves logs run-5d1c9a7e02b4 --follow"));
+  runs(logs, async () => (await load()).logs);
+
+  const cancel = withClusterOptions(leaves.command("cancel"))
+    .description("Cancel leaves, and wait until they have stopped")
+    .argument("<session-id...>")
+    .addHelpText("after", examples("promote leaves cancel run-5d1c9a7e02b4"));
+  runs(cancel, async () => (await load()).cancel);
+}
+
+function parseCount(text: string): number {
+  if (!/^[1-9]\d{0,4}$/.test(text))
+    throw new InvalidArgumentError("Give a number from 1 to 99999.");
+  return Number(text);
+}

@@ -1,0 +1,53 @@
+import { readFileSync } from "node:fs";
+import type { Duplex } from "node:stream";
+import { type CallOptions, type CallResult, Channel } from "./channel.ts";
+
+export const LEAVES_ROOT = "/workspace/leaves";
+
+const MAX_IDLE_CHANNELS = 8;
+
+/**
+ * Calls the functions of leaf.sh in one container. A channel runs one command at a time, so each
+ * call borrows an idle one or opens another, and leaves it open for the next call or leaf.
+ */
+export class LeafShell {
+  readonly #open: () => Promise<Duplex>;
+  readonly #idle: Channel[] = [];
+  #closed = false;
+
+  constructor(open: () => Promise<Duplex>) {
+    this.#open = open;
+  }
+
+  async call(argv: string[], options?: CallOptions): Promise<CallResult> {
+    let channel = this.#idle.pop();
+    while (channel?.closed) channel = this.#idle.pop();
+    channel ??= new Channel(await this.#open(), library("leaf.sh"));
+    try {
+      return await channel.call(argv, options);
+    } finally {
+      if (this.#closed || this.#idle.length >= MAX_IDLE_CHANNELS) channel.close();
+      else this.#idle.push(channel);
+    }
+  }
+
+  /** Calls in progress finish first. */
+  close(): void {
+    this.#closed = true;
+    for (const channel of this.#idle.splice(0)) channel.close();
+  }
+}
+
+/** Ends every process that leaves started, and deletes their files. `shell` must be a pod's. */
+export async function sweepPod(shell: Duplex): Promise<CallResult> {
+  const channel = new Channel(shell, library("sweep.sh"));
+  try {
+    return await channel.call(["pod_sweep", LEAVES_ROOT], { timeoutMs: 120_000 });
+  } finally {
+    channel.close();
+  }
+}
+
+function library(name: string): string {
+  return readFileSync(new URL(name, import.meta.url), "utf8");
+}

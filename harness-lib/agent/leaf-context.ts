@@ -1,0 +1,21 @@
+import type { EventBody, Finding, Usage } from "../../core/leaf/result.ts";
+import type { BundleConfig } from "../config/bundle-config.ts";
+import type { Instructions } from "../config/instructions.ts";
+import type { Workspace } from "../sandbox/workspace.ts";
+import type { Models } from "./models.ts";
+
+/** What a leaf's conversation shares with those of its subagents. */
+export interface LeafContext {
+  sessionId: string;
+  config?: BundleConfig;
+  instructions: Instructions;
+  workspace: Workspace;
+  models: Models;
+  /** For each conversation. */
+  maxTurns: number;
+  signal: AbortSignal;
+  emit(event: EventBody): void;
+  spend(usage: Usage): void;
+  /** Throws if the leaf has reported too many. */
+  report(finding: Finding): void;
+}

@@ -1,0 +1,72 @@
+// These are Claude Code's rules, which test/vendors/expansion.test.ts compares with the program.
+
+/** What a placeholder stands for: one argument, or all of them. */
+export interface Value {
+  text: string;
+  words: string[];
+}
+
+export interface Substitution {
+  /** Replaces the placeholders. `render` is also given the template's text before each. */
+  apply(template: string, render: (value: Value, before: string) => string): string;
+  /** Whether any placeholder has been filled. If none was, the arguments are appended. */
+  used: boolean;
+}
+
+export function substitutionFor(typed: string, names: string[] = []): Substitution {
+  const words = splitArguments(typed);
+  const usable = names.filter((name) => name.trim() && !/^\d+$/.test(name));
+  const named = usable.map((name) => name.replace(/[^\w]/g, "\\$&")).join("|") || "(?!)";
+  const name = String.raw`(?:${named})(?![[\w])`;
+  const placeholder = new RegExp(
+    [
+      String.raw`(?<!\\)(?<escape>\\)\$(?=\d|ARGUMENTS|${name})`,
+      String.raw`\$(?<name>${name})`,
+      String.raw`\$ARGUMENTS\[(?<index>\d+)\]`,
+      String.raw`\$(?<index>0|[1-9]\d*)(?!\w|[.,]\d)`,
+      String.raw`\$ARGUMENTS`,
+    ].join("|"),
+    "g",
+  );
+  const one = (text: string | undefined) =>
+    text === undefined ? undefined : { text, words: [text] };
+  const lookUp = ({ name, index }: Record<string, string | undefined>): Value | undefined => {
+    if (name) return one(words[names.indexOf(name)]) ?? { text: "", words: [] };
+    return index ? one(words[Number(index)]) : { text: typed, words };
+  };
+  const substitution: Substitution = {
+    used: false,
+    apply: (template, render) =>
+      template.replace(placeholder, (match, ...rest) => {
+        const groups = rest.at(-1);
+        if (groups.escape) return "$";
+        const value = lookUp(groups);
+        if (!value) return match;
+        substitution.used = true;
+        return render(value, template.slice(0, rest.at(-3)));
+      }),
+  };
+  return substitution;
+}
+
+/** Splits at blanks, except within quotes or after a backslash. A quote with no partner is a letter. */
+export function splitArguments(typed: string): string[] {
+  const piece = /"((?:[^"\\]|\\.)*)"|'([^']*)'|\\([ \t\n"'\\])|([ \t\r\n]+)|./gs;
+  const words: string[] = [];
+  let word: string | undefined;
+  for (const [match, double, single, escaped, blank] of typed.matchAll(piece)) {
+    if (blank) {
+      if (word !== undefined) words.push(word);
+      word = undefined;
+    } else if (escaped !== "\n") word = (word ?? "") + (double ?? single ?? escaped ?? match);
+  }
+  return word === undefined ? words : [...words, word];
+}
+
+/** An argument as it appears in prose, where it must not look like an embedded command. */
+export function defuse(text: string): string {
+  return text
+    .replaceAll("`!", "` !")
+    .replaceAll("!`", "! `")
+    .replace(/(^|\s)!/g, "$1\\!");
+}

@@ -1,0 +1,26 @@
+// The pieces of a leaf, in the order in which a harness uses them. docs/leaves.md has an example.
+
+export { PromoteError } from "../core/error.ts";
+export { readInstallation } from "../core/installation.ts";
+export { KubeApi } from "../core/kube/api.ts";
+export { loadKubeConfig } from "../core/kube/config.ts";
+export { HarnessClient } from "../core/leaf/client.ts";
+export { envelopeSchema, type LeafEnvelope } from "../core/leaf/envelope.ts";
+export { openHarness } from "../core/leaf/open-harness.ts";
+export type { EventBody, Finding, LeafEvent, LeafResult, Usage } from "../core/leaf/result.ts";
+export type { Store } from "../core/store/keys.ts";
+export { unpin } from "../core/store/pins.ts";
+export { openServiceStore } from "../core/store/service.ts";
+
+export { Admission, type AdmitRequest } from "./admit.ts";
+
+export { Models } from "./agent/models.ts";
+export { type BundleConfig, ConfigResolver } from "./config/bundle-config.ts";
+export { bundledMemory, type MemoryFile, type MemoryResolver } from "./config/memory.ts";
+export { unpackConfig } from "./config/unpack-config.ts";
+export { type LeafPlan, planLeaf } from "./plan-leaf.ts";
+
+export { type Outcome, type RunOptions, runLeaf } from "./run-leaf.ts";
+export { Pods } from "./sandbox/pods.ts";
+export { type Lease, SandboxPool } from "./sandbox/pool.ts";
+export { removeWorkspace, type Sandbox } from "./sandbox/workspace.ts";

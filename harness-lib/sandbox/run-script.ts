@@ -1,0 +1,62 @@
+import { posix } from "node:path";
+import { MiB } from "../../core/bundle/limits.ts";
+import type { Workspace } from "./workspace.ts";
+
+export const DEFAULT_TIMEOUT_SECONDS = 120;
+export const OUTPUT_BYTES = 50 * 1024;
+/** A pod that fills its volume is evicted, with every leaf in it. */
+const MAX_LOG_BYTES = 64 * MiB;
+const WATCH_MS = 1000;
+/** How long a killed script may take to end before its pod counts as lost. */
+const GRACE_MS = 30_000;
+
+export interface RunOptions {
+  /** The script's `$1`, `$2` and so on. */
+  args?: string[];
+  timeoutSeconds?: number;
+}
+
+export interface RunResult {
+  exitCode: number;
+  /** The end of stdout and stderr, with a note if it was cut or the script was killed. */
+  output: string;
+}
+
+export async function runScript(
+  workspace: Pick<Workspace, "dir" | "call">,
+  call: string,
+  script: string,
+  { args = [], timeoutSeconds = DEFAULT_TIMEOUT_SECONDS }: RunOptions,
+): Promise<RunResult> {
+  const { dir } = workspace;
+  const log = `${dir}/run/${call}.log`;
+  const deadline = Date.now() + timeoutSeconds * 1000;
+  let killedFor: string | undefined;
+  const watch = async () => {
+    if (Date.now() >= deadline) killedFor ??= `it ran for over ${timeoutSeconds} seconds`;
+    else if (Number(String((await workspace.call(["leaf_size", log])).output)) > MAX_LOG_BYTES) {
+      killedFor ??= "it printed over 64 MiB";
+    }
+    if (killedFor) await workspace.call(["leaf_kill", `${posix.basename(dir)}.${call}.`]);
+  };
+  // A failed call stops the leaf, which the script's own call then reports.
+  const watchdog = setInterval(() => void watch().catch(() => {}), WATCH_MS);
+  try {
+    const argv = ["leaf_run", dir, call, String(OUTPUT_BYTES + 1), script, ...args];
+    const { exitCode, output } = await workspace.call(argv, {
+      timeoutMs: timeoutSeconds * 1000 + GRACE_MS,
+    });
+    const killed = killedFor ? `\n[Killed: ${killedFor}.]` : "";
+    return { exitCode, output: shown(output, log) + killed };
+  } finally {
+    clearInterval(watchdog);
+  }
+}
+
+function shown(output: Buffer, log: string): string {
+  const text = output.toString();
+  if (output.length <= OUTPUT_BYTES) return text;
+  // The cut may fall in a secret, whose rest the mask would not know.
+  const whole = text.slice(text.slice(0, 4096).indexOf("\n") + 1 || 4096);
+  return `[This is only the end. All of the output is in ${log}]\n${whole}`;
+}

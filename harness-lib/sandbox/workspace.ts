@@ -1,0 +1,134 @@
+import { posix } from "node:path";
+import { MiB } from "../../core/bundle/limits.ts";
+import { isShared } from "../../core/bundle/paths.ts";
+import { type BundleFile, encodeEntries, TAR_END } from "../../core/bundle/tar.ts";
+import { messageOf, PromoteError } from "../../core/error.ts";
+import type { CallOptions, CallResult } from "../../core/sandbox/channel.ts";
+import type { LeafShell } from "../../core/sandbox/leaf-shell.ts";
+import { maskerFor, secretsIn } from "./mask.ts";
+import { type RunOptions, type RunResult, runScript } from "./run-script.ts";
+
+const MAX_FILE_BYTES = 16 * MiB;
+const NO_SUCH_FILE = 2;
+
+/** A place for one leaf. A lease is one. */
+export interface Sandbox {
+  shell: Pick<LeafShell, "call">;
+  /** The leaf's own directory, which does not exist yet. */
+  dir: string;
+  /** The pod's copy of the bundle. */
+  bundleDir?: string;
+}
+
+export interface WorkspaceHooks {
+  /** Ends the leaf. The workspace aborts it when the pod is lost, and does nothing more after. */
+  stop: AbortController;
+  /** Awaited before the first thing that it would not be safe to do twice. */
+  beforeFirstRun?(): Promise<void>;
+}
+
+/** A leaf's directory in a sandbox, and what can be done there. */
+export class Workspace {
+  readonly dir: string;
+  readonly cwd: string;
+  /** Hides the pool's secrets. */
+  mask = (text: string) => text;
+  readonly #sandbox: Sandbox;
+  readonly #hooks: WorkspaceHooks;
+  #began?: Promise<void>;
+  #calls = 0;
+
+  constructor(sandbox: Sandbox, hooks: WorkspaceHooks) {
+    this.#sandbox = sandbox;
+    this.#hooks = hooks;
+    this.dir = sandbox.dir;
+    this.cwd = `${sandbox.dir}/work`;
+  }
+
+  async create(privateFiles: BundleFile[]): Promise<void> {
+    const { dir, bundleDir = "" } = this.#sandbox;
+    const input = privateFiles.length > 0 ? [encodeEntries(privateFiles), TAR_END] : undefined;
+    const created = await this.call(["leaf_create", dir, bundleDir, input ? "private" : ""], {
+      input,
+    });
+    const environ = await this.call(["cat", "/proc/self/environ"]);
+    for (const { exitCode, output } of [created, environ]) {
+      if (exitCode !== 0) throw this.#lose(`Cannot prepare ${dir}: ${output.subarray(0, 300)}`);
+    }
+    this.mask = maskerFor(secretsIn(environ.output));
+  }
+
+  /** Where a path of the bundle is in the sandbox. */
+  locate(path: string): string {
+    return `${isShared(path) ? this.#sandbox.bundleDir : `${this.dir}/config`}/${path}`;
+  }
+
+  /** Makes a path absolute. `~` is the leaf's home, never the harness's. */
+  resolve(path: string): string {
+    return posix.resolve(this.cwd, path.replace(/^(~|\$HOME)(?=\/|$)/, `${this.dir}/home`));
+  }
+
+  /** Runs a script with bash, or with sh in an image that has none. */
+  async run(script: string, options: RunOptions = {}): Promise<RunResult> {
+    await this.#begin();
+    this.#calls += 1;
+    const result = await runScript(this, String(this.#calls), script, options);
+    return { ...result, output: this.mask(result.output) };
+  }
+
+  /** Gives a whole file or throws, so that an edit never writes back a part of one. */
+  async read(path: string): Promise<Buffer> {
+    const data = await this.readStart(path, MAX_FILE_BYTES + 1);
+    if (data.length <= MAX_FILE_BYTES) return data;
+    throw new Error(`${path} is over 16 MiB. Use bash to work on a part of it.`);
+  }
+
+  async readStart(path: string, bytes: number): Promise<Buffer> {
+    await this.#begin();
+    const { exitCode, output } = await this.call(["leaf_read", path, String(bytes)], {
+      maxOutputBytes: bytes + 4096,
+    });
+    if (exitCode === 0) return output;
+    if (exitCode !== NO_SUCH_FILE) throw new Error(output.toString().trim());
+    throw Object.assign(new Error(`There is no file ${path}.`), { code: "ENOENT" });
+  }
+
+  async write(path: string, content: string): Promise<void> {
+    await this.#begin();
+    const { exitCode, output } = await this.call(["leaf_write", path], {
+      input: [Buffer.from(content)],
+    });
+    if (exitCode !== 0) throw new Error(output.toString().trim());
+  }
+
+  /** Calls a function of leaf.sh. It returns as soon as the leaf stops; teardown ends the rest. */
+  async call(argv: string[], options?: CallOptions): Promise<CallResult> {
+    const { signal } = this.#hooks.stop;
+    signal.throwIfAborted();
+    if (argv.some((word) => word.includes("\0"))) throw new Error("A NUL byte cannot be passed.");
+    const { promise, resolve, reject } = Promise.withResolvers<CallResult>();
+    const abort = () => reject(signal.reason);
+    signal.addEventListener("abort", abort);
+    this.#sandbox.shell.call(argv, options).then(resolve, (error) => this.#lose(messageOf(error)));
+    return promise.finally(() => signal.removeEventListener("abort", abort));
+  }
+
+  #begin(): Promise<void> {
+    this.#began ??= Promise.resolve(this.#hooks.beforeFirstRun?.()).catch((error) =>
+      this.#hooks.stop.abort(error),
+    );
+    return this.#began;
+  }
+
+  #lose(message: string): PromoteError {
+    const error = new PromoteError("sandbox_lost", message);
+    this.#hooks.stop.abort(error);
+    return error;
+  }
+}
+
+/** Ends a leaf's processes and removes its directory. Says whether all of that is gone. */
+export async function removeWorkspace({ shell, dir }: Sandbox): Promise<boolean> {
+  const result = await shell.call(["leaf_remove", dir], { timeoutMs: 120_000 }).catch(() => {});
+  return result?.exitCode === 0;
+}

@@ -1,0 +1,178 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
+import type { EventBody } from "../../core/leaf/result.ts";
+import { planLeaf } from "../plan-leaf.ts";
+import { addUsage, type Progress } from "../recorder.ts";
+import { endingFor, type Outcome, runLeaf } from "../run-leaf.ts";
+import { heartbeat } from "../sandbox/heartbeat.ts";
+import type { LeafRecord } from "./records.ts";
+import type { Services } from "./services.ts";
+import { stopError } from "./stop-leaf.ts";
+import { unpinLeaf } from "./submit.ts";
+
+const MAX_STARTS = 3;
+const FIELDS = [
+  "envelope",
+  "fingerprint",
+  "revision",
+  "summary",
+  "output",
+  "starts",
+  "lease",
+  "began",
+] as const;
+
+type Ending = Omit<Outcome, keyof Progress>;
+
+/** One replica's turn at a leaf: from taking it over, through any clean-up, to its result. */
+export class Attempt {
+  readonly #services: Services;
+  readonly #sessionId: string;
+  readonly #owner = randomUUID();
+  readonly #stop = new AbortController();
+  #record!: LeafRecord;
+  #running = false;
+
+  constructor(services: Services, sessionId: string) {
+    this.#services = services;
+    this.#sessionId = sessionId;
+  }
+
+  /** If this returns or throws while the leaf is open, the leaf goes to the queue again. */
+  async run(): Promise<void> {
+    const { records, changes, settings } = this.#services;
+    if (!(await records.change(this.#sessionId, { set: { owner: this.#owner } }))) return;
+    this.#record = (await records.read(this.#sessionId, ...FIELDS)) as LeafRecord;
+    const check = () => void this.#isOwner().catch(() => {});
+    changes.on(`leaf:${this.#sessionId}`, check);
+    const stopBeating = heartbeat(
+      settings.leaseSeconds * 1000,
+      () => this.#isOwner(),
+      () => this.interrupt("The harness lost its hold on the leaf."),
+    );
+    try {
+      const ending = await this.#conclude().catch(endingFor);
+      if (!this.#mayRestart(ending)) await this.#end(ending);
+    } finally {
+      stopBeating();
+      changes.off(`leaf:${this.#sessionId}`, check);
+    }
+  }
+
+  /** Whether it has a sandbox, as opposed to waiting for one. */
+  get running(): boolean {
+    return this.#running;
+  }
+
+  interrupt(message: string): void {
+    this.#stop.abort(new PromoteError("interrupted", message));
+  }
+
+  async #conclude(): Promise<Ending> {
+    const { sandboxes, configs, models } = this.#services;
+    const { envelope, revision, lease, began } = this.#record;
+    if (lease) await sandboxes.release(lease);
+    await this.#isOwner();
+    this.#stop.signal.throwIfAborted();
+    if (began || (this.#record.starts ?? 0) >= MAX_STARTS) {
+      throw new PromoteError("interrupted", "The harness that ran the leaf died.");
+    }
+    const plan = await planLeaf(envelope, revision && (await configs.resolve(revision)), models);
+    for (;;) {
+      const ending = await this.#runInSandbox(plan);
+      if (ending.reason !== "sandbox_lost" || !this.#mayRestart(ending)) return ending;
+    }
+  }
+
+  async #runInSandbox(plan: Parameters<typeof runLeaf>[0]): Promise<Ending> {
+    const { sandboxes, models, settings } = this.#services;
+    const { revision, summary, starts = 0 } = this.#record;
+    const lease = await sandboxes.lease({
+      pool: summary.pool,
+      revision,
+      signal: this.#stop.signal,
+    });
+    const { pod } = lease.ref;
+    const advance = ({ usage, findings }: Progress) => ({
+      summary: { ...this.#record.summary, usage: addUsage(summary.usage, usage) },
+      output: { text: "", findings },
+    });
+    try {
+      this.#running = true;
+      if (starts > 0)
+        await this.#write({}, { type: "notice", message: "Starting again: nothing had run yet." });
+      const running = {
+        ...summary,
+        status: "running" as const,
+        pod,
+        startedAt: new Date().toISOString(),
+      };
+      await this.#write(
+        { summary: running, lease: lease.ref, starts: starts + 1 },
+        { type: "started", pod },
+      );
+      return await runLeaf(plan, {
+        sandbox: lease,
+        models,
+        limits: settings,
+        signal: AbortSignal.any([this.#stop.signal, lease.signal]),
+        beforeFirstRun: () => this.#write({ began: true }),
+        // A gap in the transcript is better than a failed leaf. The result is written with care.
+        onEvent: (event) => void this.#write({}, event).catch(() => {}),
+        onProgress: (progress) => void this.#write(advance(progress)).catch(() => {}),
+      });
+    } finally {
+      await lease.release().catch((error) => this.#warn(error));
+    }
+  }
+
+  #mayRestart({ reason }: Ending): boolean {
+    const { began, starts = 0 } = this.#record;
+    const passing = ["interrupted", "sandbox_lost", "store_unreachable"].includes(reason ?? "");
+    return passing && !began && starts < MAX_STARTS;
+  }
+
+  async #end({ status, reason, message, text, patch }: Ending): Promise<void> {
+    const { records, metrics, log } = this.#services;
+    const summary = { ...this.#record.summary, status, reason, message };
+    const output = { text, patch, findings: this.#record.output.findings };
+    // The work is done and paid for, so it is worth waiting for Redis to come back.
+    for (let tries = 1; ; tries++) {
+      try {
+        if (!(await this.#isOwner())) return;
+        await unpinLeaf(this.#services, this.#record);
+        if (!(await records.end(summary, output, this.#owner))) return;
+        break;
+      } catch (error) {
+        if (!hasReason(error, "store_unreachable", "store_full") || tries === 300) throw error;
+        await sleep(1000);
+      }
+    }
+    metrics.countEnd(summary);
+    log.info(summary, "A leaf ended.");
+  }
+
+  async #write(set: Partial<LeafRecord>, event?: EventBody): Promise<void> {
+    Object.assign(this.#record, set);
+    if (await this.#services.records.change(this.#sessionId, { owner: this.#owner, set, event }))
+      return;
+    throw new PromoteError("interrupted", "Another replica has taken the leaf over.");
+  }
+
+  /** Also stops the leaf if someone has asked for that. */
+  async #isOwner(): Promise<boolean> {
+    const { records, admission } = this.#services;
+    const { configRef = "" } = this.#record.summary;
+    if (admission.revoked().has(configRef))
+      this.#stop.abort(stopError("config_revoked", configRef));
+    const { owner, stop } = await records.read(this.#sessionId, "owner", "stop");
+    if (stop) this.#stop.abort(stopError(stop, configRef));
+    if (owner !== this.#owner) this.interrupt("Another replica has taken the leaf over.");
+    return owner === this.#owner;
+  }
+
+  #warn(error: unknown): void {
+    this.#services.log.warn({ sessionId: this.#sessionId }, messageOf(error));
+  }
+}

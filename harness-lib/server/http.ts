@@ -1,0 +1,128 @@
+import { timingSafeEqual } from "node:crypto";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { pipeline } from "node:stream/promises";
+import { digestOf } from "../../core/digest.ts";
+import { messageOf, PromoteError } from "../../core/error.ts";
+import { MAX_ENVELOPE_BYTES } from "../../core/leaf/envelope.ts";
+import type { Reason } from "../../core/reasons/index.ts";
+import { routes } from "./routes.ts";
+import type { Services } from "./services.ts";
+
+const HTTP_STATUS: Partial<Record<Reason, number>> = {
+  invalid_request: 400,
+  config_invalid: 400,
+  bad_token: 401,
+  leaf_not_found: 404,
+  session_conflict: 409,
+  envelope_too_large: 413,
+  harness_error: 500,
+  cluster_unreachable: 503,
+  store_unreachable: 503,
+  store_full: 503,
+  store_error: 503,
+  store_denied: 503,
+};
+/** For the other reasons, which all say why a well-formed leaf cannot run. */
+const UNPROCESSABLE = 422;
+
+export interface HttpOptions {
+  token: string;
+  isReady(): boolean;
+}
+
+/** The API, for Node's HTTP/1.1 server and for the compatible interface of its HTTP/2 one. */
+export function requestHandler(services: Services, options: HttpOptions) {
+  return (request: IncomingMessage, response: ServerResponse): void => {
+    serve(services, options, request, response).catch((error) => {
+      if (response.headersSent) return response.destroy();
+      const reason = error instanceof PromoteError ? error.code : "harness_error";
+      if (reason === "harness_error") services.log.error({ err: error }, "A request failed.");
+      services.metrics.refused.inc({ reason });
+      if (reason === "bad_token") response.setHeader("www-authenticate", "Bearer");
+      const json = { status: "failed", reason, message: messageOf(error) };
+      return sendJson(response, HTTP_STATUS[reason] ?? UNPROCESSABLE, json);
+    });
+  };
+}
+
+async function serve(
+  services: Services,
+  options: HttpOptions,
+  request: IncomingMessage,
+  response: ServerResponse,
+) {
+  const { pathname, searchParams } =
+    URL.parse(request.url ?? "", "http://harness") ?? new URL("http://harness");
+  if (pathname === "/healthz") return void response.end("ok\n");
+  if (pathname === "/readyz") return void response.writeHead(options.isReady() ? 200 : 503).end();
+  if (pathname === "/metrics") {
+    const { registry } = services.metrics;
+    const text = await registry.metrics();
+    return void response.writeHead(200, { "content-type": registry.contentType }).end(text);
+  }
+  authenticate(request, options.token);
+  const name = `${request.method} ${pathname}`;
+  const route = routes[name];
+  if (!route) {
+    return sendJson(response, 404, { reason: "invalid_request", message: `There is no ${name}.` });
+  }
+  const gone = new AbortController();
+  response.on("close", () => gone.abort());
+  const body = request.method === "POST" ? await readJson(request) : undefined;
+  const answer = await route(services, {
+    query: Object.fromEntries(searchParams),
+    body,
+    signal: gone.signal,
+  });
+  if ("json" in answer) return sendJson(response, answer.status ?? 200, answer.json);
+  response.writeHead(200, { "content-type": "application/x-ndjson" });
+  await pipeline(answer.lines, response);
+}
+
+function authenticate({ headers }: IncomingMessage, token: string): void {
+  const [, given = ""] = /^Bearer +(.+)$/i.exec(headers.authorization ?? "") ?? [];
+  const hash = (text: string) => Buffer.from(digestOf(text.trim()));
+  if (given && timingSafeEqual(hash(given), hash(token))) return;
+  throw new PromoteError("bad_token", "The bearer token is missing or wrong.");
+}
+
+async function readJson(request: IncomingMessage): Promise<unknown> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > MAX_ENVELOPE_BYTES) break;
+  }
+  const text = new TextDecoder().decode(Buffer.concat(chunks));
+  if (size > MAX_ENVELOPE_BYTES) {
+    // A caller that is still sending would see a reset in place of the answer.
+    request.resume();
+    throw new PromoteError(
+      "envelope_too_large",
+      `${largestField(text)}: the envelope is over 1 MiB.`,
+    );
+  }
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new PromoteError("invalid_request", "envelope: the body is not JSON.");
+  }
+}
+
+/** The key that is followed by the most text, in JSON that breaks off. */
+function largestField(json: string): string {
+  const keys = [...json.matchAll(/[{,]\s{0,64}"(\w{1,64})"\s{0,64}:/g)];
+  let largest = { name: "envelope", size: 0 };
+  for (const [at, { 1: name = "", index }] of keys.entries()) {
+    const size = (keys[at + 1]?.index ?? json.length) - index;
+    if (size > largest.size) largest = { name, size };
+  }
+  return largest.name;
+}
+
+function sendJson(response: ServerResponse, status: number, json: object): void {
+  response
+    .writeHead(status, { "content-type": "application/json" })
+    .end(`${JSON.stringify(json)}\n`);
+}

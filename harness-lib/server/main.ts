@@ -1,0 +1,72 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import * as z from "zod";
+import { messageOf } from "../../core/error.ts";
+import { parseInstallation } from "../../core/installation.ts";
+import { KubeApi } from "../../core/kube/api.ts";
+import { loadKubeConfig } from "../../core/kube/config.ts";
+import { createLogger } from "../../core/logger.ts";
+import { openServiceStore } from "../../core/store/service.ts";
+import { PI_VERSION, VERSION } from "../../core/versions.ts";
+import { Admission } from "../admit.ts";
+import { Models } from "../agent/models.ts";
+import { ConfigResolver } from "../config/bundle-config.ts";
+import { Pods } from "../sandbox/pods.ts";
+import { SandboxPool } from "../sandbox/pool.ts";
+import { Harness } from "./harness.ts";
+import { harnessSettingsSchema } from "./settings.ts";
+
+const env = z
+  .object({
+    PROMOTE_INSTALLATION: z.string(),
+    PROMOTE_REDIS_PASSWORD: z.string().optional(),
+    PROMOTE_TOKEN: z.string().trim().min(16),
+    PROMOTE_HARNESS: z.string().default("{}"),
+    PROMOTE_MODEL: z.string(),
+    PROMOTE_MODEL_KEY: z.string().optional(),
+    PROMOTE_LOG_LEVEL: z.string().default("info"),
+  })
+  .parse(process.env);
+
+const log = createLogger(env.PROMOTE_LOG_LEVEL);
+const warn = (error: unknown) => log.warn(messageOf(error));
+log.info({ version: VERSION, pi: PI_VERSION }, "Starting.");
+
+const installation = parseInstallation(env.PROMOTE_INSTALLATION);
+const settings = harnessSettingsSchema.parse(JSON.parse(env.PROMOTE_HARNESS));
+const models = await Models.create({
+  ...JSON.parse(env.PROMOTE_MODEL),
+  apiKey: env.PROMOTE_MODEL_KEY,
+});
+const api = new KubeApi(loadKubeConfig());
+const store = openServiceStore(installation, env.PROMOTE_REDIS_PASSWORD);
+store.redis.on("error", warn);
+
+const admission = new Admission(api, store, {
+  onError: warn,
+  onChange: () => harness.enforceRevocations(),
+});
+const pods = new Pods(api, installation.poolLabel, warn);
+const sandboxes = new SandboxPool(pods, store, settings);
+const configs = new ConfigResolver(store);
+const harness = new Harness({ settings, log, store, admission, configs, models, pods, sandboxes });
+
+for (const signal of ["SIGTERM", "SIGINT"]) {
+  process.once(signal, () => {
+    log.info({ signal }, "Shutting down.");
+    void harness.stop().finally(() => process.exit(0));
+  });
+}
+// One leaf's stray rejection must not interrupt all the others.
+process.on("unhandledRejection", (error) => log.error({ err: error }, "Unhandled rejection."));
+
+const forever = new AbortController().signal;
+await Promise.all([admission.start(forever), pods.watch.start(forever)]);
+await harness.start({
+  token: env.PROMOTE_TOKEN,
+  port: 8080,
+  http2Port: installation.harness?.port ?? 8081,
+});
+for (;;) {
+  await sleep(settings.leaseSeconds * 250);
+  await sandboxes.tidy().catch(warn);
+}

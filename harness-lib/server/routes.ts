@@ -1,0 +1,166 @@
+import { once } from "node:events";
+import * as z from "zod";
+import { digestSchema } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
+import { envelopeSchema, sessionIdSchema } from "../../core/leaf/envelope.ts";
+import {
+  hasEnded,
+  type LeafResult,
+  type LeafSummary,
+  resultSchema,
+} from "../../core/leaf/result.ts";
+import { unpin } from "../../core/store/pins.ts";
+import { invalidConfigRef } from "../admit.ts";
+import type { Services } from "./services.ts";
+import { stopLeaf } from "./stop-leaf.ts";
+import { submit } from "./submit.ts";
+
+export interface ApiRequest {
+  query: Record<string, string>;
+  body: unknown;
+  /** Aborts when the caller goes away. */
+  signal: AbortSignal;
+}
+
+export type ApiResponse = { status?: number; json: object } | { lines: AsyncIterable<string> };
+type Route = (services: Services, request: ApiRequest) => Promise<ApiResponse>;
+
+const POLL_MS = 5000;
+
+const count = (most: number) => z.coerce.number().int().min(0).max(most);
+const leafQuery = z.object({ sessionId: sessionIdSchema });
+const statusQuery = leafQuery.extend({ wait: count(300).default(0) });
+const eventsQuery = leafQuery.extend({
+  after: count(1e6).default(0),
+  follow: z.stringbool().default(true),
+});
+const listQuery = z.object({
+  status: resultSchema.shape.status.optional(),
+  configRef: digestSchema.optional(),
+  limit: count(100_000).default(100),
+});
+const pinQuery = z.object({
+  configRef: digestSchema,
+  pool: z.string().optional(),
+  holder: sessionIdSchema.transform((holder) => `client:${holder}`),
+  seconds: count(3600).min(1).default(300),
+});
+
+export const routes: Record<string, Route | undefined> = {
+  async "POST /runs"(services, { body, signal }) {
+    const envelope = parse(envelopeSchema, body);
+    const submitted = await submit(services, envelope);
+    const json = envelope.async
+      ? submitted
+      : await waitForEnd(services, envelope.sessionId, signal);
+    return { status: hasEnded(json) ? 200 : 202, json };
+  },
+
+  async "GET /runs/status"(services, { query, signal }) {
+    const { sessionId, wait } = parse(statusQuery, query);
+    return { json: await waitForEnd(services, sessionId, signal, Date.now() + wait * 1000) };
+  },
+
+  async "GET /runs/events"(services, { query, signal }) {
+    const { sessionId, after, follow } = parse(eventsQuery, query);
+    await services.records.result(sessionId);
+    return { lines: transcript(services, sessionId, after, follow, signal) };
+  },
+
+  async "DELETE /runs"(services, { query }) {
+    const { sessionId } = parse(leafQuery, query);
+    await stopLeaf(services, sessionId, "cancelled");
+    return { json: await services.records.result(sessionId) };
+  },
+
+  async "GET /runs"({ records }, { query }) {
+    const { status, configRef, limit } = parse(listQuery, query);
+    const leaves: LeafSummary[] = [];
+    for await (const leaf of records.summaries()) {
+      if (leaves.length === limit) break;
+      const wanted =
+        (!status || leaf.status === status) && (!configRef || leaf.configRef === configRef);
+      if (wanted) leaves.push(leaf);
+    }
+    return { json: { leaves } };
+  },
+
+  async "PUT /pins"({ admission }, { query }) {
+    const { seconds, ...pin } = parse(pinQuery, query);
+    return { json: await admission.admit({ ...pin, ttlMs: seconds * 1000 }) };
+  },
+
+  async "DELETE /pins"({ store }, { query }) {
+    const { configRef, pool = "default", holder } = parse(pinQuery, query);
+    await unpin(store, { digest: configRef, pool }, holder);
+    return { json: {} };
+  },
+};
+
+function parse<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
+  const { data, error } = schema.safeParse(input, { reportInput: true });
+  if (!error) return data;
+  const bad = error.issues.find(({ path, code }) => path[0] === "configRef" && code !== "custom");
+  if (bad) throw invalidConfigRef(bad.input ?? null);
+  const problems = error.issues.map(
+    ({ path, message }) => `${path.join(".") || "envelope"}: ${message}`,
+  );
+  throw new PromoteError("invalid_request", problems.join("; ").slice(0, 1000));
+}
+
+async function waitForEnd(
+  services: Services,
+  sessionId: string,
+  signal: AbortSignal,
+  until = Infinity,
+) {
+  let result: LeafResult | undefined;
+  for await (const _ of changesOf(services, sessionId, signal, until)) {
+    result = await services.records.result(sessionId);
+    if (hasEnded(result)) break;
+  }
+  return result as LeafResult;
+}
+
+async function* transcript(
+  services: Services,
+  sessionId: string,
+  after: number,
+  follow: boolean,
+  signal: AbortSignal,
+) {
+  const { records } = services;
+  let last = after;
+  for await (const _ of changesOf(services, sessionId, signal, follow ? Infinity : 0)) {
+    const { summary } = await records.read(sessionId, "summary");
+    const events = await records.events(sessionId, last);
+    last += events.length;
+    // With no event this is a blank line, which keeps proxies from closing the stream.
+    yield `${events.map((event) => JSON.stringify(event)).join("\n")}\n`;
+    if (!summary || hasEnded(summary)) return;
+  }
+}
+
+/** Yields at once, and then whenever the leaf may have changed since the last time. */
+async function* changesOf(
+  { changes }: Services,
+  sessionId: string,
+  signal: AbortSignal,
+  until: number,
+) {
+  do {
+    const round = new AbortController();
+    const timer = setTimeout(
+      () => round.abort(),
+      Math.max(0, Math.min(POLL_MS, until - Date.now())),
+    );
+    const changed = once(changes, `leaf:${sessionId}`, { signal: round.signal }).catch(() => {});
+    try {
+      yield;
+      if (Date.now() < until) await changed;
+    } finally {
+      clearTimeout(timer);
+      round.abort();
+    }
+  } while (Date.now() < until && !signal.aborted);
+}

@@ -1,0 +1,17 @@
+import * as z from "zod";
+import { DEFAULT_LIMITS } from "../run-leaf.ts";
+
+/** The chart's `harness` values. */
+export const harnessSettingsSchema = z.object({
+  /** The leaves of one pool that a replica runs, or holds ready for a pod, at once. */
+  concurrency: z.int().default(32),
+  maxTurns: z.int().default(DEFAULT_LIMITS.maxTurns),
+  timeoutSeconds: z.int().default(DEFAULT_LIMITS.timeoutSeconds),
+  keepResultsSeconds: z.int().default(86_400),
+  /** How long a replica may be silent before its leaves and pods are taken from it. */
+  leaseSeconds: z.int().default(30),
+  /** How long running leaves may go on after SIGTERM. */
+  drainSeconds: z.int().default(600),
+});
+
+export type HarnessSettings = z.output<typeof harnessSettingsSchema>;

@@ -1,0 +1,83 @@
+import { digestOf } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
+import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
+import { unpin } from "../../core/store/pins.ts";
+import { planLeaf } from "../plan-leaf.ts";
+import type { LeafRecord } from "./records.ts";
+import type { Services } from "./services.ts";
+
+/** A leaf removes its pin when it ends, so this only bounds what a crash can leave. */
+const PIN_MS = 7 * 24 * 60 * 60_000;
+
+/** Admits and queues a leaf, or gives the state of the same one. A refusal leaves nothing behind. */
+export async function submit(services: Services, request: LeafEnvelope): Promise<LeafResult> {
+  const { records, queue } = services;
+  // Parsing has put the fields in one order. How the caller waits is no part of the leaf.
+  const { async: _, ...envelope } = request;
+  const { sessionId } = envelope;
+  const fingerprint = digestOf(JSON.stringify(envelope));
+  const taken = async () => (await records.read(sessionId, "fingerprint")).fingerprint;
+
+  const owner =
+    (await taken()) ??
+    ((await create(services, envelope, fingerprint)) ? fingerprint : await taken());
+  if (owner !== fingerprint) {
+    throw new PromoteError(
+      "session_conflict",
+      `sessionId: "${sessionId}" belongs to a different envelope.`,
+    );
+  }
+  const result = await records.result(sessionId);
+  if (result.status === "queued") await queue.add(result.pool, [sessionId]);
+  return result;
+}
+
+export async function unpinLeaf(
+  { store }: Services,
+  { revision, fingerprint }: Partial<Pick<LeafRecord, "revision" | "fingerprint">>,
+): Promise<void> {
+  if (revision && fingerprint) await unpin(store, revision, fingerprint);
+}
+
+async function create(
+  services: Services,
+  envelope: LeafEnvelope,
+  fingerprint: string,
+): Promise<boolean> {
+  const { admission, configs, models, pods, records } = services;
+  const { sessionId, configRef } = envelope;
+  const revision =
+    configRef === undefined
+      ? undefined
+      : await admission.admit({
+          configRef,
+          pool: envelope.pool,
+          holder: fingerprint,
+          ttlMs: PIN_MS,
+        });
+  try {
+    const { entry } = await planLeaf(
+      envelope,
+      revision && (await configs.resolve(revision)),
+      models,
+    );
+    const pool = revision?.pool ?? envelope.pool ?? "default";
+    if (!pods.pools().has(pool))
+      throw new PromoteError("no_sandbox", `The pool "${pool}" has no pod.`);
+    const queued = {
+      status: "queued",
+      usage: NO_USAGE,
+      queuedAt: new Date().toISOString(),
+    } as const;
+    const summary = { sessionId, configRef, entry: entry?.definition.name, pool, ...queued };
+    const output = { text: "", findings: [] };
+    return await records.create({ envelope, fingerprint, revision, summary, output });
+  } finally {
+    // The pin is the open leaf's, which a concurrent request with the same envelope may have made.
+    const stored = await records.read(sessionId, "fingerprint", "summary");
+    const needed =
+      stored.fingerprint === fingerprint && stored.summary && !hasEnded(stored.summary);
+    if (!needed) await unpinLeaf(services, { revision, fingerprint });
+  }
+}
