@@ -134,8 +134,7 @@ test("no other leaf finds a bundle's memory, during its leaf or after", async ()
 
   const others = [{ prompt: probe }, { prompt: probe, configRef: otherRef }];
   const during = (await Promise.all(others.map(release.leaf))).map(expectNothingFound);
-  finish.resolve("Done.");
-  const { pod } = await first;
+  const [{ pod }] = await release.client.list({ status: "running" });
   expect(during).not.toContain(pod);
 
   // With the other pod out of the pool, they have to follow the first leaf into its own.
@@ -143,6 +142,8 @@ test("no other leaf finds a bundle's memory, during its leaf or after", async ()
   await release.kubectl("scale", "deployment", "promote-pool-default", "--replicas=1");
   await expect.poll(() => release.pods()).toEqual([pod]);
   expect(await release.sh(pod, "cat /tmp/copy")).toBe("tangerine-7731");
+  finish.resolve("Done.");
+  expect((await first).status).toBe("responded");
   const after = (await Promise.all(others.map(release.leaf))).map(expectNothingFound);
   expect(after).toEqual([pod, pod]);
 });
