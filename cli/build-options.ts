@@ -25,7 +25,7 @@ const DEFAULTS: Partial<LockedOptions> = {
 export function settleOptions(
   given: BuildOptions,
   remembered: LockedOptions | undefined,
-  { projectRoot }: Locations,
+  { projectRoot, repository }: Locations,
 ): LockedOptions {
   const locked: Partial<LockedOptions> = { ...remembered };
   for (const key of given.forget ?? []) delete locked[key];
@@ -45,7 +45,10 @@ export function settleOptions(
     pool: plain("pool"),
     scope: plain("scope"),
     mode: plain("mode"),
-    deny: union(locked.deny, given.deny?.map(withinScope)),
+    deny: union(
+      locked.deny,
+      given.deny?.map((pattern) => withinScope(pattern.replace(`${repository}/`, ""))),
+    ),
     memory: plain("memory"),
     memoryDir: pathOption("memoryDir"),
     systemPrompt: pathOption("systemPrompt"),

@@ -9,7 +9,7 @@ export interface Change {
   name: string;
 }
 
-/** What differs between two lockfiles. Tool versions, and what stays behind, are not drift. */
+/** What differs between two lockfiles. Tool versions, strictness and what stays behind are not drift. */
 export function lockfileChanges(before: Lockfile, after: Lockfile): Change[] {
   const by = (kind: Change["kind"], rows: (lockfile: Lockfile) => [string, string][]) =>
     compare(kind, rows(before), rows(after), (a, b) => a === b);
@@ -25,7 +25,7 @@ export function lockfileChanges(before: Lockfile, after: Lockfile): Change[] {
       : []),
     ...by("option", ({ options }) =>
       Object.entries(options).flatMap(([name, value]) =>
-        value === undefined ? [] : [[name, String(value)]],
+        value === undefined || name === "strict" ? [] : [[name, String(value)]],
       ),
     ),
   ];

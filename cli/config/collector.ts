@@ -31,6 +31,8 @@ export interface Candidate {
   origin: string;
   /** Its path as a deny pattern spells it, such as `commands/plan.md`. */
   key: string;
+  /** Its real path, where that is known without asking the file system. */
+  real?: string;
   /** What invokes it, if anything does. */
   name?: string;
 }
@@ -72,7 +74,7 @@ export class Collector {
     if (denied?.private) row.private = true;
     this.dropped.push(row);
     // A hook or a server is a part of its file, and says nothing about the rest of it.
-    if (denied && reason !== "hook" && reason !== "mcp_server")
+    if (row.reason === "user_denied" && reason !== "hook" && reason !== "mcp_server")
       this.#withheld.set(realPathOf(origin), row);
     if (problem && !denied)
       this.warnings.push({ code: reason, subject: name, origin, detail: problem });
@@ -85,7 +87,7 @@ export class Collector {
     const stats = statOf(origin);
     const problem = stats?.isFile() ? pathProblem(path) : "is a broken link, or not a regular file";
     if (!stats || problem) return this.drop(candidate, "unsafe_path", problem);
-    const real = realPathOf(origin);
+    const { real = realPathOf(origin) } = candidate;
     if (isDebris(basename(real))) return this.drop(candidate, "local_debris");
     this.#charge(origin, stats.size);
     const data = reading(origin, () => readFileSync(origin));
@@ -114,9 +116,10 @@ export class Collector {
   addTree(candidate: Candidate, path: string, roots: string[], above: string[] = []): void {
     const { origin } = candidate;
     if (this.files.get(path)?.origin === origin) return;
+    const stats = statOf(origin);
     const real = realPathOf(origin);
     const root = roots.find((dir) => isWithin(dir, real));
-    if (statOf(origin) && (!root || above.includes(real))) {
+    if (stats && (!root || above.includes(real))) {
       this.drop(candidate, "unsafe_path", "is a link that loops, or leaves its source tree");
     } else if (
       real
@@ -125,7 +128,7 @@ export class Collector {
         .some(isDebris)
     ) {
       this.drop(candidate, "local_debris");
-    } else if (!statOf(origin)?.isDirectory()) {
+    } else if (!stats?.isDirectory()) {
       this.addFile(candidate, path);
     } else if (this.admits(candidate)) {
       // Links can multiply empty folders without end, so each counts as a file.
@@ -135,10 +138,13 @@ export class Collector {
   }
 
   #addEntries({ kind, origin, key }: Candidate, path: string, roots: string[], above: string[]) {
+    const real = above.at(-1) ?? origin;
     for (const entry of entriesOf(origin)) {
       const name = entry.name.normalize();
       const child = { kind, origin: join(origin, entry.name), key: `${key}/${name}` };
       if (isDebris(name)) this.drop(child, "local_debris");
+      else if (entry.isFile())
+        this.addFile({ ...child, real: join(real, entry.name) }, `${path}/${name}`);
       else this.addTree(child, `${path}/${name}`, roots, above);
     }
   }
@@ -161,7 +167,7 @@ export class Collector {
   }
 
   #denial({ origin, key, name = "" }: Candidate): { private?: boolean } | undefined {
-    if (this.#deny.isEmpty) return undefined;
+    if (this.#deny.isEmpty && this.#withheld.size === 0) return undefined;
     const { configDir, projectRoot, memoryDir, repository } = this.locations;
     const real = realPathOf(origin);
     const slash = statOf(origin)?.isDirectory() ? "/" : "";

@@ -24,8 +24,20 @@ export function readFrontmatter(data: Buffer): Frontmatter {
   if (!isFenced) return { fields: {}, bodyOffset: start };
   const { matter: raw, content } = matter(head, SPLIT_ONLY);
   const text = Buffer.from(raw, "latin1").toString().replace(/\r$/gm, "");
-  const fields = parseYaml(text) ?? parseYaml(repair(text)) ?? {};
+  const fields = parsePlain(text) ?? parseYaml(text) ?? parseYaml(repair(text)) ?? {};
   return { fields, bodyOffset: start + head.length - content.length };
+}
+
+/** Most frontmatter is lines of `key: some words`, for which the YAML parser is the costliest step of a build. */
+function parsePlain(text: string): Fields | undefined {
+  const lines = text.split("\n").filter(Boolean);
+  const pairs = lines.map((line) =>
+    /^([a-z][\w-]{0,80}): ([A-Za-z](?:(?!: | #)[^\p{Cc}\ufeff])*[^\s:])$/u.exec(line),
+  );
+  const isPlain = pairs.every(
+    (pair) => pair && !/^(true|false|null):|: (true|false|null)$/i.test(pair[0]),
+  );
+  return isPlain ? Object.fromEntries(pairs.map((pair) => pair?.slice(1) ?? [])) : undefined;
 }
 
 function parseYaml(text: string): Fields | undefined {

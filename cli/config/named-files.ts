@@ -57,5 +57,5 @@ function unitOf(target: string, { dir, plugin }: Scope): string | undefined {
   const parent = isWithin(skills, target) ? skills : plugin && dir;
   if (!parent || parent === target || !isWithin(parent, target)) return undefined;
   const [entry = ""] = portablePath(parent, target).split("/");
-  return entry === ".mcp.json" ? undefined : join(parent, entry);
+  return join(parent, entry);
 }

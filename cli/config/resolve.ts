@@ -1,4 +1,4 @@
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { type Contents, type Definition, namedPaths } from "../../core/bundle/manifest.ts";
 import { comparePaths } from "../../core/bundle/paths.ts";
 import { PromoteError } from "../../core/error.ts";
@@ -93,8 +93,11 @@ function collectNeighbours(scopes: Scope[], skills: Definition[], collector: Col
       collector,
     );
   }
+  const origins = [...collector.files.values()].map(({ origin }) => origin);
+  const folders = new Set(origins.map((origin) => dirname(origin)));
   const accounted = new Set([
-    ...[...collector.files.values()].flatMap(({ origin }) => ancestorsOf(origin)),
+    ...[...folders].flatMap(ancestorsOf),
+    ...origins,
     ...collector.dropped.flatMap(({ origin }) => [origin, join(origin, "..")]),
   ]);
   for (const scope of scopes) reportStrays(scope, collector, accounted);

@@ -52,12 +52,14 @@ export function readSettings(collector: Collector) {
     }
     return settings;
   });
-  const state = collector.repositoryOnly ? {} : (readJson(stateFile, stateSchema) ?? {});
+  const state = collector.repositoryOnly
+    ? {}
+    : (readOrWarn(collector, stateFile, stateSchema) ?? {});
   const project = state.projects?.[repository] ?? state.projects?.[workDir];
   dropServers(collector, stateFile, { ...state.mcpServers, ...project?.mcpServers });
   for (const dir of collector.locations.projectDirs) {
     const origin = join(dir, ".mcp.json");
-    dropServers(collector, origin, readJson(origin, mcpSchema)?.mcpServers);
+    dropServers(collector, origin, readOrWarn(collector, origin, mcpSchema)?.mcpServers);
   }
 
   const merged = <T>(maps: (Record<string, T> | undefined)[]): Record<string, T> =>
@@ -71,6 +73,17 @@ export function readSettings(collector: Collector) {
     memoryDir: layers.findLast((layer) => layer.autoMemoryDirectory)?.autoMemoryDirectory,
     externalImportsApproved: project?.hasClaudeMdExternalIncludesApproved ?? false,
   };
+}
+
+/** For files that Claude Code starts without, and that decide next to nothing about what travels. */
+function readOrWarn<T>(collector: Collector, origin: string, schema: z.ZodType<T>): T | undefined {
+  try {
+    return readJson(origin, schema);
+  } catch {
+    const subject = displayPath(collector.locations, origin);
+    collector.warnings.push({ code: "unreadable_file", subject, origin });
+    return undefined;
+  }
 }
 
 function dropServers(collector: Collector, origin: string, servers: object = {}): void {

@@ -22,7 +22,7 @@ export interface PromptContext {
 const SKILL_FILE = "SKILL.md";
 
 export function collectSkills(scope: Scope, context: PromptContext): Definition[] {
-  return skillFolders(scope).flatMap(
+  return skillFolders(scope, context.collector).flatMap(
     ([dir, name]) => collectSkill(dir, name, scope, context) ?? [],
   );
 }
@@ -33,10 +33,20 @@ export function isSkillFolder(dir: string): boolean {
   return listed && statOf(join(dir, SKILL_FILE))?.isFile() === true;
 }
 
-function skillFolders({ dir, plugin }: Scope): [dir: string, name: string][] {
+function skillFolders(scope: Scope, collector: Collector): [dir: string, name: string][] {
+  const { dir, plugin } = scope;
+  const isSkill = (origin: string) => {
+    try {
+      return isSkillFolder(origin);
+    } catch (error) {
+      // A folder that cannot be read is in nobody's way once it is denied.
+      if (collector.admits({ kind: "file", origin, key: keyOf(scope, origin) })) throw error;
+      return false;
+    }
+  };
   const within = (parent: string) =>
     entriesOf(parent)
-      .filter(({ name }) => (plugin || name !== "synced") && isSkillFolder(join(parent, name)))
+      .filter(({ name }) => (plugin || name !== "synced") && isSkill(join(parent, name)))
       .map(({ name }): [string, string] => [join(parent, name), name]);
   const standard = join(dir, "skills");
   if (!plugin) return within(standard);

@@ -15,7 +15,6 @@ export function laptopPaths(documents: Document[], home: string): Warning[] {
   const starts = home.length > 1 ? `${ownHome}|${HOME_PATH.source}` : HOME_PATH.source;
   const pattern = new RegExp(`(${starts})([\\w.@/\\\\\\x80-\\xff-]{1,200})`, "g");
   return documents.flatMap((document) => {
-    if (document.isBinary) return [];
     for (const match of document.text.matchAll(pattern)) {
       if (/[\w./]/.test(document.text[match.index - 1] ?? "") || !isLocal(match, home)) continue;
       const subject = decoded(match[0]).replace(/\.$/, "");
@@ -36,13 +35,13 @@ function isLocal([path, start = "", rest = ""]: RegExpExecArray, home: string): 
 
 /** Files travel verbatim, and some ways of saving one make it useless in a Linux pod. */
 export function encodingProblems(documents: Document[]): Warning[] {
-  return documents.flatMap(({ file, text }) => {
+  return documents.flatMap(({ file, raw }) => {
     const warn = (detail: string): Warning[] => [
       { code: "bad_encoding", subject: file.path, origin: file.origin, detail },
     ];
-    if (isUtf16(text) && file.path.endsWith(".md"))
+    if (isUtf16(raw) && file.path.endsWith(".md"))
       return warn("is UTF-16, which Claude Code cannot read either");
-    const isBroken = /^(\xef\xbb\xbf#!|#![^\n]{0,200}\r\n)/.test(text);
+    const isBroken = /^(\xef\xbb\xbf#!|#![^\n]{0,200}\r\n)/.test(raw);
     return isBroken ? warn("has a byte order mark or a carriage return in its #! line") : [];
   });
 }

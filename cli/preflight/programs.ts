@@ -51,9 +51,9 @@ function interpreterOf(text: string): Use[] {
   return name && path.startsWith("/") ? [{ name, offset: 0 }] : [];
 }
 
-function shellOf({ file, text, blocks, isBinary }: Document): { text: string; offset: number }[] {
+function shellOf({ file, text, blocks }: Document): { text: string; offset: number }[] {
   const interpreter = interpreterOf(text)[0]?.name ?? "";
-  if (!isBinary && (/^(ba|z|da)?sh$/.test(interpreter) || /\.(ba)?sh$/.test(file.path))) {
+  if (/^(ba|z|da)?sh$/.test(interpreter) || /\.(ba)?sh$/.test(file.path)) {
     return [{ text, offset: 0 }];
   }
   return blocks.flatMap((block) => {

@@ -29,7 +29,7 @@ const PRIVATE_KEY =
   /-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----(?:[\s>#*"'+,]|\\{1,2}[nr]|[A-Z][\w-]{2,20}: [^\n]{0,200}\n){0,120}([A-Za-z0-9+/]{40,80})/y;
 /** One pass finds where any format could start. */
 const STARTS =
-  /AKIA|ASIA|gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|oas)-|sk-|xox[abeprs]-|xapp-|-----BEGIN /g;
+  /AKIA|ASIA|gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|oas)-|sk-(?=ant|proj|svc|admin|None|or-|[A-Za-z0-9]{32})|xox[abeprs]-|xapp-|-----BEGIN /g;
 const PROSE =
   /(?:(?:secret|passw(?:or)?d|token|api[_-]?key|(?:access|secret|private)[_-]?key)["'`*]{0,3} {0,3}(?:[:=]| is )[ *]{0,4}["'`]?|bearer )([\w+/.~!@#%^&-]{12,200})(?![\w(])/gi;
 
@@ -38,8 +38,8 @@ const PLACEHOLDER =
 
 export function findSecrets(document: Document): SecretHit[] {
   // In UTF-16, as Windows tools write it, a NUL lies between the characters of a token.
-  const isWide = isUtf16(document.text);
-  const text = isWide ? document.text.replaceAll("\0", "") : document.text;
+  const isWide = isUtf16(document.raw);
+  const text = isWide ? document.raw.replaceAll("\0", "") : document.raw;
   const lineOf = lineFinder(text);
   const { origin, path } = document.file;
   const hit = (kind: string, structural: boolean, value: string, offset: number): SecretHit => {

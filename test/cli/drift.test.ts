@@ -32,7 +32,7 @@ test("build --check and diff name the drift, and write nothing", async () => {
     ".claude/promoted.lock.json": user.lockfileText().replace(/"pi": "[^"]*"/, '"pi": "0.0.1"'),
   });
   const before = user.lockfileText();
-  expect((await user.promote("build", "--check")).code).toBe(0);
+  expect((await user.promote("build", "--check", "--strict")).code).toBe(0);
   user.write({ ".claude/skills/ours/x.md": "New", ".claude/commands/go.md": "Go" });
   expect(await user.promote("build", "--check")).toMatchObject({
     code: 4,

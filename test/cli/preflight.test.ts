@@ -250,12 +250,11 @@ test.each([
   "token=",
   '"$(',
   "-----BEGIN PRIVATE KEY----- ",
-])("a long line of %j is scanned to its end", (unit) => {
-  const line = unit.repeat(1e6 / unit.length);
+])("a 5 MB line of %j is scanned to its end", (unit) => {
+  const line = unit.repeat(5e6 / unit.length);
   const tree = {
     [`${A}/SKILL.md`]: `${line}\n${fenced("sh", line)}\n${fenced("sh", "last")}`,
     "CLAUDE.md": line,
-    "memory/x.md": line,
   };
   expect(build(tree).warned("missing_binary")).toContain("last");
 });

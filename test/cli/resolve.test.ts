@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync } from "node:fs";
+import { chmodSync, mkdirSync } from "node:fs";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { parseDocument } from "yaml";
 import { readFrontmatter } from "../../cli/config/frontmatter.ts";
 import { agent, build, CACHE, installed, link, untidyLaptop } from "../support/build.ts";
 import { ROOT } from "../support/files.ts";
@@ -59,6 +60,19 @@ describe("frontmatter", () => {
       tools: ["Read", "Bash(git add:*)"],
       model: undefined,
     });
+  });
+
+  test("whatever is valid YAML is read as YAML reads it", async () => {
+    const value = fc.array(fc.constantFrom(..."ab :#'\"\té,[1", "true", "Null"), { maxLength: 6 });
+    await fc.assert(
+      fc.property(value, (pieces) => {
+        const text = `key: ${pieces.join("")}\n`;
+        const document = parseDocument(text);
+        fc.pre(document.errors.length === 0);
+        expect(readFrontmatter(Buffer.from(`---\n${text}---\n`)).fields).toEqual(document.toJS());
+      }),
+      { numRuns: 1000 },
+    );
   });
 
   test("whatever the fields hold, the body starts where it did", async () => {
@@ -189,6 +203,7 @@ describe("a skill's folder", () => {
   test("an unreadable file stops the build by name, until it is denied", async () => {
     const user = untidyLaptop({ ...ONE, [`${A}/locked.md`]: "x" });
     chmodSync(user.path(`${A}/locked.md`), 0);
+    mkdirSync(user.path("~/.claude/skills/sealed"), { mode: 0 });
     // Root reads anything, unless it gives up the right to.
     const lead =
       process.getuid() === 0
@@ -200,11 +215,11 @@ describe("a skill's folder", () => {
         [...lead.slice(1), process.execPath, `${ROOT}/bin/promote.js`, "build", ...args],
         { cwd: user.project, env: user.env },
       );
-    expect(await promote()).toMatchObject({
+    expect(await promote("--deny", "sealed")).toMatchObject({
       code: 2,
       stderr: expect.stringMatching(/locked\.md.*unreadable_file/),
     });
-    expect((await promote("--deny", "locked.md")).code).toBe(0);
+    expect((await promote("--deny", "sealed", "--deny", "locked.md")).code).toBe(0);
   });
 });
 
@@ -319,6 +334,12 @@ describe("what stays behind", () => {
     expect(built.lockfile).toMatchObject({ deniedPrivately: 1, memory: [], agents: [] });
     expect(JSON.stringify(built.lockfile)).not.toMatch(/diary|typo|salary/);
     expect(built.warned("unmatched_deny")).toEqual(["typo"]);
+  });
+
+  test("--no-memory holds against an import of a memory file", () => {
+    const user = untidyLaptop(TREE);
+    user.write({ "~/.claude/CLAUDE.md": `@${user.path("memory/salary.md")}` });
+    expect(user.build({ memory: false }).paths.join()).not.toContain("salary");
   });
 
   test("no link, import or mention brings along what is denied", () => {
