@@ -4,6 +4,7 @@ import { VERSION } from "../core/versions.ts";
 import { defineBundleCommands } from "./definitions/bundle.ts";
 import { defineLeafCommands } from "./definitions/leaves.ts";
 import { defineResourceCommands } from "./definitions/resource.ts";
+import { defineWorkflowCommands } from "./definitions/workflow.ts";
 import { printError } from "./output/print.ts";
 
 const program = new Command("promote")
@@ -14,6 +15,7 @@ const program = new Command("promote")
 defineBundleCommands(program);
 defineResourceCommands(program);
 defineLeafCommands(program);
+defineWorkflowCommands(program);
 
 // `promote status | head` closes the pipe early, which is no failure.
 process.stdout.on("error", () => {});

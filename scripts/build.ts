@@ -1,6 +1,7 @@
 import { cpSync, globSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { type BuildOptions, build, type Plugin } from "esbuild";
+import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
 
 /**
  * client-node's kubeconfig module imports its generated clients and undici, which take most of a
@@ -59,6 +60,21 @@ await Promise.all([
     target: "node20.19",
     splitting: true,
     plugins: [kubeConfigOnly],
+  }),
+  // One CommonJS file starts faster than modules do, and this one starts before every write.
+  build({
+    entryPoints: ["workflow/coord/hook.ts"],
+    outfile: `dist/cli/${HOOK_NAME}`,
+    bundle: true,
+    platform: "node",
+    target: "node20.19",
+  }),
+  build({
+    entryPoints: ["workflow/ui/browser/live.ts", "workflow/ui/browser/runs.css"],
+    outdir: "dist/cli/page",
+    bundle: true,
+    format: "esm",
+    minify: true,
   }),
   bundle("dist/operator", ["operator/main.ts", "operator/relay.ts"], { target: "node24" }),
   bundleHarness("dist/harness"),

@@ -4,6 +4,7 @@ import type { ReasonInfo } from "./define.ts";
 import { leafReasons } from "./leaf.ts";
 import { dropReasons, warningReasons } from "./preflight.ts";
 import { statusReasons } from "./status.ts";
+import { workflowReasons } from "./workflow.ts";
 
 /** Every reason code, under the heading that docs/reasons.md gives it. */
 export const reasonGroups = {
@@ -13,6 +14,7 @@ export const reasonGroups = {
   "Reaching the cluster": clusterReasons,
   "The status of a PromotedBundle": statusReasons,
   "Running a leaf": leafReasons,
+  "Running a workflow": workflowReasons,
 };
 
 type KeysOf<Table> = Table extends unknown ? keyof Table : never;

@@ -1,0 +1,77 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { examples, parseDuration, runs, withClusterOptions } from "./define.ts";
+
+export function defineWorkflowCommands(program: Command): void {
+  defineRuns(program.command("workflow").description("Fan work out to agents from a script"));
+  defineCoord(program.command("coord").description("Coordinate agents that share a checkout"));
+}
+
+function defineRuns(workflow: Command): void {
+  const harness = new Option("--harness <name>", "where agents run (default: claude)");
+  const run = workflow
+    .command("run")
+    .description("Run a script, and print what it returns")
+    .argument("<script>", "a path, or the name of a script in .claude/workflows")
+    .option("--args <json>", "the script's args, as JSON, plain text or @FILE")
+    .addOption(harness.choices(["claude", "codex", "cursor", "leaf"]))
+    .option("--model <name>", "the model of agents that name none")
+    .option("--bundle <name>", "the PromotedBundle or digest that leaves run with")
+    .option("--pool <name>", "the pool that leaves run in (default: the bundle's)")
+    .option("--resume-from <run>", "replay the agents that finished in that run, or in `last`")
+    .option("--max-agents <n>", "fail rather than start more agents", parseCount, 50)
+    .option("--concurrency <n>", "how many agents work at once", parseCount, 4)
+    .option("--max-cost <usd>", "fail once the run has spent more", parseDollars)
+    .option("--timeout <duration>", "for the whole run, such as 30m", parseDuration)
+    .option("--agent-timeout <duration>", "for each agent (default: 1h)", parseDuration)
+    .option("--full-access", "let local agents run any command without permission")
+    .option("--subscription-only", "keep every API key from the agents")
+    .option("--allow-api-billing", "bill an API key although you are logged in to a subscription")
+    .addHelpText(
+      "after",
+      examples(
+        `promote workflow run triage.mjs --args '{"count": 3}'`,
+        "promote workflow run triage.mjs --harness leaf --bundle billing --concurrency 20",
+        "promote workflow run triage.mjs --resume-from last",
+      ),
+    );
+  runs(withClusterOptions(run), async () => (await import("../commands/workflow-run.ts")).run);
+
+  const list = workflow.command("list").description("List this project's runs");
+  runs(list, async () => (await import("../commands/workflow-runs.ts")).list);
+
+  const show = workflow
+    .command("show")
+    .description("Show a run, or the prompt and result of one of its agents")
+    .argument("[run]", "a run's id, or a part of it", "last")
+    .argument("[agent]", "an agent's number", parseCount)
+    .addHelpText("after", examples("promote workflow show", "promote workflow show last 3"));
+  runs(show, async () => (await import("../commands/workflow-runs.ts")).show);
+
+  const ui = workflow
+    .command("ui")
+    .description("Serve a read-only page of this project's runs on loopback")
+    .option("--port <n>", "the port (default: any free one)", parseCount);
+  runs(ui, async () => (await import("../commands/workflow-runs.ts")).ui);
+}
+
+function defineCoord(coord: Command): void {
+  const init = coord
+    .command("init")
+    .description("Make your own Claude Code sessions and commits respect file claims")
+    .option("--undo", "remove what init added");
+  runs(init, async () => (await import("../commands/coord.ts")).init);
+
+  const status = coord.command("status").description("Show the live agents and their claims");
+  runs(status, async () => (await import("../commands/coord.ts")).status);
+}
+
+function parseCount(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number above 0.");
+  return Number(text);
+}
+
+function parseDollars(text: string): number {
+  const amount = Number(/^\$?(\d*\.?\d+)$/.exec(text)?.[1]);
+  if (!(amount > 0)) throw new InvalidArgumentError("Give dollars above 0, such as 2.50.");
+  return amount;
+}

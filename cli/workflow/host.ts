@@ -1,0 +1,30 @@
+import { Console } from "node:console";
+import { PromoteError } from "../../core/error.ts";
+
+/** Prepares this process to run a user's script. The signal aborts when the run must end. */
+export function hostScript(): AbortSignal {
+  const stop = new AbortController();
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+    process.on(name, () => {
+      // A second one does not wait. Local children are still ended, by their reaper.
+      if (stop.signal.aborted) process.exit(1);
+      stop.abort(new PromoteError("run_cancelled", `The run was interrupted by ${name}.`));
+    });
+  }
+  process.on("uncaughtException", (error) => stop.abort(error));
+  process.once("beforeExit", () => {
+    const message = "The script waits for a promise that nothing can settle.";
+    stop.abort(new PromoteError("script_failed", message));
+  });
+  // Stdout is for the result.
+  globalThis.console = new Console(process.stderr);
+  process.stderr.on("error", () => {});
+  return stop.signal;
+}
+
+/** A script may leave timers or sockets open. The outcome is printed before this takes effect. */
+export function exitAfterOutput(): void {
+  setImmediate(() =>
+    process.stdout.write("", () => process.stderr.write("", () => process.exit())),
+  );
+}

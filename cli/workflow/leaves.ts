@@ -1,0 +1,58 @@
+import { partOf } from "../../core/bundle/paths.ts";
+import { PromoteError } from "../../core/error.ts";
+import { readInstallation } from "../../core/installation.ts";
+import type { KubeApi } from "../../core/kube/api.ts";
+import type { ClusterOptions } from "../../core/kube/config.ts";
+import { openHarness } from "../../core/leaf/open-harness.ts";
+import { resolveBundle } from "../../core/leaf/resolve-bundle.ts";
+import { readManifest, readParts } from "../../core/store/read.ts";
+import { leafSpawner } from "../../workflow/spawners/leaf.ts";
+import { connect, listBundles } from "../cluster/connect.ts";
+import { openStore } from "../cluster/store.ts";
+import { promptPaths, promptTokens } from "./instructions.ts";
+
+export interface LeafOptions extends ClusterOptions {
+  bundle?: string;
+  pool?: string;
+}
+
+/** Resolves --bundle once and pins it, so that a push during the run changes nothing. */
+export async function openLeaves(options: LeafOptions) {
+  const { bundle, pool } = options;
+  if (!bundle) {
+    throw new PromoteError("usage", "--harness leaf needs --bundle.", {
+      hint: "`promote status` lists the bundles.",
+    });
+  }
+  const api = connect(options);
+  const [digest, client] = await Promise.all([resolveBundle(api, bundle), openHarness(api)]);
+  const unpin = await client.pin(digest, pool);
+  return {
+    digest,
+    spawner: leafSpawner({ client, digest, pool }),
+    instructionTokens: () => bundleTokens(api, digest).catch(unknownIfRefused),
+    close: () => unpin().finally(() => client.close()),
+  };
+}
+
+async function bundleTokens(api: KubeApi, digest: string): Promise<number | undefined> {
+  const [bundles, installation] = await Promise.all([listBundles(api), readInstallation(api)]);
+  const revisions = bundles.flatMap(({ status }) => status?.revisions ?? []);
+  const revision = revisions.find((each) => each.digest === digest);
+  if (!revision) return undefined;
+  const store = await openStore(api, installation);
+  try {
+    const manifest = await readManifest(store, revision.manifestDigest);
+    const names = new Set(promptPaths(manifest).map(partOf));
+    const wanted = manifest.parts.filter(({ name }) => names.has(name));
+    const files = (await readParts(store, wanted)).flatMap((part) => part.files);
+    return promptTokens(manifest, files);
+  } finally {
+    store.redis.disconnect();
+  }
+}
+
+/** Someone who may run leaves need not be allowed to read the store. */
+function unknownIfRefused(error: unknown): undefined {
+  if (!(error instanceof PromoteError)) throw error;
+}

@@ -1,0 +1,86 @@
+import { shortDigest } from "../../core/digest.ts";
+import type { AgentState, RunState } from "../../workflow/journal/state.ts";
+import {
+  describeCounts,
+  formatCost,
+  formatDuration,
+  formatValue,
+  stagesOf,
+  summarize,
+  workTime,
+} from "../../workflow/journal/summary.ts";
+import { printable, table } from "../output/style.ts";
+
+/** The stages, and a line of totals. */
+export function describeProgress(run: RunState): string {
+  const { status, agents, costUsd, durationMs } = summarize(run);
+  const stages = stagesOf(run).filter(({ name }) => name);
+  return table([
+    ...stages.map(({ name, counts, costUsd }) => [
+      `  ${name}`,
+      formatCost(costUsd),
+      describeCounts(counts),
+    ]),
+    [`${status} ${formatDuration(durationMs)}`, formatCost(costUsd), describeCounts(agents)],
+  ]);
+}
+
+export function describeResult({ result }: RunState): string {
+  return result === null ? "" : printable(formatValue(result).replaceAll("\r\n", "\n"));
+}
+
+export function describeResume({ runId, agents }: RunState): string {
+  const unfinished = agents.some(({ status }) => status !== "succeeded");
+  return unfinished
+    ? `To run only what did not succeed, repeat the command with --resume-from ${runId}\n`
+    : "";
+}
+
+export function describeRun(run: RunState): string {
+  const head = [
+    ["run", `${run.runId}  ${run.name}`],
+    ["script", run.script],
+    ["harness", run.digest ? `${run.harness}, bundle ${shortDigest(run.digest)}` : run.harness],
+    ["resumes", run.resumedFrom ?? ""],
+    ["error", run.error ? `${run.error.message} [${run.error.code}]` : ""],
+  ];
+  const agents = run.agents.map((agent) => [
+    String(agent.agent),
+    agent.stage,
+    statusOf(agent),
+    formatDuration(workTime(agent, run)),
+    formatCost(agent.costUsd),
+    agent.label,
+  ]);
+  const sections = [
+    table(head.filter(([, value]) => value)),
+    agents.length > 0 && table([["AGENT", "STAGE", "STATUS", "TIME", "COST", "LABEL"], ...agents]),
+    describeProgress(run),
+    describeResult(run),
+  ];
+  return sections.filter(Boolean).join("\n\n");
+}
+
+export function describeAgent(agent: AgentState, run: RunState): string {
+  const rows = [
+    ["agent", `${agent.agent}  ${agent.label}`],
+    ["status", statusOf(agent)],
+    ["harness", [agent.harness, agent.model, agent.childId].filter(Boolean).join("  ")],
+    ["spent", `${formatDuration(workTime(agent, run))}  ${formatCost(agent.costUsd)}`],
+    ["prompt", agent.entry ? `/${agent.entry} ${agent.prompt}` : agent.prompt],
+    ...agent.attempts.flatMap(({ error, text = "", denied = [] }, index) => [
+      [`attempt ${index + 1}`, error ? `${error.message}\n${text}`.trim() : ""],
+      ["denied", denied.join("\n")],
+    ]),
+    ["error", agent.attempts.at(-1)?.error ? "" : (agent.error?.message ?? "")],
+    ["result", formatValue(agent.result)],
+    ["findings", agent.findings?.length ? formatValue(agent.findings) : ""],
+    ["patch", agent.patch ?? ""],
+  ];
+  return table(rows.filter(([, value]) => value));
+}
+
+function statusOf({ status, replayedFrom, error }: AgentState): string {
+  if (replayedFrom) return "replayed";
+  return status === "failed" && error ? `failed (${error.code})` : status;
+}

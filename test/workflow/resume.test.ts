@@ -1,0 +1,97 @@
+import { appendFileSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { flow, isRunning, project } from "../support/workflows.ts";
+
+test("three identical prompts resume as a, b and c, and so does the resumed run", async () => {
+  const p = project(
+    `return parallel([1, 2, 3].map(() => () => agent("same")))`,
+    ({ calls }) => "abc"[calls - 1],
+  );
+  const first = await p.run("--concurrency", "1");
+  const probes = p.probes();
+  const second = await p.run("--resume-from", first.runId);
+  const third = await p.run("--resume-from", second.runId);
+
+  for (const run of [first, second, third]) expect(run.result).toEqual(["a", "b", "c"]);
+  expect(third.agents).toMatchObject({ total: 3, replayed: 3 });
+  expect(third.costUsd).toBeUndefined();
+  expect(p.calls()).toHaveLength(3);
+  expect(p.probes()).toEqual(probes);
+});
+
+test("a 1 MB result resumes, past a torn last line", async () => {
+  const p = project(`return (await agent("big")) + (await agent("small"))`, ({ prompt }) =>
+    prompt === "big" ? "é\n\u2028x".repeat(250_000) : "!",
+  );
+  const first = await p.run();
+  const file = p.journalFile(first.runId);
+  truncateSync(file, statSync(file).size - 1000);
+
+  const resumed = await p.run("--resume-from", "last");
+  expect(resumed.result === `${"é\n\u2028x".repeat(250_000)}!`).toBe(true);
+  expect(p.prompts()).toEqual(["big", "small"]);
+});
+
+test("after kill -9 no child is left, and no finished agent runs twice", async () => {
+  const p = project(
+    `return [await agent("one"), await agent("two"), await agent("three")]`,
+    ({ prompt, calls, hang }) => (calls === 2 ? hang() : prompt),
+  );
+  const { child, done } = p.launch("flow.mjs");
+  await expect.poll(p.prompts).toEqual(["one", "two"]);
+  expect((await p.run("--resume-from", "last")).error.code).toBe("run_active");
+  child.kill("SIGKILL");
+  await done;
+  await expect.poll(() => isRunning(p.calls()[1].pid)).toBe(false);
+  expect((await p.json("workflow", "list")).runs).toMatchObject([
+    { status: "crashed", agents: { succeeded: 1, crashed: 1 } },
+  ]);
+
+  expect((await p.run("--resume-from", "last")).result).toEqual(["one", "two", "three"]);
+  expect(p.prompts()).toEqual(["one", "two", "two", "three"]);
+  expect((await p.json("coord", "status")).peers).toEqual([]);
+});
+
+test("a resume that failed early still hands on what its predecessor finished", async () => {
+  const p = project(`if (args.stop) throw new Error("no"); return agent("one")`);
+  await p.run();
+  await p.run("--resume-from", "last", "--args", '{"stop": true}');
+  expect((await p.run("--resume-from", "last")).result).toBe("one");
+  expect(p.calls()).toHaveLength(1);
+});
+
+test("an agent runs again if it failed, or if anything but its label changed", async () => {
+  const p = project(`await agent("1"); return parallel([() => agent("fails")])`, ({ prompt }) => ({
+    text: "1",
+    error: prompt === "fails",
+  }));
+  await p.run();
+  const changes = [
+    ...[{ stage: "other" }, { harness: "codex" }, { model: "m" }, { maxTurns: 2 }],
+    ...[{ schema: { type: "integer" } }, { agentType: "a" }, { entry: "e" }, { label: "same" }],
+  ];
+  p.write({
+    "flow.mjs": flow(`await parallel(args.map((options) => () => agent("1", options)));
+      await parallel([() => agent("fails")])`),
+  });
+  const run = await p.run("--resume-from", "last", "--args", JSON.stringify(changes));
+  const { agents } = await p.json("workflow", "show", run.runId);
+  expect(agents.filter((agent) => agent.replayedFrom).map(({ label }) => label)).toEqual(["same"]);
+  expect(p.calls()).toHaveLength(2 + 8);
+});
+
+test("a journal that is damaged within, or of a newer format, is refused by name", async () => {
+  const p = project(`return 1`);
+  const { runId } = await p.run();
+  const file = p.journalFile(runId);
+  const clean = readFileSync(file, "utf8");
+  appendFileSync(file, `{"at":1,"type":"from.the.future"}\r\n\n`);
+  expect((await p.json("workflow", "show", runId.slice(-6))).status).toBe("succeeded");
+
+  writeFileSync(file, clean.replace("\n", "\n{oops\n"));
+  expect((await p.run("--resume-from", runId)).error.message).toMatch(/Line 2 of .* is damaged/);
+  writeFileSync(file, clean.replace('"version":1', '"version":2'));
+  expect((await p.json("workflow", "list")).unreadable).toEqual([
+    expect.stringMatching(/format 2/),
+  ]);
+});

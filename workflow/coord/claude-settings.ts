@@ -1,0 +1,54 @@
+import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as z from "zod";
+import { readJsonFile } from "../json-file.ts";
+import { HOOK_NAME, hookEntry } from "./hook-command.ts";
+
+/** Personal settings, because the hook's command names paths of this machine. */
+export const SETTINGS_FILE = ".claude/settings.local.json";
+
+/** A write takes a claim, and the end of a turn or a session gives the claims back. */
+const EVENTS = ["PreToolUse", "Stop", "SessionEnd"];
+
+const entrySchema = z.looseObject({
+  hooks: z.array(z.looseObject({ command: z.string().optional() })).optional(),
+});
+const settingsSchema = z.looseObject({
+  hooks: z.record(z.string(), z.array(entrySchema)).optional(),
+});
+type Entry = z.infer<typeof entrySchema>;
+
+/** Adds our hook to the project's settings or removes it, and keeps all else as it is. */
+export function setClaudeHook(root: string, wanted: boolean): void {
+  if (!wanted && !hasClaudeHook(root)) return;
+  const file = join(root, SETTINGS_FILE);
+  const { value: settings, text } = readJsonFile(file, settingsSchema);
+  const hooks = settings.hooks ?? {};
+  for (const event of EVENTS) {
+    const entries = (hooks[event] ?? []).flatMap(withoutOurs);
+    if (wanted) entries.push(hookEntry(event));
+    if (entries.length > 0) hooks[event] = entries;
+    else delete hooks[event];
+  }
+  settings.hooks = Object.keys(hooks).length > 0 ? hooks : undefined;
+
+  const json = JSON.stringify(settings, null, /^[ \t]+/m.exec(text)?.[0] ?? 2);
+  if (json === "{}") {
+    rmSync(file);
+    return;
+  }
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileAtomic.sync(file, `${json}\n`.replaceAll("\n", text.includes("\r\n") ? "\r\n" : "\n"));
+}
+
+export function hasClaudeHook(root: string): boolean {
+  const file = join(root, SETTINGS_FILE);
+  return existsSync(file) && readJsonFile(file, settingsSchema).text.includes(HOOK_NAME);
+}
+
+function withoutOurs(entry: Entry): Entry[] {
+  const hooks = entry.hooks?.filter(({ command }) => !command?.includes(HOOK_NAME));
+  if (hooks?.length === entry.hooks?.length) return [entry];
+  return hooks?.length ? [{ ...entry, hooks }] : [];
+}

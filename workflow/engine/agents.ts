@@ -1,0 +1,149 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import { PromoteError } from "../../core/error.ts";
+import type { Details } from "../api.ts";
+import { heartbeat, type Identity, leave } from "../coord/peers.ts";
+import type { Fields } from "../journal/events.ts";
+import type { AgentState } from "../journal/state.ts";
+import { workTime } from "../journal/summary.ts";
+import { attemptAgent, type Job, type Outcome } from "./attempts.ts";
+import { type Call, fingerprint, parseCall } from "./call.ts";
+import { Harnesses } from "./harnesses.ts";
+import { failureOf, never, type Run } from "./run.ts";
+import { gateFor } from "./schema.ts";
+import type { Stages } from "./stages.ts";
+import { openWorkspace } from "./workspace.ts";
+
+/** Several heartbeats long. */
+const PEER_TTL_MS = 30_000;
+
+type Ending = Omit<Fields<"agent.end">, "agent" | "durationMs" | "costUsd">;
+
+/** `agent()`: replays a call or admits it, runs it in its turn, and journals it. */
+export class Agents {
+  readonly #run: Run;
+  readonly #stages: Stages;
+  readonly #harnesses: Harnesses;
+  readonly #slots: LimitFunction;
+  readonly #occurrences = new Map<string, number>();
+  readonly #peers = new Set<Identity>();
+  #admitted = 0;
+
+  constructor(run: Run, stages: Stages) {
+    this.#run = run;
+    this.#stages = stages;
+    this.#harnesses = new Harnesses(run);
+    this.#slots = pLimit(run.plan.limits.concurrency);
+  }
+
+  /** Rejects only with the agent's own failure. Any other error stops the run, and the script. */
+  async call(prompt: unknown, options: unknown): Promise<unknown> {
+    const run = this.#run;
+    if (run.signal.aborted) return never();
+    let call: Call;
+    let outcome: Outcome;
+    try {
+      call = parseCall(prompt, options, run.plan);
+      outcome = await run.track(this.#start(call));
+    } catch (error) {
+      run.fail(error);
+      return never();
+    }
+    if (run.signal.aborted) return never();
+    const { error, findings = [], patch } = outcome;
+    if (error)
+      throw new PromoteError(error.code, `Agent "${call.options.label}": ${error.message}`);
+    // A copy, so that a script that changes it does not change the run's report.
+    const details: Details<unknown> = structuredClone({ value: outcome.result, findings, patch });
+    return call.options.details ? details : details.value;
+  }
+
+  heartbeat(): void {
+    for (const peer of this.#peers) heartbeat(this.#run.plan.root, peer, PEER_TTL_MS);
+  }
+
+  /** Synchronous, so that a refusal comes before any sibling in the same `parallel` has started. */
+  #start(call: Call): Promise<Outcome> {
+    const { plan, journal } = this.#run;
+    const { prompt, options } = call;
+    const stage = this.#stages.forAgent(options.stage);
+    const key = this.#nextKey(fingerprint(call, stage?.name ?? "", plan.digest));
+    const number = journal.state.agents.length + 1;
+    const { label, harness, model, entry } = options;
+    const start = { agent: number, key, stage: stage?.name ?? "", label, harness, model, entry };
+
+    const finished = plan.replay.finished.get(key);
+    if (finished) {
+      const { result, childId, findings, patch, replayedFrom } = finished;
+      journal.append({ type: "agent.start", ...start, prompt });
+      this.#end(number, { status: "succeeded", result, childId, findings, patch, replayedFrom });
+      return Promise.resolve({ result, findings, patch });
+    }
+
+    if (++this.#admitted > plan.limits.maxAgents) {
+      const message = `The script asks for more than ${plan.limits.maxAgents} agents.`;
+      throw new PromoteError("agent_limit", message);
+    }
+    const gate = options.schema && gateFor(options.schema);
+    const spawner = this.#harnesses.request(harness, options);
+    journal.append({ type: "agent.start", ...start, prompt });
+    const charge = (costUsd?: number) => this.#stages.charge(stage, costUsd);
+    const earlierChild = plan.replay.unfinished.get(key);
+    return this.#slots(() =>
+      this.#finish({ ...call, number, gate, spawner, earlierChild, charge }),
+    );
+  }
+
+  #nextKey(hash: string): string {
+    const occurrence = (this.#occurrences.get(hash) ?? 0) + 1;
+    this.#occurrences.set(hash, occurrence);
+    return `${hash}#${occurrence}`;
+  }
+
+  async #finish(job: Job): Promise<Outcome> {
+    const run = this.#run;
+    try {
+      await this.#harnesses.cleared();
+      run.signal.throwIfAborted();
+      const outcome = await (job.spawner.local ? this.#runLocally(job) : attemptAgent(run, job));
+      const failed = outcome.error?.code === "run_cancelled" ? "cancelled" : "failed";
+      this.#end(job.number, { ...outcome, status: outcome.error ? failed : "succeeded" });
+      return outcome;
+    } catch (error) {
+      const ending: Ending = run.signal.aborted
+        ? { status: "cancelled" }
+        : { status: "failed", error: failureOf(error) };
+      // Before the slot is free, so that the next agent does not start.
+      run.fail(error);
+      this.#end(job.number, ending);
+      throw error;
+    }
+  }
+
+  async #runLocally(job: Job): Promise<Outcome> {
+    const run = this.#run;
+    const { root } = run.plan;
+    const { runId } = run.journal.state;
+    const { label, harness } = job.options;
+    const peer = { id: `${runId}.${job.number}`, label, harness, runId };
+    const workspace = await openWorkspace(run, job);
+    if ("error" in workspace) return workspace;
+    heartbeat(root, peer, PEER_TTL_MS);
+    this.#peers.add(peer);
+    try {
+      const env = { PROMOTE_RUN_ID: runId, PROMOTE_PEER: peer.id, PROMOTE_ROOT: root };
+      const outcome = await attemptAgent(run, job, { ...workspace, env });
+      return { ...outcome, patch: await workspace.close() };
+    } finally {
+      this.#peers.delete(peer);
+      leave(root, peer);
+    }
+  }
+
+  #end(number: number, ending: Ending): void {
+    const { journal } = this.#run;
+    const agent = journal.state.agents[number - 1] as AgentState;
+    const durationMs = workTime(agent, journal.state) ?? 0;
+    const { costUsd } = agent;
+    journal.append({ type: "agent.end", agent: number, durationMs, costUsd, ...ending });
+  }
+}

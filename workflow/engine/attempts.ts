@@ -1,0 +1,112 @@
+import { PromoteError } from "../../core/error.ts";
+import { formatCost, formatDuration } from "../journal/summary.ts";
+import type { Reply, Spawner, SpawnRequest } from "../spawners/spawner.ts";
+import type { Call } from "./call.ts";
+import type { Run } from "./run.ts";
+import type { Gate } from "./schema.ts";
+
+/** An agent that has been admitted. */
+export interface Job extends Call {
+  number: number;
+  spawner: Spawner;
+  gate?: Gate;
+  earlierChild?: string;
+  charge(costUsd?: number): void;
+}
+
+export interface Outcome extends Pick<Reply, "error" | "childId" | "findings" | "patch"> {
+  result?: unknown;
+}
+
+type Place = Pick<SpawnRequest, "cwd" | "note" | "env">;
+
+const DEFAULT_ATTEMPTS = 3;
+
+/** Asks until a reply passes the schema. Other failures are final: the child may have acted. */
+export async function attemptAgent(
+  run: Run,
+  job: Job,
+  { cwd, note, env }: Place = { cwd: run.plan.cwd, env: {} },
+): Promise<Outcome> {
+  const { gate, options } = job;
+  let rejected: { text: string; problem: string } | undefined;
+  for (let attempt = 1; ; attempt++) {
+    const prompt = gate?.ask(job.prompt, rejected) ?? job.prompt;
+    const earlierChild = attempt === 1 ? job.earlierChild : undefined;
+    const startedAt = Date.now();
+    const reply = await spawnOnce(run, job, { prompt, cwd, note, env, earlierChild });
+    const { text, childId, costUsd, tokens, denied, findings, patch } = reply;
+    const { result, error } = judge(reply, gate);
+    job.charge(costUsd);
+    run.journal.append({
+      ...{ type: "attempt.end", agent: job.number, childId, durationMs: Date.now() - startedAt },
+      ...{ costUsd, tokens, denied: denied?.length ? denied : undefined },
+      ...{ error, text: error && text },
+    });
+    enforceCost(run, reply);
+
+    const again = error?.code === "schema_unmet" && !run.signal.aborted;
+    if (!again || attempt >= (options.maxAttempts ?? DEFAULT_ATTEMPTS)) {
+      return { result, error, childId, findings, patch };
+    }
+    rejected = { text, problem: error.message };
+  }
+}
+
+async function spawnOnce(
+  run: Run,
+  { number, options, spawner }: Job,
+  request: Place & Pick<SpawnRequest, "prompt" | "earlierChild">,
+): Promise<Reply> {
+  const budgetUsd = remainingUsd(run);
+  if (budgetUsd !== undefined && budgetUsd <= 0) throw costLimit(run);
+  run.signal.throwIfAborted();
+
+  const child = new AbortController();
+  const stop = () => child.abort();
+  const timer = setTimeout(stop, options.timeoutMs);
+  run.signal.addEventListener("abort", stop);
+  try {
+    const onStart = (childId?: string) =>
+      run.journal.append({ type: "attempt.start", agent: number, childId });
+    const { signal } = child;
+    const reply = await spawner.spawn({ ...request, options, budgetUsd, onStart, signal });
+    // A reply that arrived whole is kept, however late, so that a resume need not pay for it again.
+    if (!signal.aborted || !reply.error) return reply;
+    const error: Reply["error"] = run.signal.aborted
+      ? { code: "run_cancelled", message: "The run ended first." }
+      : { code: "agent_timeout", message: `No reply in ${formatDuration(options.timeoutMs)}.` };
+    return { ...reply, error };
+  } finally {
+    clearTimeout(timer);
+    run.signal.removeEventListener("abort", stop);
+  }
+}
+
+function judge({ text, error }: Reply, gate: Gate | undefined): Outcome {
+  if (error) return { error };
+  const checked = gate?.check(text) ?? { value: text };
+  if ("value" in checked) return { result: checked.value };
+  return { error: { code: "schema_unmet", message: checked.problem } };
+}
+
+function enforceCost(run: Run, { costUsd, tokens, error }: Reply): void {
+  const remaining = remainingUsd(run);
+  if (remaining === undefined) return;
+  if (remaining < 0 || error?.code === "cost_limit") run.fail(costLimit(run));
+  else if (costUsd === undefined && (tokens || !error)) {
+    const message = "The harness does not know its model's price, so --max-cost cannot hold.";
+    run.fail(new PromoteError("cost_unreported", message));
+  }
+}
+
+function remainingUsd({ plan, journal }: Run): number | undefined {
+  const { maxCostUsd } = plan.limits;
+  // Rounded, so that 0.1 + 0.2 is not over a limit of 0.3.
+  return maxCostUsd && Number((maxCostUsd - (journal.state.costUsd ?? 0)).toFixed(6));
+}
+
+function costLimit({ plan, journal }: Run): PromoteError {
+  const [spent, limit] = [journal.state.costUsd, plan.limits.maxCostUsd].map(formatCost);
+  return new PromoteError("cost_limit", `The run has spent ${spent}, and its limit is ${limit}.`);
+}

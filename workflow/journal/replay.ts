@@ -1,0 +1,46 @@
+import { existsSync } from "node:fs";
+import { PromoteError } from "../../core/error.ts";
+import { readJournal } from "./read.ts";
+import { findRun, journalFile } from "./runs.ts";
+import { type AgentState, isOpen, type RunState } from "./state.ts";
+
+/** What earlier runs leave to this one, by agent key. */
+export interface Replay {
+  runId?: string;
+  digest?: string;
+  finished: Map<string, AgentState>;
+  /** The ids of children whose end was never seen. A leaf may still be running. */
+  unfinished: Map<string, string>;
+}
+
+export async function loadReplay(root: string, from: string | undefined): Promise<Replay> {
+  const replay: Replay = { finished: new Map(), unfinished: new Map() };
+  if (from === undefined) return replay;
+  const run = await findRun(root, from);
+  if (isOpen(run)) {
+    throw new PromoteError("run_active", `Run ${run.runId} is going on, in process ${run.pid}.`);
+  }
+  for (const earlier of await lineage(root, run)) {
+    for (const agent of earlier.agents) remember(replay, agent, earlier.runId);
+  }
+  return { ...replay, runId: run.runId, digest: run.digest };
+}
+
+function remember({ finished, unfinished }: Replay, agent: AgentState, runId: string): void {
+  const last = agent.attempts.at(-1);
+  if (agent.status === "succeeded") {
+    finished.set(agent.key, { ...agent, replayedFrom: agent.replayedFrom ?? runId });
+  } else if (last?.childId && !last.error) unfinished.set(agent.key, last.childId);
+  else if (last) unfinished.delete(agent.key);
+}
+
+/** Oldest first. A resume that died early has not copied all that its predecessor finished. */
+async function lineage(root: string, run: RunState): Promise<RunState[]> {
+  const runs = [run];
+  for (let id = run.resumedFrom; id; id = runs[0]?.resumedFrom) {
+    const file = journalFile(root, id);
+    if (!existsSync(file) || runs.some(({ runId }) => runId === id)) break;
+    runs.unshift(await readJournal(file));
+  }
+  return runs;
+}

@@ -1,0 +1,74 @@
+import type { Failure, Fields, JournalEvent } from "./events.ts";
+
+/** `crashed` is for whatever had not ended when the engine died. */
+export type Status = "queued" | "running" | "succeeded" | "failed" | "cancelled" | "crashed";
+
+export interface Attempt extends Partial<Fields<"attempt.end">> {
+  startedAt: number;
+  endedAt?: number;
+}
+
+export interface AgentState
+  extends Fields<"agent.start">,
+    Partial<Omit<Fields<"agent.end">, "status" | "agent">> {
+  status: Status;
+  queuedAt: number;
+  endedAt?: number;
+  attempts: Attempt[];
+}
+
+/** All that is known of a run. The terminal, the page and a resume each read this. */
+export interface RunState extends Fields<"run.start"> {
+  status: Status;
+  startedAt: number;
+  /** The time of the latest event. */
+  updatedAt: number;
+  costUsd?: number;
+  result?: unknown;
+  error?: Failure;
+  /** Stage names, in the order that they began. */
+  stages: string[];
+  agents: AgentState[];
+  logs: (Fields<"log"> & { at: number })[];
+}
+
+export function initialState(start: Fields<"run.start">, at: number): RunState {
+  const empty = { stages: [], agents: [], logs: [] };
+  return { ...start, status: "running", startedAt: at, updatedAt: at, ...empty };
+}
+
+export function applyEvent(run: RunState, event: JournalEvent): void {
+  const { type, at, ...fields } = event;
+  run.updatedAt = at;
+  if (event.type === "log") run.logs.push({ at, level: event.level, message: event.message });
+  else if (type === "run.end") Object.assign(run, fields);
+  else if (event.type === "stage.start") {
+    if (!run.stages.includes(event.name)) run.stages.push(event.name);
+  } else if (type === "agent.start") {
+    const start = fields as Fields<"agent.start">;
+    run.agents[start.agent - 1] = { ...start, status: "queued", queuedAt: at, attempts: [] };
+  } else if ("agent" in event) applyToAgent(run, event);
+}
+
+function applyToAgent(run: RunState, event: JournalEvent & { agent: number }): void {
+  const { type, at, agent: number, ...fields } = event;
+  const agent = run.agents[number - 1];
+  if (!agent) return;
+  if (event.type === "attempt.start") {
+    agent.status = "running";
+    agent.attempts.push({ startedAt: at, childId: event.childId });
+  } else if (event.type === "attempt.end") {
+    Object.assign(agent.attempts.at(-1) ?? {}, fields, { endedAt: at });
+    agent.costUsd = addCost(agent.costUsd, event.costUsd);
+    run.costUsd = addCost(run.costUsd, event.costUsd);
+  } else Object.assign(agent, fields, { endedAt: at });
+}
+
+/** Unknown until some part is known. */
+export function addCost(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined ? b : a + (b ?? 0);
+}
+
+export function isOpen({ status }: { status: Status }): boolean {
+  return status === "queued" || status === "running";
+}

@@ -1,0 +1,85 @@
+import { type AgentState, addCost, isOpen, type RunState, type Status } from "./state.ts";
+
+export type RunSummary = ReturnType<typeof summarize>;
+export type Counts = Record<Status | "total" | "replayed", number>;
+
+/** A run without its prompts and results. */
+export function summarize(run: RunState) {
+  const { runId, name, status, harness, digest, resumedFrom, startedAt, costUsd } = run;
+  const durationMs = clockOf(run) - startedAt;
+  const agents = countAgents(run.agents);
+  return {
+    runId,
+    name,
+    status,
+    harness,
+    digest,
+    resumedFrom,
+    startedAt,
+    durationMs,
+    costUsd,
+    agents,
+  };
+}
+
+/** The stages in order. Agents outside any stage are in one named "". */
+export function stagesOf(run: RunState) {
+  const members = new Map<string, AgentState[]>(["", ...run.stages].map((name) => [name, []]));
+  for (const agent of run.agents) members.get(agent.stage)?.push(agent);
+  if (members.get("")?.length === 0) members.delete("");
+  return [...members].map(([name, agents]) => ({
+    name,
+    agents,
+    counts: countAgents(agents),
+    costUsd: agents.reduce<number | undefined>((sum, a) => addCost(sum, a.costUsd), undefined),
+  }));
+}
+
+/** The time up to which open things have run. */
+export function clockOf(run: RunState): number {
+  return isOpen(run) ? Date.now() : run.updatedAt;
+}
+
+/** How long the agent has worked, without its wait for a slot. */
+export function workTime(agent: AgentState, run: RunState): number | undefined {
+  const first = agent.attempts[0];
+  return first && (agent.endedAt ?? clockOf(run)) - first.startedAt;
+}
+
+/** Such as "3 succeeded (1 replayed), 2 running". */
+export function describeCounts(counts: Counts): string {
+  const order = ["succeeded", "failed", "cancelled", "crashed", "running", "queued"] as const;
+  const replayed = counts.replayed > 0 ? ` (${counts.replayed} replayed)` : "";
+  const parts = order
+    .filter((status) => counts[status] > 0)
+    .map((status) => `${counts[status]} ${status}${status === "succeeded" ? replayed : ""}`);
+  return parts.join(", ") || "no agents";
+}
+
+export function formatCost(usd: number | undefined): string {
+  if (usd === undefined) return "-";
+  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+}
+
+export function formatDuration(ms: number | undefined): string {
+  if (ms === undefined) return "-";
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
+  const seconds = Math.round(ms / 1000);
+  const minutes = Math.floor(seconds / 60);
+  if (minutes < 60) return `${minutes}m ${seconds % 60}s`;
+  return `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+export function formatValue(value: unknown): string {
+  return typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? "");
+}
+
+function countAgents(agents: AgentState[]): Counts {
+  const zero = { queued: 0, running: 0, succeeded: 0, failed: 0, cancelled: 0, crashed: 0 };
+  const counts = { total: agents.length, ...zero, replayed: 0 };
+  for (const agent of agents) {
+    counts[agent.status]++;
+    if (agent.replayedFrom) counts.replayed++;
+  }
+  return counts;
+}

@@ -1,0 +1,28 @@
+import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+
+/** The checkout that holds `start`, or `start` itself outside a repository. */
+export function projectRoot(start: string): string {
+  const real = realpathSync.native(start);
+  for (let dir = real; dir !== dirname(dir); dir = dirname(dir)) {
+    if (existsSync(join(dir, ".git"))) return dir;
+  }
+  return real;
+}
+
+/** Makes a folder that git ignores, without touching the project's own .gitignore. */
+export function makeIgnoredDir(dir: string): void {
+  const ignore = join(dir, ".gitignore");
+  if (existsSync(ignore)) return;
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  writeFileSync(ignore, "*\n");
+}
+
+/** Whether a process of this machine exists. */
+export function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EPERM";
+  }
+}

@@ -1,0 +1,100 @@
+import { once } from "node:events";
+import { pathToFileURL } from "node:url";
+import { hasReason, messageOf, PromoteError } from "../core/error.ts";
+import { removePeersOf } from "./coord/peers.ts";
+import { Agents } from "./engine/agents.ts";
+import { createContext } from "./engine/context.ts";
+import { failureOf, type Plan, Run } from "./engine/run.ts";
+import { Stages } from "./engine/stages.ts";
+import { isOpen, type RunState } from "./journal/state.ts";
+import { formatDuration } from "./journal/summary.ts";
+import { Journal } from "./journal/write.ts";
+
+const HEARTBEAT_MS = 5000;
+
+/** Runs a script to its end. Once this settles, none of its agents is left. */
+export async function runWorkflow(plan: Plan): Promise<{ state: RunState; error?: PromoteError }> {
+  const { root, script, args, harness, digest, replay } = plan;
+  const start = { name: script.name, script: script.path, args, harness, digest };
+  const journal = new Journal(root, { ...start, resumedFrom: replay.runId }, plan.observe);
+  const run = new Run(plan, journal);
+  const stages = new Stages(run);
+  const agents = new Agents(run, stages);
+  const timers = startTimers(run, agents);
+  if (replay.runId) removePeersOf(root, replay.runId);
+
+  const { result, error } = await runScript(run, agents, stages);
+  await run.settled();
+  for (const timer of timers) clearTimeout(timer);
+
+  const failed = hasReason(error, "run_cancelled") ? "cancelled" : "failed";
+  const status = error ? failed : "succeeded";
+  const { state } = journal;
+  stages.endAll(status);
+  journal.append({
+    ...{ type: "run.end", status, result, error: error && failureOf(error) },
+    ...{ costUsd: state.costUsd, durationMs: Date.now() - state.startedAt },
+  });
+  journal.close();
+  return { state, error };
+}
+
+async function runScript(run: Run, agents: Agents, stages: Stages) {
+  const { script, signal } = run.plan;
+  const stopped = once(run.signal, "abort");
+  if (signal.aborted) run.fail(signal.reason);
+  signal.addEventListener("abort", () => run.fail(signal.reason));
+  try {
+    const running = script.run(createContext(run, agents, stages), run);
+    const returned = await Promise.race([running, stopped]);
+    run.signal.throwIfAborted();
+    const result: unknown = JSON.parse(toJson(returned));
+    const abandoned = run.journal.state.agents.filter(isOpen).length;
+    if (abandoned > 0) {
+      run.log("warning", `The script returned without awaiting ${abandoned} of its agents.`);
+    }
+    run.fail(new PromoteError("run_cancelled", "The script has returned."));
+    return { result };
+  } catch (thrown) {
+    run.fail(thrown);
+    return { error: asPromoteError(run.signal.reason, script.path) };
+  }
+}
+
+function startTimers(run: Run, agents: Agents): NodeJS.Timeout[] {
+  const beat = () => {
+    try {
+      run.journal.heartbeat();
+      agents.heartbeat();
+    } catch (error) {
+      run.fail(new PromoteError("unwritable_file", `The heartbeat failed: ${messageOf(error)}`));
+    }
+  };
+  const timers = [setInterval(beat, HEARTBEAT_MS).unref()];
+  const { timeoutMs } = run.plan.limits;
+  if (timeoutMs === undefined) return timers;
+  const message = `The run took longer than ${formatDuration(timeoutMs)}.`;
+  return [
+    ...timers,
+    setTimeout(() => run.fail(new PromoteError("run_timeout", message)), timeoutMs),
+  ];
+}
+
+function toJson(value: unknown): string {
+  try {
+    return JSON.stringify(value) ?? "null";
+  } catch (error) {
+    throw new PromoteError("script_failed", `The script's result is not JSON: ${messageOf(error)}`);
+  }
+}
+
+function asPromoteError(error: unknown, scriptPath: string): PromoteError {
+  if (error instanceof PromoteError) return error;
+  const stack = String((error as Error)?.stack).replaceAll(
+    pathToFileURL(scriptPath).href,
+    scriptPath,
+  );
+  const line = /^:\d+/.exec(stack.split(scriptPath)[1] ?? "")?.[0] ?? "";
+  const message = `${scriptPath}${line}: ${failureOf(error).message}`;
+  return new PromoteError("script_failed", message, { cause: error });
+}

@@ -1,0 +1,10 @@
+import type { WorkflowContext } from "../api.ts";
+import type { Run } from "../engine/run.ts";
+
+/** A loaded script, of either dialect. */
+export interface Script {
+  name: string;
+  path: string;
+  /** `nested` is for a script that another one calls. */
+  run(context: WorkflowContext<unknown>, run: Run, nested?: boolean): Promise<unknown>;
+}

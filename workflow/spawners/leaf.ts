@@ -1,0 +1,87 @@
+import { randomBytes } from "node:crypto";
+import * as z from "zod";
+import { hasReason, PromoteError } from "../../core/error.ts";
+import type { HarnessClient } from "../../core/leaf/client.ts";
+import { envelopeSchema, type LeafEnvelope } from "../../core/leaf/envelope.ts";
+import type { LeafResult } from "../../core/leaf/result.ts";
+import { isReason } from "../../core/reasons/index.ts";
+import type { Reply, Spawner, SpawnRequest } from "./spawner.ts";
+
+export interface LeafTarget {
+  client: HarnessClient;
+  /** Pinned by the caller for the whole run. Without one, leaves are plain Pi. */
+  digest?: string;
+  pool?: string;
+}
+
+/** How long a cancelled leaf is waited for, to learn what it cost. */
+const CANCEL_MS = 10_000;
+
+export function leafSpawner(target: LeafTarget): Spawner {
+  const { client } = target;
+  return {
+    unsupported: ["effort"],
+    reportsCost: true,
+    local: false,
+    probe: async () => ({ login: false, key: "the cluster's model key", chosen: true }),
+    async spawn(request) {
+      const { earlierChild, signal } = request;
+      const attach = earlierChild !== undefined && (await isUsable(client, earlierChild));
+      const sessionId = attach ? earlierChild : `workflow-${randomBytes(8).toString("hex")}`;
+      const envelope = envelopeOf(sessionId, request, target);
+      request.onStart(sessionId);
+      // The submission is not abandoned: a leaf that arrived after its cancellation would run.
+      if (!attach) await client.submit(envelope);
+      try {
+        return replyOf(await client.wait(sessionId, signal));
+      } catch (error) {
+        if (!signal.aborted) throw error;
+        await client.cancel(sessionId);
+        return replyOf(await client.wait(sessionId, AbortSignal.timeout(CANCEL_MS)));
+      }
+    },
+  };
+}
+
+async function isUsable(client: HarnessClient, sessionId: string): Promise<boolean> {
+  try {
+    const { status } = await client.status(sessionId);
+    return status !== "failed" && status !== "aborted";
+  } catch (error) {
+    if (hasReason(error, "leaf_not_found")) return false;
+    throw error;
+  }
+}
+
+function envelopeOf(
+  sessionId: string,
+  { prompt, options }: SpawnRequest,
+  { digest, pool }: LeafTarget,
+): LeafEnvelope {
+  const { entry, agentType, model, maxTurns, repoUrl, ref } = options;
+  const { data, error } = envelopeSchema.safeParse({
+    ...{ sessionId, kind: "prompt", configRef: digest, pool },
+    ...(entry ? { entry, arguments: prompt } : { prompt }),
+    ...{ agentType, model, maxTurns, repoUrl, ref },
+  });
+  if (data) return data;
+  throw new PromoteError(
+    "invalid_request",
+    `This agent cannot be a leaf. ${z.prettifyError(error)}`,
+  );
+}
+
+function replyOf(result: LeafResult): Reply {
+  const { sessionId, status, text, findings, patch, usage, reason = "", message } = result;
+  const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+  const code = isReason(reason) ? reason : "agent_failed";
+  return {
+    text,
+    error: status === "responded" ? undefined : { code, message: message ?? status },
+    childId: sessionId,
+    costUsd: usage.costUsd ?? undefined,
+    tokens: { input, output: usage.outputTokens },
+    findings,
+    patch,
+  };
+}

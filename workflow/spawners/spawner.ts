@@ -1,0 +1,59 @@
+import type { Reason } from "../../core/reasons/index.ts";
+import type { AgentOptions } from "../api.ts";
+
+/** Runs agents on one harness. */
+export interface Spawner {
+  /** The options that this harness cannot honour. An agent that sets one is refused. */
+  unsupported: (keyof AgentOptions)[];
+  reportsCost: boolean;
+  /** Whether its children work in this machine's checkout. */
+  local: boolean;
+  probe(signal: AbortSignal): Promise<Credentials>;
+  /**
+   * Runs one child, and settles only once it is gone. What went wrong with the child is in the
+   * reply. What is thrown would go wrong for any child, and fails the run.
+   */
+  spawn(request: SpawnRequest): Promise<Reply>;
+}
+
+export interface Credentials {
+  /** Whether there is a subscription's login. Undefined if the harness would not say. */
+  login?: boolean;
+  /** The name of what would be billed instead of the login. */
+  key?: string;
+  /** The user chose `key` in so many words, so it overrides nothing silently. */
+  chosen?: boolean;
+}
+
+export interface SpawnRequest {
+  prompt: string;
+  options: AgentOptions & { timeoutMs: number };
+  cwd: string;
+  /** Something that the child must know besides its prompt. */
+  note?: string;
+  /** Variables to add for a local child. */
+  env: Record<string, string>;
+  budgetUsd?: number;
+  /** A child that an earlier run started for this agent, and whose end it did not see. */
+  earlierChild?: string;
+  /** Must be called before the child can do anything, with its id if that is known by then. */
+  onStart(childId?: string): void;
+  signal: AbortSignal;
+}
+
+export interface Reply {
+  text: string;
+  error?: { code: Reason; message: string };
+  childId?: string;
+  costUsd?: number;
+  tokens?: { input: number; output: number };
+  denied?: string[];
+  findings?: unknown[];
+  patch?: string;
+}
+
+/** What the user chose for every local child of a run. */
+export interface LocalSettings {
+  subscriptionOnly: boolean;
+  fullAccess: boolean;
+}
