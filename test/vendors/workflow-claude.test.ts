@@ -1,0 +1,128 @@
+import { existsSync, readFileSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { type Script, startScriptedModel } from "../../scripts/scripted-model/index.ts";
+import { laptop } from "../support/laptop.ts";
+import { run } from "../support/run.ts";
+import { SMALL_TRIAGE, TRIAGE, triageModel } from "../support/triage.ts";
+import { CLAUDE, claudeEnv } from "../support/vendors.ts";
+import { flow, withWorkflows } from "../support/workflows.ts";
+
+async function withClaude(script: Script, files = {}) {
+  const model = await startScriptedModel(script);
+  onTestFinished(model.close);
+  const { HOME, ...env } = claudeEnv(model.url);
+  return { ...withWorkflows(laptop(files, env)), model };
+}
+
+const write = (file_path: string, content: string) => ({
+  tools: [{ name: "Write", input: { file_path, content } }],
+});
+
+test("claude runs a schema-gated script of two stages, and cannot start agents", async () => {
+  const p = await withClaude(triageModel);
+  const report = await p.launch(TRIAGE, "--args", SMALL_TRIAGE.args).done;
+  expect(report).toMatchObject({ code: 0, result: SMALL_TRIAGE.result });
+  expect(report.costUsd).toBeGreaterThan(0);
+  expect(p.model.requests).toHaveLength(4);
+  const { tools } = p.model.requests[0];
+  expect(tools).toContain("Write");
+  expect(tools.filter((name) => /^(Agent|Task|Workflow)$/.test(name))).toEqual([]);
+});
+
+test("claude takes any prompt as text, and runs an entry", async () => {
+  const p = await withClaude(
+    ({ prompt }) => /(--help|\/clear it|Hello Ada|x{500000})/.exec(prompt)[1],
+    {
+      ".claude/commands/greet.md": "Hello $ARGUMENTS",
+      "flow.mjs": flow(`return parallel([
+      () => agent("--help"),
+      () => agent("/clear it"),
+      () => agent("x".repeat(500_000)).then((text) => text.length),
+      () => agent("Ada", {entry: "greet"}),
+      () => agent("Ada", {entry: "missing"}),
+    ])`),
+    },
+  );
+  expect((await p.run()).result).toEqual(["--help", "/clear it", 500_000, "Hello Ada", null]);
+});
+
+test("a claude child is denied a file that a sibling holds, and the user's hooks still run", async () => {
+  const written = Promise.withResolvers<void>();
+  const denied = Promise.withResolvers<void>();
+  const own = { PreToolUse: [{ hooks: [{ type: "command", command: "echo >> own-hook" }] }] };
+  const p = await withClaude(
+    async ({ prompt, results: [result] }) => {
+      const holder = prompt.includes("You go first");
+      if (!result) {
+        if (!holder) await written.promise;
+        // Claude Code would refuse to overwrite a file that it has not read, before any hook.
+        else return write(p.path("shared.txt"), "");
+        return {
+          tools: [
+            {
+              name: "Edit",
+              input: { file_path: p.path("shared.txt"), old_string: "", new_string: "second" },
+            },
+          ],
+        };
+      }
+      (holder ? written : denied).resolve();
+      await denied.promise;
+      return result.text;
+    },
+    {
+      ".claude/settings.json": JSON.stringify({ hooks: own }),
+      "flow.mjs": flow(`return parallel([
+        () => agent("You go first", {label: "holder"}).then(() => "wrote"),
+        () => agent("You go second").catch((error) => error.code),
+      ])`),
+    },
+  );
+  const report = await p.run();
+  expect(report.result).toEqual(["wrote", "writes_denied"]);
+  expect(p.model.requests.at(-1).results[0].text).toContain(
+    `shared.txt is claimed by the claude agent "holder" of workflow run ${report.runId}`,
+  );
+  expect(readFileSync(p.path("shared.txt"), "utf8")).toBe("");
+  expect(readFileSync(p.path("own-hook"), "utf8")).toBe("\n\n");
+});
+
+test("after coord init, a session claims a file, may commit it, and frees it when it stops", async () => {
+  const command = "git add a.txt && git -c user.name=t -c user.email=t@example.com commit -m a";
+  let claims: unknown;
+  const p = await withClaude(async ({ results }) => {
+    if (results.length === 0) return write(p.path("a.txt"), "a");
+    if (results.length === 2) return "done";
+    ({ claims } = await p.json("coord", "status"));
+    return { tools: [{ name: "Bash", input: { command } }] };
+  });
+  await p.json("coord", "init");
+  await run(CLAUDE, ["-p", "--allowedTools=Write,Bash"], {
+    cwd: p.project,
+    env: p.env,
+    input: "go",
+  });
+  expect(claims).toMatchObject([{ path: "a.txt" }]);
+  expect(p.git("ls-tree", "--name-only", "HEAD")).toBe("a.txt\n");
+  expect(await p.json("coord", "status")).toMatchObject({ peers: [], claims: [] });
+});
+
+test("a key in claude's settings that overrides a login is refused, or kept from the child", async () => {
+  const claudeAiOauth = {
+    accessToken: "made-up-login",
+    expiresAt: 4e12,
+    scopes: ["user:inference"],
+  };
+  const p = await withClaude(({ headers }) => `${headers.authorization} ${headers["x-api-key"]}`, {
+    "~/.claude/.credentials.json": JSON.stringify({ claudeAiOauth }),
+    "~/.claude/settings.json": JSON.stringify({
+      apiKeyHelper: "touch helper-ran; echo made-up-key",
+      env: { ANTHROPIC_AUTH_TOKEN: "made-up-token" },
+    }),
+    "flow.mjs": flow(`return agent("Who pays?")`),
+  });
+  expect((await p.run()).error.code).toBe("billing_override");
+  expect(p.model.requests).toEqual([]);
+  expect((await p.run("--subscription-only")).result).toBe("Bearer made-up-login undefined");
+  expect(existsSync(p.path("helper-ran"))).toBe(false);
+});
