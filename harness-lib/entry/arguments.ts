@@ -23,7 +23,7 @@ export function substitutionFor(typed: string, names: string[] = []): Substituti
       String.raw`(?<!\\)(?<escape>\\)\$(?=\d|ARGUMENTS|${name})`,
       String.raw`\$(?<name>${name})`,
       String.raw`\$ARGUMENTS\[(?<index>\d+)\]`,
-      String.raw`\$(?<index>0|[1-9]\d*)(?!\w|[.,]\d)`,
+      String.raw`\$(?<index>0|[1-9]\d*)(?!\w|\.\d|,\d{3})`,
       String.raw`\$ARGUMENTS`,
     ].join("|"),
     "g",

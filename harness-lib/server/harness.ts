@@ -17,7 +17,7 @@ export type HarnessParts = Omit<Services, "metrics" | "records" | "changes" | "q
 /** One replica: the API, and a worker that runs leaves from the queues. */
 export class Harness {
   readonly #services: Services & { queue: LeafQueue };
-  readonly #attempts = new Set<Attempt>();
+  readonly #attempts = new Map<Attempt, Promise<void>>();
   readonly #servers: Server[] = [];
   readonly #stopping = new AbortController();
   readonly #subscriber: Services["store"]["redis"];
@@ -68,12 +68,14 @@ export class Harness {
     const message = "The harness that ran the leaf was shut down.";
     this.#stopping.abort();
     const drained = queue.drain();
-    for (const attempt of this.#attempts) if (!attempt.running) attempt.interrupt(message);
+    for (const attempt of this.#attempts.keys()) if (!attempt.running) attempt.interrupt(message);
     const deadline = setTimeout(() => {
-      for (const attempt of this.#attempts) attempt.interrupt(message);
+      for (const attempt of this.#attempts.keys()) attempt.interrupt(message);
     }, settings.drainSeconds * 1000);
-    await drained;
+    await Promise.allSettled(this.#attempts.values());
     clearTimeout(deadline);
+    // BullMQ waits for ever for a Redis that is gone.
+    await Promise.race([drained, sleep(2000, undefined, { ref: false })]);
     await this.#requeue().catch((error) => this.#warn(error));
     for (const server of this.#servers) server.close();
     this.#subscriber.disconnect();
@@ -82,8 +84,9 @@ export class Harness {
   async #attempt(sessionId: string): Promise<void> {
     if (this.#stopping.signal.aborted) return;
     const attempt = new Attempt(this.#services, sessionId);
-    this.#attempts.add(attempt);
-    await attempt.run().finally(() => this.#attempts.delete(attempt));
+    const done = attempt.run().finally(() => this.#attempts.delete(attempt));
+    this.#attempts.set(attempt, done);
+    await done;
   }
 
   async #keepHouse(): Promise<void> {

@@ -31,6 +31,8 @@ export async function hostForPods() {
 export function useHarness(prefix: string, values = {}, listen = {}) {
   const release = Object.assign(useNamespace(prefix), {
     model: undefined as ScriptedModel,
+    /** The model's URL, as pods reach it. */
+    modelUrl: "",
     client: undefined as HarnessClient,
 
     /** Submits a leaf and waits for its result. */
@@ -51,13 +53,14 @@ export function useHarness(prefix: string, values = {}, listen = {}) {
       "model",
       `--from-literal=apiKey=${MODEL_KEY}`,
     );
+    release.modelUrl = release.model.url.replace(host.listen, host.name);
     const price = { input: 3, output: 15 };
     await release.install({
       networkPolicies: false,
       ...given,
       harness: { replicas: 1, drainSeconds: 0, ...given.harness },
       model: {
-        baseUrl: release.model.url.replace(host.listen, host.name),
+        baseUrl: release.modelUrl,
         existingSecret: "model",
         aliases: { haiku: "small", sonnet: "medium", opus: "large" },
         prices: { small: price, medium: price, large: price },

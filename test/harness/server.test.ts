@@ -1,0 +1,174 @@
+import { connect } from "node:net";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { digestOf } from "../../core/digest.ts";
+import { HarnessClient } from "../../core/leaf/client.ts";
+import { createLogger } from "../../core/logger.ts";
+import { partKey } from "../../core/store/keys.ts";
+import { retireUnlessPinned } from "../../core/store/pins.ts";
+import { Admission, ConfigResolver, removeWorkspace } from "../../harness-lib/index.ts";
+import { Harness } from "../../harness-lib/server/harness.ts";
+import { harnessSettingsSchema } from "../../harness-lib/server/settings.ts";
+import { useLocalLeaves } from "../support/local-leaf.ts";
+import { bash, obey, orders } from "../support/scripts.ts";
+
+const TOKEN = "made-up-bearer-token";
+const local = useLocalLeaves();
+/** What the API server would list. No watch runs, so each admission is a live read. */
+const resources = [];
+let replica: Awaited<ReturnType<typeof startReplica>>;
+
+async function startReplica() {
+  const { store, models } = local;
+  const api = { path: () => "", request: async () => ({ items: resources }) };
+  const lease = async () => {
+    const sandbox = local.sandboxes();
+    const release = () => removeWorkspace(sandbox);
+    return { ...sandbox, ref: { pod: "local" }, signal: new AbortController().signal, release };
+  };
+  const harness = new Harness({
+    ...{ store, models, log: createLogger("silent"), configs: new ConfigResolver(store) },
+    settings: harnessSettingsSchema.parse({ concurrency: 2, drainSeconds: 0 }),
+    admission: new Admission(api, store),
+    pods: { pools: () => new Set(["default"]) },
+    sandboxes: { lease, release: async () => {} },
+  });
+  const { port, http2Port } = await harness.start({ token: TOKEN, port: 0, http2Port: 0, host: "127.0.0.1" });
+  const client = new HarnessClient(async () => connect(http2Port, "127.0.0.1"), TOKEN);
+  const stop = () => harness.stop().finally(() => client.close());
+  return { url: `http://127.0.0.1:${port}`, client, stop };
+}
+
+async function post(body: object | string, token = TOKEN) {
+  const response = await fetch(`${replica.url}/runs`, {
+    method: "POST",
+    headers: token ? { authorization: `Bearer ${token}` } : {},
+    body: typeof body === "string" ? body : JSON.stringify(envelope(body)),
+  });
+  return { http: response.status, ...(await response.json()) };
+}
+
+function envelope(fields: object) {
+  return { sessionId: crypto.randomUUID(), kind: "prompt", prompt: "Hello.", ...fields };
+}
+
+async function promoted(name: string, { metadata = {}, ready = undefined, admitted = true } = {}) {
+  const { dir: _, ...revision } = await local.push({ "memory/MEMORY.md": name });
+  const conditions = [{ type: "Ready", message: "", ...(ready ?? { reason: "Ready" }) }];
+  resources.push({
+    metadata: { name, generation: 1, ...metadata },
+    spec: revision,
+    status: { observedGeneration: 1, conditions, revisions: admitted ? [revision] : [] },
+  });
+  return revision;
+}
+
+const pins = () => local.store.redis.keys("*:pin:v1:holders:*");
+
+beforeAll(async () => {
+  replica = await startReplica();
+});
+afterAll(() => replica.stop());
+
+test("the API needs the token, and the probes and metrics do not", async () => {
+  for (const token of ["", "wrong"]) expect(await post({}, token)).toMatchObject({ http: 401, reason: "bad_token" });
+  expect((await fetch(`${replica.url}/readyz`)).status).toBe(200);
+  expect(await (await fetch(`${replica.url}/metrics`)).text()).toContain('refused_total{reason="bad_token"} 2');
+});
+
+test.each([
+  [{ prompt: "x".repeat(3_000_000) }, 413, "prompt"],
+  [{ prompt: "x".repeat(600_000) }, 400, "prompt"],
+  [{ prompt: undefined }, 400, "prompt"],
+  [{ sessionId: "a b" }, 400, "sessionId"],
+  [{ kind: "other" }, 400, "kind"],
+  [{ maxTurns: "3" }, 400, "maxTurns"],
+  [{ configref: digestOf("") }, 400, "configref"],
+  [{ configRef: "" }, 400, "configRef"],
+  [{ configRef: null }, 400, "configRef"],
+  [{ configRef: "sha256:abc" }, 400, "sha256:abc"],
+  [{ repoUrl: "file:///etc" }, 400, "repoUrl"],
+  [{ repoUrl: "https://me:secret@example.com/a" }, 400, "repoUrl"],
+  [{ repoUrl: "https://example.com/a", ref: "--upload-pack=x" }, 400, "ref"],
+  ["{", 400, "not JSON"],
+  ["null", 400, "envelope"],
+  [{ model: "nothing" }, 422, "nothing"],
+  [{ pool: "nowhere" }, 422, "nowhere"],
+  [{ agentType: "nobody" }, 422, "nobody"],
+])("bad envelope %# gives its status and names the field", async (body, http, field) => {
+  expect(await post(body)).toMatchObject({ http, message: expect.stringContaining(field) });
+});
+
+test("a digest that cannot run is refused by name, with no model call and no pin", async () => {
+  const corrupt = await promoted("corrupt");
+  await local.store.redis.set(partKey(local.store, corrupt.manifestDigest), "junk");
+  const retired = await promoted("retired");
+  await retireUnlessPinned(local.store, retired);
+  const revoked = await promoted("revoked");
+  resources.at(-1).metadata.annotations = { "promote.dev/revoked": revoked.digest };
+  const cases = [
+    ["config_unknown", { digest: digestOf("unknown") }],
+    ["config_not_ready", await promoted("warming", { ready: { reason: "Warming" }, admitted: false })],
+    ["config_deleted", await promoted("deleted", { metadata: { deletionTimestamp: "now" } })],
+    ["FormatUnsupported", await promoted("newer", { ready: { reason: "FormatUnsupported" }, admitted: false })],
+    ["BlobCorrupt", corrupt],
+    ["config_deleted", retired],
+    ["config_revoked", revoked],
+    ["unknown_entry", await promoted("no-entry")],
+  ];
+  for (const [reason, { digest }] of cases) {
+    const message = expect.stringContaining(digest);
+    expect(await post({ configRef: digest, prompt: undefined })).toEqual({ http: 422, status: "failed", reason, message });
+  }
+  expect([local.model.requests, await pins()]).toEqual([[], []]);
+});
+
+test("one sessionId is one leaf", async () => {
+  const { digest: configRef } = await promoted("once");
+  const same = { sessionId: "once", configRef };
+  const [first, ...others] = await Promise.all([post(same), post(same), post(same)]);
+  resources.pop();
+  others.push(await post({ async: true, ...same }));
+
+  expect(first).toMatchObject({ http: 200, status: "responded", text: "Hello.", configRef });
+  expect(others).toEqual([first, first, first]);
+  expect(await post({ ...same, prompt: "Other." })).toMatchObject({ http: 409 });
+  expect(local.model.requests).toHaveLength(1);
+  expect(await pins()).toEqual([]);
+});
+
+test("a client's pin keeps a revision until it is released", async () => {
+  const revision = await promoted("held");
+  const release = await replica.client.pin(revision.digest);
+  expect(await retireUnlessPinned(local.store, revision)).toBe(false);
+  await release();
+  expect(await retireUnlessPinned(local.store, revision)).toBe(true);
+});
+
+test("queued and running leaves can be cancelled", async () => {
+  const { client } = replica;
+  local.model.script = () => new Promise(() => {});
+  for (const sessionId of ["c1", "c2", "c3"]) await client.submit(envelope({ sessionId }));
+  await expect.poll(() => local.model.requests).toHaveLength(2);
+
+  expect(await client.cancel("c3")).toMatchObject({ status: "aborted", reason: "cancelled" });
+  await Promise.all([client.cancel("c1"), client.cancel("c2")]);
+  const events = await Array.fromAsync(client.events("c1"));
+  expect(events).toMatchObject([{ id: 1, type: "started" }, { id: 2, status: "aborted" }]);
+  await client.wait("c2");
+  expect(await client.list({ status: "aborted" })).toHaveLength(3);
+  expect(local.model.requests).toHaveLength(2);
+  await expect(client.status("c4")).rejects.toMatchObject({ code: "leaf_not_found" });
+});
+
+test("a leaf whose replica stops starts again only if it has run nothing", async () => {
+  local.model.script = (request) => (request.turn === 0 && request.prompt !== "Hello." ? obey(request) : new Promise(() => {}));
+  await replica.client.submit(envelope({ sessionId: "idle" }));
+  await replica.client.submit(envelope({ sessionId: "busy", prompt: orders(bash("true")) }));
+  await expect.poll(() => local.model.requests).toHaveLength(3);
+  local.model.script = obey;
+  await replica.stop();
+  replica = await startReplica();
+
+  expect(await replica.client.wait("idle")).toMatchObject({ status: "responded" });
+  expect(await replica.client.wait("busy")).toMatchObject({ reason: "interrupted", usage: { turns: 1 } });
+});
