@@ -8,7 +8,6 @@ const UNSUPPORTED: [Reason, string[]][] = [
   ["no_harness_equivalent", ["artifact-design", "artifact-diagramming"]],
   ["no_harness_equivalent", ["fewer-permission-prompts", "keybindings-help"]],
   ["no_harness_equivalent", ["statusline-setup", "update-config"]],
-  ["needs_subagent", ["dispatching-parallel-agents", "subagent-driven-development"]],
 ];
 
 export function whyUnsupported(skill: string): Reason | undefined {

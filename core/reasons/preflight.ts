@@ -5,10 +5,6 @@ export const dropReasons = {
     meaning: "The skill needs Claude Code's own interface, or tools that only its apps have.",
     remedy: "If it is your own and works in a sandbox, rename its folder.",
   },
-  needs_subagent: {
-    meaning: "The skill works by starting subagents, which a leaf cannot do.",
-    remedy: "Fan the work out with `promote workflow run`.",
-  },
   user_denied: {
     meaning: "A promote.deny file, --deny or --no-memory keeps it back.",
     remedy: "Remove the pattern, or pass --forget deny or --memory.",

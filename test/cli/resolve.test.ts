@@ -379,9 +379,12 @@ describe("what stays behind", () => {
       "docx no_harness_equivalent",
       "hooks/project/Stop hook",
       "mcp/db mcp_server",
-      "subagent-driven-development needs_subagent",
     ]);
-    expect(built.paths).toEqual(["skills/a/SKILL.md", "skills/docx-notes/SKILL.md"]);
+    expect(built.paths).toEqual([
+      "skills/a/SKILL.md",
+      "skills/docx-notes/SKILL.md",
+      "skills/subagent-driven-development/SKILL.md",
+    ]);
     expect(built.warned("permissions_not_enforced")).toEqual([".claude/settings.json"]);
   });
 

@@ -17,13 +17,17 @@ beforeAll(async () => {
 
 function fanOut(name: string, count: number, digest = configRef) {
   const ids = Array.from({ length: count }, (_, at) => `${name}-${at}`);
-  return Promise.all(ids.map((id) => release.leaf({ sessionId: id, prompt: id, configRef: digest })));
+  return Promise.all(
+    ids.map((id) => release.leaf({ sessionId: id, prompt: id, configRef: digest })),
+  );
 }
 
 async function expectNothingLeft() {
   const { redis, prefix } = await release.store();
   const left = async () => ({
-    leases: (await redis.hvals(`${prefix}:lease:v1:pods`)).flatMap((json) => Object.keys(JSON.parse(json).holders)),
+    leases: (await redis.hvals(`${prefix}:lease:v1:pods`)).flatMap((json) =>
+      Object.keys(JSON.parse(json).holders),
+    ),
     pins: await redis.keys(`${prefix}:pin:v1:holders:*`),
     open: await redis.hkeys(`${prefix}:leaf:v1:open`),
   });
@@ -35,7 +39,8 @@ async function expectNothingLeft() {
 
 test("200 leaves each end once, though a replica and a pod die, and no bundle is sent again", async () => {
   const pods = await release.pods();
-  const copyIn = (pod: string) => release.sh(pod, "stat -c '%i %z' /workspace/.sh-config/*/skills/a/SKILL.md", "cache");
+  const copyIn = (pod: string) =>
+    release.sh(pod, "stat -c '%i %z' /workspace/.sh-config/*/skills/a/SKILL.md", "cache");
   const copies = await Promise.all(pods.map(copyIn));
 
   // The side effect is a request of the sandbox's own, which the endpoint records like any other.
@@ -54,7 +59,10 @@ test("200 leaves each end once, though a replica and a pod die, and no bundle is
       held += 1;
       await gate.promise;
     }
-    return [{ tools: [effect(id)] }, { tools: [bash("tail -n 1 ~/.claude/skills/a/SKILL.md")] }][turn] ?? results[1].text;
+    return (
+      [{ tools: [effect(id)] }, { tools: [bash("tail -n 1 ~/.claude/skills/a/SKILL.md")] }][turn] ??
+      results[1].text
+    );
   };
   const finished = fanOut("leaf", 200);
   await expect.poll(() => held).toBe(20);
@@ -68,15 +76,22 @@ test("200 leaves each end once, though a replica and a pod die, and no bundle is
   // The dead replica's 10 leaves and the dead pod's 4.
   expect(failed.length).toBeLessThanOrEqual(14);
   expect(failed.length).toBeGreaterThan(0);
-  expect(failed.filter(({ reason }) => !["interrupted", "sandbox_lost"].includes(reason))).toEqual([]);
+  expect(failed.filter(({ reason }) => !["interrupted", "sandbox_lost"].includes(reason))).toEqual(
+    [],
+  );
   expect(new Set(effects).size).toBe(effects.length);
   expect(effects).toEqual(expect.arrayContaining(responded.map(({ sessionId }) => sessionId)));
   for (const result of results) {
-    const events = await Array.fromAsync(release.client.events(result.sessionId, { follow: false }));
+    const events = await Array.fromAsync(
+      release.client.events(result.sessionId, { follow: false }),
+    );
     expect(events.at(-1)).toMatchObject({ type: "ended", status: result.status });
     expect(await release.client.status(result.sessionId)).toEqual(result);
   }
-  console.info(`${responded.length} responded; the others:`, failed.map(({ reason }) => reason).join(" "));
+  console.info(
+    `${responded.length} responded; the others:`,
+    failed.map(({ reason }) => reason).join(" "),
+  );
   await expectNothingLeft();
   expect(await Promise.all(pods.slice(1).map(copyIn))).toEqual(copies.slice(1));
 });
@@ -111,7 +126,9 @@ test("revoking a digest stops its fan-out, and no other revision's", async () =>
   expect(await good).toMatchObject([{ text: "Fine." }, { text: "Fine." }]);
   await expectNothingLeft();
   const [pod] = await release.pods();
-  await expect.poll(() => release.sh(pod, "ls /workspace/.sh-config", "cache")).toBe(configRef.replace(":", "-"));
+  await expect
+    .poll(() => release.sh(pod, "ls /workspace/.sh-config", "cache"))
+    .toBe(configRef.replace(":", "-"));
   const { redis, prefix } = await release.store();
   await expect.poll(() => redis.exists(`${prefix}:bundle:v1:index:${bad.slice(7)}`)).toBe(0);
   expect(calls).toBe(callsAtEnd);

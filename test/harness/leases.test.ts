@@ -27,7 +27,13 @@ test("a pod serves one tenant up to its cap, and is swept for the next", async (
 });
 
 test("nobody joins a pod that is being swept, or that was left unclean", async () => {
-  await leases.acquire({ pool: "default", tenant: "a", holder: "1", ttlMs: 60_000, pods: [{ uid: "p", cap: 2 }] });
+  await leases.acquire({
+    pool: "default",
+    tenant: "a",
+    holder: "1",
+    ttlMs: 60_000,
+    pods: [{ uid: "p", cap: 2 }],
+  });
   expect(await take("a", "2")).toBeUndefined();
   await leases.open("p", "1");
   await leases.release("p", "1", false);

@@ -32,7 +32,12 @@ async function startReplica() {
     pods: { pools: () => new Set(["default"]) },
     sandboxes: { lease, release: async () => {} },
   });
-  const { port, http2Port } = await harness.start({ token: TOKEN, port: 0, http2Port: 0, host: "127.0.0.1" });
+  const { port, http2Port } = await harness.start({
+    token: TOKEN,
+    port: 0,
+    http2Port: 0,
+    host: "127.0.0.1",
+  });
   const client = new HarnessClient(async () => connect(http2Port, "127.0.0.1"), TOKEN);
   const stop = () => harness.stop().finally(() => client.close());
   return { url: `http://127.0.0.1:${port}`, client, stop };
@@ -70,9 +75,12 @@ beforeAll(async () => {
 afterAll(() => replica.stop());
 
 test("the API needs the token, and the probes and metrics do not", async () => {
-  for (const token of ["", "wrong"]) expect(await post({}, token)).toMatchObject({ http: 401, reason: "bad_token" });
+  for (const token of ["", "wrong"])
+    expect(await post({}, token)).toMatchObject({ http: 401, reason: "bad_token" });
   expect((await fetch(`${replica.url}/readyz`)).status).toBe(200);
-  expect(await (await fetch(`${replica.url}/metrics`)).text()).toContain('refused_total{reason="bad_token"} 2');
+  expect(await (await fetch(`${replica.url}/metrics`)).text()).toContain(
+    'refused_total{reason="bad_token"} 2',
+  );
 });
 
 test.each([
@@ -107,9 +115,15 @@ test("a digest that cannot run is refused by name, with no model call and no pin
   resources.at(-1).metadata.annotations = { "promote.dev/revoked": revoked.digest };
   const cases = [
     ["config_unknown", { digest: digestOf("unknown") }],
-    ["config_not_ready", await promoted("warming", { ready: { reason: "Warming" }, admitted: false })],
+    [
+      "config_not_ready",
+      await promoted("warming", { ready: { reason: "Warming" }, admitted: false }),
+    ],
     ["config_deleted", await promoted("deleted", { metadata: { deletionTimestamp: "now" } })],
-    ["FormatUnsupported", await promoted("newer", { ready: { reason: "FormatUnsupported" }, admitted: false })],
+    [
+      "FormatUnsupported",
+      await promoted("newer", { ready: { reason: "FormatUnsupported" }, admitted: false }),
+    ],
     ["BlobCorrupt", corrupt],
     ["config_deleted", retired],
     ["config_revoked", revoked],
@@ -117,7 +131,12 @@ test("a digest that cannot run is refused by name, with no model call and no pin
   ];
   for (const [reason, { digest }] of cases) {
     const message = expect.stringContaining(digest);
-    expect(await post({ configRef: digest, prompt: undefined })).toEqual({ http: 422, status: "failed", reason, message });
+    expect(await post({ configRef: digest, prompt: undefined })).toEqual({
+      http: 422,
+      status: "failed",
+      reason,
+      message,
+    });
   }
   expect([local.model.requests, await pins()]).toEqual([[], []]);
 });
@@ -153,7 +172,10 @@ test("queued and running leaves can be cancelled", async () => {
   expect(await client.cancel("c3")).toMatchObject({ status: "aborted", reason: "cancelled" });
   await Promise.all([client.cancel("c1"), client.cancel("c2")]);
   const events = await Array.fromAsync(client.events("c1"));
-  expect(events).toMatchObject([{ id: 1, type: "started" }, { id: 2, status: "aborted" }]);
+  expect(events).toMatchObject([
+    { id: 1, type: "started" },
+    { id: 2, status: "aborted" },
+  ]);
   await client.wait("c2");
   expect(await client.list({ status: "aborted" })).toHaveLength(3);
   expect(local.model.requests).toHaveLength(2);
@@ -161,7 +183,8 @@ test("queued and running leaves can be cancelled", async () => {
 });
 
 test("a leaf whose replica stops starts again only if it has run nothing", async () => {
-  local.model.script = (request) => (request.turn === 0 && request.prompt !== "Hello." ? obey(request) : new Promise(() => {}));
+  local.model.script = (request) =>
+    request.turn === 0 && request.prompt !== "Hello." ? obey(request) : new Promise(() => {});
   await replica.client.submit(envelope({ sessionId: "idle" }));
   await replica.client.submit(envelope({ sessionId: "busy", prompt: orders(bash("true")) }));
   await expect.poll(() => local.model.requests).toHaveLength(3);
@@ -170,5 +193,8 @@ test("a leaf whose replica stops starts again only if it has run nothing", async
   replica = await startReplica();
 
   expect(await replica.client.wait("idle")).toMatchObject({ status: "responded" });
-  expect(await replica.client.wait("busy")).toMatchObject({ reason: "interrupted", usage: { turns: 1 } });
+  expect(await replica.client.wait("busy")).toMatchObject({
+    reason: "interrupted",
+    usage: { turns: 1 },
+  });
 });

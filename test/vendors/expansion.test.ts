@@ -28,34 +28,54 @@ async function expectSameExpansion(template: string, typed: string) {
   const body = `\nSTART ${template} END\n`;
   writeTree(workspace.cwd, { ".claude/commands/go.md": FRONTMATTER + body });
   const { body: sent } = await ask(`/go ${typed}`);
-  const theirs = sent.messages.flatMap(({ content }) => content).find(({ text }) => text?.startsWith("START"));
-  const entry = { path: "prompts/go.md", bodyOffset: FRONTMATTER.length, arguments: ["one", "two"] };
+  const theirs = sent.messages
+    .flatMap(({ content }) => content)
+    .find(({ text }) => text?.startsWith("START"));
+  const entry = {
+    path: "prompts/go.md",
+    bodyOffset: FRONTMATTER.length,
+    arguments: ["one", "two"],
+  };
   const ours = await expandEntry(entry, body, typed, { sessionId: "", workspace });
   expect(ours, JSON.stringify({ template, typed })).toBe(theirs.text);
 }
 
 const numRuns = Number(process.env.EXPANSION_RUNS ?? 8);
-const textOf = (pieces: string[], maxLength: number) => fc.string({ unit: fc.constantFrom(...pieces), maxLength, size: "max" });
+const textOf = (pieces: string[], maxLength: number) =>
+  fc.string({ unit: fc.constantFrom(...pieces), maxLength, size: "max" });
 const typed = textOf([..."ab1é   \t\n''\"\"\\$!`;|*#&(", "$1", "$ARGUMENTS", "$one", "$&"], 30);
 
 test("generated arguments fill a command as in Claude Code", async () => {
-  await fc.assert(fc.property(typed, (text) => expectSameExpansion(EVERY_PLACEHOLDER, text)), { numRuns, endOnFailure: true });
+  await fc.assert(
+    fc.property(typed, (text) => expectSameExpansion(EVERY_PLACEHOLDER, text)),
+    { numRuns, endOnFailure: true },
+  );
 });
 
 test("generated placeholders are read as in Claude Code", async () => {
-  const template = textOf([..."$$$\\ 0012.,_x[]{}@", "$0", "$1", "$ARGUMENTS", "$one", "[0]", "[9]"], 80);
-  await fc.assert(fc.property(template, (text) => expectSameExpansion(text, "a 'b c'")), { numRuns: numRuns / 2, endOnFailure: true });
+  const template = textOf(
+    [..."$$$\\ 0012.,_x[]{}@", "$0", "$1", "$ARGUMENTS", "$one", "[0]", "[9]"],
+    80,
+  );
+  await fc.assert(
+    fc.property(template, (text) => expectSameExpansion(text, "a 'b c'")),
+    { numRuns: numRuns / 2, endOnFailure: true },
+  );
 });
 
 test.each([
-  ["Use $0; it costs $125, or $1.50, or $1,000 or $1. $1, $1,5 $1,00 $1,0000 $1,000x $1.5x $1.x", "a b"],
+  [
+    "Use $0; it costs $125, or $1.50, or $1,000 or $1. $1, $1,5 $1,00 $1,0000 $1,000x $1.5x $1.x",
+    "a b",
+  ],
   ["No placeholder but \\$0 and $9", "!a b"],
   [`$0 $one $ARGUMENTS \${CLAUDE_PROJECT_DIR} \${CLAUDE_SKILL_DIR}`, ""],
   ["!`echo out; echo err >&2` x!`echo no` !`true`\n```!\necho a\necho b\n```", "a b"],
 ])("%j with %j", expectSameExpansion);
 
 test("comments leave CLAUDE.md as in Claude Code", async () => {
-  const text = "START\n\n<!-- a\nb -->\n\ninline <!-- c --> one\n<!-- d --> rest\n\n  <!-- e -->\n\n```\n<!-- f -->\n```\n`<!-- g -->`\n\nEND";
+  const text =
+    "START\n\n<!-- a\nb -->\n\ninline <!-- c --> one\n<!-- d --> rest\n\n  <!-- e -->\n\n```\n<!-- f -->\n```\n`<!-- g -->`\n\nEND";
   writeTree(workspace.cwd, { "CLAUDE.md": text });
   const words = (markdown: string) => /START[\s\S]*END/.exec(markdown)[0].split(/\s+/);
   expect(words(stripComments(text))).toEqual(words((await ask("Hello.")).prompt));

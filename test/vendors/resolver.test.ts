@@ -33,7 +33,7 @@ async function ask(user, cwd = user.project) {
 }
 
 /** Reasons for which Claude Code loads a thing, and a leaf goes without it. */
-const OURS = ["no_harness_equivalent", "needs_subagent", "user_denied", "local_debris"];
+const OURS = ["no_harness_equivalent", "user_denied", "local_debris"];
 
 async function expectAgreement(user, project = user.project) {
   const theirs = await ask(user, project);
