@@ -23,7 +23,8 @@ export function substitutionFor(typed: string, names: string[] = []): Substituti
       String.raw`(?<!\\)(?<escape>\\)\$(?=\d|ARGUMENTS|${name})`,
       String.raw`\$(?<name>${name})`,
       String.raw`\$ARGUMENTS\[(?<index>\d+)\]`,
-      String.raw`\$(?<index>0|[1-9]\d*)(?!\w|\.\d|,\d{3})`,
+      // Not a price, such as $1.50 or $1,000.
+      String.raw`\$(?<index>0|[1-9]\d*)(?!\w|\.\d|,\d{3}(?!\d))`,
       String.raw`\$ARGUMENTS`,
     ].join("|"),
     "g",

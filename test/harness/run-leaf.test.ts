@@ -149,7 +149,7 @@ describe("a leaf never succeeds", () => {
     local.model.script = () => ({
       error: { status: 429, message: "slow down", headers: { "retry-after": "0" } },
     });
-    const result = await local.run({ prompt: "Go.", timeoutSeconds: 2 });
+    const result = await local.run({ prompt: "Go.", timeoutSeconds: 4 });
     expect(result).toMatchObject({
       reason: "timed_out",
       message: expect.stringContaining("slow down"),

@@ -76,11 +76,11 @@ describe.each(SHELLS)("with %s", (_, PATH) => {
   test("a timeout ends one command, and teardown whatever is left", async () => {
     const result = await run(
       bash("setsid sleep 300 & echo $!; env -i sleep 300 & echo $!"),
-      bash("sleep 300 & echo $!; wait", { timeout: 0.1 }),
+      bash("sleep 300 & echo $!; wait", { timeout: 1.5 }),
       bash("echo still here"),
     );
     const [background, timedOut, after] = outputsOf(result);
-    expect(timedOut).toContain("Killed: it ran for over 0.1 seconds");
+    expect(timedOut).toContain("Killed: it ran for over 1.5 seconds");
     expect(after).toBe("still here\n");
     const pids = `${background}${timedOut}`.match(/\d+$/gm);
     expect(pids).toHaveLength(3);

@@ -78,9 +78,12 @@ function readTool(leaf: LeafContext): ReturnType<typeof createReadToolDefinition
 function resolveVariables(leaf: LeafContext, path: string, text: string): string {
   const { config, workspace } = leaf;
   if (posix.basename(path) !== "SKILL.md") return text;
-  const skill = config?.manifest.skills.find((each) =>
-    [workspace.locate(each.path), workspace.resolve(`~/.claude/${each.path}`)].includes(path),
-  );
+  const skill = config?.manifest.skills.find((each) => {
+    const linked = ["~/.claude", ".claude"].map((root) =>
+      workspace.resolve(`${root}/${each.path}`),
+    );
+    return [workspace.locate(each.path), ...linked].includes(path);
+  });
   return skill ? resolvePathVariables(text, skill, leaf) : text;
 }
 
