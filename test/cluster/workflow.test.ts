@@ -1,0 +1,98 @@
+import { beforeAll, beforeEach, expect, test } from "vitest";
+import { useHarness } from "../support/harness.ts";
+import { TRIAGE, triageModel } from "../support/triage.ts";
+import { flow, standIns, withWorkflows } from "../support/workflows.ts";
+
+const release = useHarness("workflow");
+const ON_LEAVES = ["--harness", "leaf", "--bundle", "billing"];
+const agents = standIns(triageModel);
+let p: ReturnType<typeof withWorkflows>;
+let digest: string;
+
+beforeAll(async () => {
+  const files = { "CLAUDE.md": "Be brief.\n", ".claude/commands/greet.md": "Greet $ARGUMENTS" };
+  p = withWorkflows(release.laptop(files, { PATH: agents.PATH }));
+  ({ digest } = await p.json("push"));
+});
+beforeEach(() => {
+  release.model.requests.length = 0;
+});
+
+const prompts = () => release.model.requests.map(({ prompt }) => prompt).sort();
+const statusOf = async ({ attempts }) => (await release.client.status(attempts[0].childId)).status;
+
+test("the example runs unchanged on local children, and as 200 leaves", async () => {
+  release.model.script = triageModel;
+  const tickets = Array.from({ length: 199 }, (_, n) => `${n % 10 ? "thanks" : "outage"} ${n}`);
+  const args = (count: number) => ["--args", JSON.stringify({ tickets: tickets.slice(0, count) })];
+
+  const local = await p.launch(TRIAGE, ...args(3)).done;
+  expect(local.result).toEqual({ urgent: ["outage 0"], unsorted: [], summary: "1 outages" });
+
+  const wide = ["--max-agents", "200", "--concurrency", "50", "--max-cost", "1"];
+  const run = await p.launch(TRIAGE, ...args(199), ...ON_LEAVES, ...wide).done;
+  expect(run).toMatchObject({ code: 0, digest, agents: { total: 200, succeeded: 200 } });
+  expect(run.result).toEqual({
+    urgent: tickets.filter((ticket) => ticket.startsWith("outage")),
+    unsorted: [],
+    summary: "20 outages",
+  });
+  expect(run.costUsd).toBeCloseTo(200 * 0.00045, 6);
+  expect(run.stderr).toMatch(/each agent loads about \d+ tokens/);
+  expect(release.model.requests.filter(({ system }) => system.includes("Be brief."))).toHaveLength(
+    200,
+  );
+  expect(agents.calls()).toHaveLength(4);
+});
+
+test("after kill -9, a resume reattaches to the running leaf and retries the failed one", async () => {
+  const held = Promise.withResolvers<void>();
+  let broken = true;
+  release.model.script = async ({ prompt }) => {
+    if (prompt === "flaky" && broken) return { error: { status: 400, message: "on purpose" } };
+    if (prompt === "slow") await held.promise;
+    return prompt;
+  };
+  p.write({
+    "flow.mjs": flow(`return [
+      await agent("Ada", {entry: "greet"}),
+      ...(await parallel([() => agent("flaky"), () => agent("slow")])),
+    ]`),
+  });
+  const first = p.launch("flow.mjs", ...ON_LEAVES, "--concurrency", "1");
+  await expect.poll(prompts).toContain("slow");
+  first.child.kill("SIGKILL");
+  await first.done;
+
+  broken = false;
+  const second = p.launch("flow.mjs", ...ON_LEAVES, "--resume-from", "last");
+  await expect
+    .poll(async () => (await p.json("workflow", "show")).agents.map(({ status }) => status))
+    .toEqual(["succeeded", "succeeded", "running"]);
+  held.resolve();
+  expect((await second.done).result).toEqual([
+    expect.stringContaining("Greet Ada"),
+    "flaky",
+    "slow",
+  ]);
+  expect(prompts().slice(1)).toEqual(["flaky", "flaky", "slow"]);
+});
+
+test("a push during a run changes nothing, and Ctrl-C cancels its leaves", async () => {
+  const pushed = Promise.withResolvers<string>();
+  release.model.script = ({ prompt }) =>
+    prompt === "first" ? pushed.promise : new Promise(() => {});
+  p.write({ "flow.mjs": flow(`await agent("first"); await agent("second")`) });
+  const { child, done } = p.launch("flow.mjs", ...ON_LEAVES);
+  await expect.poll(prompts).toEqual(["first"]);
+  p.write({ "CLAUDE.md": "Be verbose.\n" });
+  await p.json("push");
+  pushed.resolve("ok");
+  await expect.poll(prompts).toEqual(["first", "second"]);
+  expect(release.model.requests[1].system).toContain("Be brief.");
+
+  child.kill("SIGINT");
+  expect((await done).status).toBe("cancelled");
+  const run = await p.json("workflow", "show");
+  await expect.poll(() => Promise.all(run.agents.map(statusOf))).toEqual(["responded", "aborted"]);
+});
