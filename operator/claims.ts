@@ -9,6 +9,8 @@ export interface Claim extends Placement {
   copy?: Copy;
   /** A copy that was last hashed before this time is due again. */
   auditSince: number;
+  /** Whether status shows it as the current revision. */
+  current: boolean;
 }
 
 export type Want = Claim & { copy: Copy };
@@ -16,7 +18,7 @@ export type Want = Claim & { copy: Copy };
 /** What every resource needs: the one link from reconciling resources to warming pods. */
 export class Claims {
   readonly #bundles: ReadonlyMap<string, PromotedBundle>;
-  /** By resource uid, each newest first. The resource that changed last comes last. */
+  /** By resource uid, each newest first. The resource whose digest changed last comes last. */
   readonly #claims = new Map<string, Claim[]>();
 
   constructor(bundles: ReadonlyMap<string, PromotedBundle>) {
@@ -26,9 +28,9 @@ export class Claims {
   /** Says whether anything changed. */
   set(uid: string, claims: Claim[]): boolean {
     const key = (list?: Claim[]) =>
-      list?.map(({ digest, pool, copy, auditSince }) => [digest, pool, !copy, auditSince]).join();
+      list?.map((claim) => Object.values({ ...claim, copy: !claim.copy })).join();
     if (key(this.#claims.get(uid)) === key(claims)) return false;
-    this.#claims.delete(uid);
+    if (this.#claims.get(uid)?.[0]?.digest !== claims[0]?.digest) this.#claims.delete(uid);
     this.#claims.set(uid, claims);
     return true;
   }

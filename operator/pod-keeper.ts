@@ -2,7 +2,8 @@ import { hasReason, messageOf, PromoteError } from "../core/error.ts";
 import type { Copy } from "../core/sandbox/cache.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import type { Claims, Want } from "./claims.ts";
-import { backoffMs } from "./queue.ts";
+import { Failures } from "./failures.ts";
+import { bestBase } from "./link-base.ts";
 import type { Retirements } from "./retirements.ts";
 import type { Problem, Verifier } from "./verifier.ts";
 import type { Cache, World } from "./world.ts";
@@ -17,14 +18,11 @@ export type Warmth =
 /** A directory in the pod. It counts as warm only once it has `copy`. */
 interface Held {
   copy?: Copy;
+  /** When it was last known to be intact. 0 if it never was, or is suspect. */
   checkedAt: number;
   damaged?: boolean;
-}
-
-interface Failure {
-  problem: Problem;
-  attempts: number;
-  retryAt: number;
+  /** When to ask again whether a leaf still pins it. */
+  pinnedUntil?: number;
 }
 
 export interface KeeperContext {
@@ -32,7 +30,7 @@ export interface KeeperContext {
   claims: Claims;
   verifier: Verifier;
   retirements: Retirements;
-  onProgress(pod: SandboxPod): void;
+  onProgress(): void;
 }
 
 type Step = { subject: string; run(cache: Cache): Promise<void> };
@@ -41,19 +39,20 @@ type Step = { subject: string; run(cache: Cache): Promise<void> };
 const POD = "pod";
 const RELIST_MS = 5 * 60_000;
 const PINNED_RETRY_MS = 5000;
+/** Below this, linking takes less time than starting a process. */
+const WORTH_PREPARING_FILES = 50;
 
 /** Keeps one pod's cache as the claims ask. It lives as long as the pod's identity and pool. */
 export class PodKeeper {
   readonly pod: SandboxPod;
-  /** When the pod was first seen, or last found damaged: an attempt cannot have begun earlier. */
+  /** When the pod was first seen, or last lost a copy: an attempt cannot have begun earlier. */
   busySince = Date.now();
+  readonly failures = new Failures();
   readonly #context: KeeperContext;
   readonly #held = new Map<string, Held>();
-  readonly #failures = new Map<string, Failure>();
-  /** When to ask again about a digest that only a pin keeps. */
-  readonly #pinned = new Map<string, number>();
   #cache?: Cache;
   #listedAt?: number;
+  #prepared?: string;
   #closed = false;
 
   constructor(pod: SandboxPod, context: KeeperContext) {
@@ -63,11 +62,11 @@ export class PodKeeper {
 
   warmth(digest: string): Warmth {
     const held = this.#held.get(digest);
-    const ofPod = this.#failures.get(POD)?.problem;
+    const ofPod = this.failures.problem(POD);
     // A lost connection says nothing about the files. A pod that hangs cannot serve them.
     if (held?.copy && ofPod?.reason !== "PodTimeout")
       return { state: "warm", checkedAt: held.checkedAt };
-    const problem = ofPod ?? this.#failures.get(digest)?.problem;
+    const problem = ofPod ?? this.failures.problem(digest);
     if (problem) return { state: "failed", problem };
     const unknown = held ? !held.damaged : this.#listedAt === undefined;
     return { state: unknown ? "checking" : "copying" };
@@ -78,16 +77,12 @@ export class PodKeeper {
     let now = Date.now();
     for (let step = this.#nextStep(now); step && !this.#closed; step = this.#nextStep(now)) {
       await this.#attempt(step);
-      this.#context.onProgress(this.pod);
+      this.#context.onProgress();
       now = Date.now();
     }
-    const retries = [...this.#failures.values()].map(({ retryAt }) => retryAt);
-    const waits = [...retries, ...this.#pinned.values()].map((time) => time - now);
+    const pins = [...this.#held.values()].map(({ pinnedUntil = 0 }) => pinnedUntil);
+    const waits = [...this.failures.retryTimes(), ...pins].map((time) => time - now);
     return Math.min(RELIST_MS, ...waits.filter((wait) => wait > 0));
-  }
-
-  retryNow(): void {
-    for (const failure of this.#failures.values()) failure.retryAt = 0;
   }
 
   close(): void {
@@ -95,28 +90,37 @@ export class PodKeeper {
     this.#cache?.close();
   }
 
+  /** In order of urgency: what is missing, what is due to be hashed, what is unneeded, then chores. */
   #nextStep(now: number): Step | undefined {
-    const due = (subject: string) => (this.#failures.get(subject)?.retryAt ?? 0) <= now;
-    if (!due(POD)) return undefined;
+    if (!this.failures.isDue(POD, now)) return undefined;
+    const list: Step = { subject: POD, run: (cache) => this.#list(cache) };
+    if (this.#listedAt === undefined || this.failures.problem(POD)) return list;
+
     const { claims } = this.#context;
     const wants = claims.wants(this.pod.pool);
-    const listDue = Math.max(now - RELIST_MS + 1, ...wants.map((want) => want.auditSince));
-    const list: Step = { subject: POD, run: (cache) => this.#list(cache) };
-    if (this.#listedAt === undefined || this.#failures.has(POD)) return list;
-
-    const open = wants.filter(({ digest }) => due(digest));
+    const due = wants.filter(({ digest }) => this.failures.isDue(digest, now));
     const want =
-      open.find(({ digest }) => !this.#held.get(digest)?.copy) ??
-      open.find(({ digest, auditSince }) => (this.#held.get(digest)?.checkedAt ?? 0) < auditSince);
+      due.find(({ digest }) => !this.#held.get(digest)?.copy) ??
+      due.find(({ digest, auditSince }) => (this.#held.get(digest)?.checkedAt ?? 0) < auditSince);
     if (want) return { subject: want.digest, run: (cache) => this.#provide(cache, want) };
 
     const needed = claims.needed(this.pod.pool);
-    const unneeded = [...this.#held.keys()].find(
-      (digest) =>
-        needed?.has(digest) === false && due(digest) && (this.#pinned.get(digest) ?? 0) <= now,
-    );
-    if (unneeded) return { subject: unneeded, run: (cache) => this.#remove(cache, unneeded) };
-    return this.#listedAt < listDue ? list : undefined;
+    for (const [digest, { pinnedUntil = 0 }] of this.#held) {
+      if (needed?.has(digest) !== false || pinnedUntil > now || !this.failures.isDue(digest, now))
+        continue;
+      return { subject: digest, run: (cache) => this.#remove(cache, digest) };
+    }
+    const listSince = Math.max(now - RELIST_MS + 1, ...wants.map(({ auditSince }) => auditSince));
+    return this.#listedAt < listSince ? list : this.#preparation(wants[0]);
+  }
+
+  /** The bundle that changed last is the likeliest to change next. Its own warm-up comes first. */
+  #preparation(latest: Want | undefined): Step | undefined {
+    const copy = latest?.current ? this.#held.get(latest.digest)?.copy : undefined;
+    if (!copy || copy.digest === this.#prepared || copy.files < WORTH_PREPARING_FILES)
+      return undefined;
+    this.#prepared = copy.digest;
+    return { subject: copy.digest, run: (cache) => cache.prepare(copy) };
   }
 
   async #attempt({ subject, run }: Step): Promise<void> {
@@ -126,9 +130,16 @@ export class PodKeeper {
         if (!hasReason(error, "ExecFailed") || this.#closed) throw error;
         await this.#onCache(run);
       });
-      this.#failures.delete(subject);
+      this.failures.clear((failed) => failed === subject);
     } catch (error) {
-      if (!this.#closed) this.#fail(subject, error);
+      if (this.#closed) return;
+      const reason = error instanceof PromoteError ? error.code : "CacheWriteFailed";
+      const problem = { reason, message: messageOf(error) };
+      const isNew = this.failures.add(
+        hasReason(error, "ExecFailed", "PodTimeout") ? POD : subject,
+        problem,
+      );
+      if (isNew) this.#context.world.report({ kind: "pod-failed", pod: this.pod.name, ...problem });
     }
   }
 
@@ -142,24 +153,6 @@ export class PodKeeper {
     else await run(this.#cache);
   }
 
-  #fail(stepSubject: string, error: unknown): void {
-    const ofPod = hasReason(error, "ExecFailed", "PodTimeout");
-    const subject = ofPod ? POD : stepSubject;
-    const reason = error instanceof PromoteError ? error.code : "CacheWriteFailed";
-    const problem = { reason, message: messageOf(error) };
-    const last = this.#failures.get(subject);
-    const attempts = (last?.attempts ?? 0) + 1;
-    // Keep the first wording: a message that names a temporary file would rewrite status each time.
-    const shown = last?.problem.reason === reason ? last.problem : problem;
-    this.#failures.set(subject, {
-      problem: shown,
-      attempts,
-      retryAt: Date.now() + backoffMs(attempts + 1),
-    });
-    if (shown === problem)
-      this.#context.world.report({ kind: "pod-failed", pod: this.pod.name, ...problem });
-  }
-
   async #list(cache: Cache): Promise<void> {
     const startedAt = Date.now();
     const { digests, leftovers } = await cache.list();
@@ -171,55 +164,52 @@ export class PodKeeper {
       if (!this.#held.has(digest)) this.#held.set(digest, { checkedAt: 0 });
     // The next listing finds any that resists.
     for (const name of leftovers) await cache.removeEntry(name).catch(() => {});
-    const wanted = this.#context.claims.digests();
-    for (const subject of this.#failures.keys()) {
-      if (subject !== POD && !wanted.has(subject) && !this.#held.has(subject))
-        this.#failures.delete(subject);
-    }
+    const claimed = this.#context.claims.digests();
+    this.failures.clear(
+      (subject) => subject !== POD && !claimed.has(subject) && !this.#held.has(subject),
+    );
     this.#listedAt = startedAt;
   }
 
-  /** Hashes the pod's copy if it has one, and installs one if it has none or that one is damaged. */
-  async #provide(cache: Cache, { digest, copy }: Want): Promise<void> {
-    const { world, verifier } = this.#context;
-    const startedAt = Date.now();
+  #provide(cache: Cache, { digest, copy }: Want): Promise<void> {
     const held = this.#held.get(digest);
-    if (held && !held.damaged) {
-      if (await cache.isIntact(copy)) {
-        this.#held.set(digest, { copy, checkedAt: startedAt });
-        return;
-      }
-      world.report({ kind: "damaged", pod: this.pod.name, digest });
-      // Copies share files through hard links, so every other one is suspect too.
-      for (const other of this.#held.values()) other.checkedAt = 0;
-      this.#held.set(digest, { checkedAt: 0, damaged: true });
-      this.busySince = Date.now();
+    return held && !held.damaged ? this.#audit(cache, copy) : this.#install(cache, copy);
+  }
+
+  async #audit(cache: Cache, copy: Copy): Promise<void> {
+    const checkedAt = Date.now();
+    if (await cache.isIntact(copy)) {
+      this.#held.set(copy.digest, { copy, checkedAt });
       return;
     }
-    const from = { base: this.#bestBase(copy), distrustBase: !this.pod.isolated };
+    this.#context.world.report({ kind: "damaged", pod: this.pod.name, digest: copy.digest });
+    // Copies share files through hard links, so every other one is suspect too.
+    for (const other of this.#held.values()) other.checkedAt = 0;
+    this.#held.set(copy.digest, { checkedAt: 0, damaged: true });
+    this.busySince = Date.now();
+  }
+
+  async #install(cache: Cache, copy: Copy): Promise<void> {
+    const { world, verifier } = this.#context;
+    const { digest } = copy;
+    const checkedAt = Date.now();
+    const intact = [...this.#held.values()].flatMap(
+      (held) => (held.checkedAt > 0 && held.copy) || [],
+    );
+    const preparedFirst = intact.sort(
+      (a, b) => Number(b.digest === this.#prepared) - Number(a.digest === this.#prepared),
+    );
+    const from = { base: bestBase(copy, preparedFirst), distrustBase: !this.pod.isolated };
     const bytes = await verifier.use(digest, (bundle) => cache.install(bundle, copy, from));
-    this.#held.set(digest, { copy, checkedAt: startedAt });
+    this.#held.set(digest, { copy, checkedAt });
+    this.#prepared = undefined;
     world.report({
       kind: "installed",
       pod: this.pod.name,
       digest,
       bytes,
-      ms: Date.now() - startedAt,
+      ms: Date.now() - checkedAt,
     });
-  }
-
-  /** The intact copy that shares the most parts, if linking from it saves more than it deletes. */
-  #bestBase(target: Copy): Copy | undefined {
-    let best: { copy?: Copy; score: number } = { score: 0 };
-    for (const { copy, checkedAt } of this.#held.values()) {
-      if (!copy || checkedAt === 0) continue;
-      const shared = [...copy.parts].filter(
-        ([name, hash]) => target.parts.get(name) === hash,
-      ).length;
-      const score = shared - (copy.parts.size - shared) / 4;
-      if (score > 0 && score >= best.score) best = { copy, score };
-    }
-    return best.copy;
   }
 
   async #remove(cache: Cache, digest: string): Promise<void> {
@@ -232,11 +222,9 @@ export class PodKeeper {
     this.#held.set(digest, { checkedAt: 0 });
     if (await retirements.retire({ digest, pool }, () => cache.remove(digest))) {
       this.#held.delete(digest);
-      this.#pinned.delete(digest);
       world.report({ kind: "removed", pod: name, digest });
     } else {
-      this.#held.set(digest, held);
-      this.#pinned.set(digest, Date.now() + PINNED_RETRY_MS);
+      this.#held.set(digest, { ...held, pinnedUntil: Date.now() + PINNED_RETRY_MS });
     }
   }
 }

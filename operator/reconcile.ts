@@ -75,7 +75,8 @@ export class Reconciler {
     const revoked = revokedDigests(world.bundles.values());
     const { pushed, asked, started } = this.#rounds.advance(bundle, revoked);
     if (pushed) verifier.pushed(bundle.spec.digest);
-    if (pushed || asked) for (const keeper of keepersOf(bundle.spec.pool)) keeper.retryNow();
+    if (pushed || asked)
+      for (const keeper of keepersOf(bundle.spec.pool)) keeper.failures.retryNow();
 
     const history = await this.#history.load(bundle, revoked, started);
     const target = targetOf(bundle, history);
@@ -101,6 +102,7 @@ export class Reconciler {
       pool,
       copy: bundle.spec.suspend ? undefined : verified?.copy,
       auditSince: this.#rounds.startedAt,
+      current: bundle.status?.digest === digest,
     });
     const earlier = this.#history.entries.map((entry) =>
       claimOn(entry, verdicts.get(entry.digest)),

@@ -1,4 +1,5 @@
 import { cpSync, globSync, rmSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { basename, join } from "node:path";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
@@ -15,6 +16,22 @@ const kubeConfigOnly: Plugin = {
     );
     plugin.onLoad({ filter: /./, namespace: "unused" }, () => ({
       contents: "module.exports = {}",
+    }));
+  },
+};
+
+/**
+ * An `import` of a built-in module evaluates all its lazy exports: for node:http that loads the
+ * whole of fetch. This keeps them lazy, as `require` does.
+ */
+const lazyBuiltins: Plugin = {
+  name: "lazy-builtins",
+  setup(plugin) {
+    plugin.onResolve({ filter: /^(node:)?[a-z_/]+$/ }, ({ path, kind }) =>
+      kind === "import-statement" && isBuiltin(path) ? { path, namespace: "builtin" } : undefined,
+    );
+    plugin.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule(${JSON.stringify(path)})`,
     }));
   },
 };
@@ -59,7 +76,7 @@ await Promise.all([
   bundle("dist/cli", ["cli/main.ts"], {
     target: "node20.19",
     splitting: true,
-    plugins: [kubeConfigOnly],
+    plugins: [kubeConfigOnly, lazyBuiltins],
   }),
   // One CommonJS file starts faster than modules do, and this one starts before every write.
   build({

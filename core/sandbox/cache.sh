@@ -29,41 +29,64 @@ cache_fingerprint() {
 cache_install() {
   root=$1 name=$2 stage=$1/$3 count=$4 fingerprint=$5 base=$6
   shift 6
-  mkdir -p "$stage" || exit
   trap 'rm -rf "$stage"' EXIT
   if [ -n "$base" ]; then
-    cp -al "$root/$base" "$stage/$name" && cd "$stage/$name" || exit 3
-    [ $# -eq 0 ] || rm -rf -- "$@" || exit 3
-    for part; do
-      case $part in */*) rmdir -p "${part%/*}" 2>/dev/null ;; esac
-    done
+    cache_link "$@" || exit 3
   else
-    mkdir "$stage/$name" && cd "$stage/$name" || exit
+    mkdir -p "$stage/$name" && cd "$stage/$name" || exit
   fi
   cache_unpack || exit
 
   # A bundle's files date from 1970, so a later time means that something wrote to one.
-  [ $(($(find . ! -type d | wc -l))) -eq "$count" ] || exit 3
-  [ -z "$(find . ! -type d ! \( -type f -mtime +3650 \))" ] || exit 3
+  found=$(find . -type f -mtime +3650 -print -o ! -type d -exec touch ../failed \; | wc -l)
+  [ $((found)) -eq "$count" ] && [ ! -e ../failed ] || exit 3
   [ -z "$fingerprint" ] || [ "$(cache_fingerprint "$stage" "$name")" = "$fingerprint  -" ] || exit 3
 
   cd "$root" || exit
+  [ ! -e ".spare/$name" ] || rm -rf .spare
   if [ -e "$name" ] || [ -L "$name" ]; then mv "$name" "$stage/replaced" || exit; fi
   # Moving it into the root, not onto its name, fails if another copy got there first.
   mv "$stage/$name" .
 }
 
+cache_link() {
+  if [ -d "$root/.spare/$base" ]; then
+    mv "$root/.spare" "$stage" && mv "$stage/$base" "$stage/$name"
+  else
+    mkdir "$stage" && cp -al "$root/$base" "$stage/$name"
+  fi && cd "$stage/$name" || return
+  [ $# -eq 0 ] || rm -rf -- "$@" || return
+  for part; do
+    case $part in */*) cache_prune "${part%/*}" ;; esac
+  done
+}
+
+# DIR. Removes it and its parents while they are empty, without a process for the common case.
+cache_prune() {
+  for entry in "$1"/*; do [ ! -e "$entry" ] || return 0; done
+  rmdir -p "$1" 2>/dev/null || :
+}
+
 cache_unpack() {
   if command -v igzip >/dev/null; then
-    { igzip -dc || touch "$stage/failed"; } | tar -xof - && [ ! -e "$stage/failed" ]
+    { igzip -dc || touch ../failed; } | tar -xof -
   else
     tar -xzof -
   fi
 }
 
+# ROOT NAME. Links a copy ahead of time, which is most of the work of installing its next revision.
+# There is one spare, and only the cache's owner can look into it.
+cache_prepare() {
+  cd "$1" || exit
+  [ ! -d ".spare/$2" ] || exit 0
+  rm -rf .spare && mkdir -m 700 .spare && cp -al "$2" .spare/partial && mv .spare/partial ".spare/$2"
+}
+
 # ROOT NAME TRASH
 cache_remove() {
   cd "$1" || exit
+  [ ! -e ".spare/$2" ] && [ ! -e .spare/partial ] || rm -rf .spare
   [ -e "$2" ] || [ -L "$2" ] || exit 0
   mv "./$2" "$3" || exit
   rm -rf "$3" 2>/dev/null || { chmod -R u+rwx "$3" && rm -rf "$3"; }

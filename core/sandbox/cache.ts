@@ -94,6 +94,13 @@ export class PodCache {
     return input.reduce((sum, chunk) => sum + chunk.length, 0);
   }
 
+  /** Gets ready to install a revision that is based on this copy. That install works without it too. */
+  async prepare(copy: Copy): Promise<void> {
+    await this.#channel.call(["cache_prepare", this.#root, copyName(copy.digest)], {
+      timeoutMs: timeFor(copy),
+    });
+  }
+
   remove(digest: string): Promise<void> {
     return this.removeEntry(copyName(digest));
   }

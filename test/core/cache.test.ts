@@ -127,9 +127,28 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
     expect(readdirSync(root)).toEqual([]);
   });
 
-  test("removes a copy, also twice", async () => {
+  test("uses a prepared spare once, and never one from before a repair", async () => {
+    const { root, cache, install } = open();
+    const first = await install(SHARED);
+    await cache.prepare(first.copy);
+    expect(statSync(join(root, ".spare")).mode & 0o777).toBe(0o700);
+    const second = await install({ ...SHARED, "skills/a/SKILL.md": "2" }, { base: first.copy });
+    expect([await cache.isIntact(second.copy), existsSync(join(root, ".spare"))]).toEqual([
+      true,
+      false,
+    ]);
+
+    await cache.prepare(first.copy);
+    inPlace(first.dir);
+    await install(SHARED);
+    const third = await install({ ...SHARED, "skills/a/SKILL.md": "3" }, { base: first.copy });
+    expect(await cache.isIntact(third.copy)).toBe(true);
+  });
+
+  test("removes a copy and its spare, also twice", async () => {
     const { root, cache, install } = open();
     const { copy } = await install(SHARED);
+    await cache.prepare(copy);
     await cache.remove(copy.digest);
     await cache.remove(copy.digest);
     expect(readdirSync(root)).toEqual([]);

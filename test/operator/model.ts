@@ -232,6 +232,7 @@ export class Model {
         pod.copies.set(digest, "intact");
         return Number(noteWarm(digest));
       }),
+      prepare: call(() => {}),
       remove: call((pod, digest) => {
         const inUse = this.leaves.some(
           (leaf) => leaf.digest === digest && leaf.copies === pod.copies,
