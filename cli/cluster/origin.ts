@@ -9,26 +9,22 @@ export interface Origin {
   personalFilesOf?: string;
 }
 
-export async function findOrigin(api: KubeApi, projectRoot: string): Promise<Origin> {
-  const unknown = () => undefined;
-  const [commit, pushedBy] = await Promise.all([
-    headOf(projectRoot).catch(unknown),
-    whoAmI(api).catch(unknown),
-  ]);
-  return { commit, pushedBy };
-}
-
-async function headOf(cwd: string): Promise<string> {
-  const { stdout } = await promisify(execFile)("git", ["rev-parse", "--verify", "HEAD"], { cwd });
-  return stdout.trim();
+export function headOf(cwd: string): Promise<string | undefined> {
+  return promisify(execFile)("git", ["rev-parse", "--verify", "HEAD"], { cwd }).then(
+    ({ stdout }) => stdout.trim(),
+    () => undefined,
+  );
 }
 
 /** What `kubectl auth whoami` asks. Every user may. */
-async function whoAmI(api: KubeApi): Promise<string> {
+export function whoAmI(api: KubeApi): Promise<string | undefined> {
   const apiVersion = "authentication.k8s.io/v1";
-  const review = await api.request<{ status: { userInfo: { username: string } } }>(
-    `/apis/${apiVersion}/selfsubjectreviews`,
-    { method: "POST", body: { apiVersion, kind: "SelfSubjectReview" } },
-  );
-  return review.status.userInfo.username;
+  const request = { method: "POST", body: { apiVersion, kind: "SelfSubjectReview" } } as const;
+  return api
+    .request<{ status: { userInfo: { username: string } } }>(
+      `/apis/${apiVersion}/selfsubjectreviews`,
+      request,
+    )
+    .then((review) => review.status.userInfo.username)
+    .catch(() => undefined);
 }

@@ -34,7 +34,9 @@ export class DenyList {
   addFile(dir: string, isPrivate: boolean): void {
     const origin = join(dir, "promote.deny");
     // A list that is there but unusable, such as a broken link, must stop the build.
-    if (!statOf(dir)?.isDirectory() || !lstatSync(origin, { throwIfNoEntry: false })) return;
+    const isBrokenLink = () =>
+      statOf(dir)?.isDirectory() && lstatSync(origin, { throwIfNoEntry: false });
+    if (!statOf(origin) && !isBrokenLink()) return;
     const text = readText(origin);
     if (text.includes("\0")) {
       throw new PromoteError("unreadable_file", `${origin} is not UTF-8 text.`, {

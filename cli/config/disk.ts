@@ -10,8 +10,27 @@ import { dirname, relative, sep } from "node:path";
 import * as z from "zod";
 import { messageOf, PromoteError } from "../../core/error.ts";
 
+/** The paths that some work looked at, present or not, and the folders that it listed. */
+export interface Footprint {
+  paths: Set<string>;
+  listed: Set<string>;
+}
+
+let footprint: Footprint | undefined;
+
+/** Adds to `into` what synchronous `work` depends on, also if it throws. */
+export function tracing<T>(into: Footprint, work: () => T): T {
+  footprint = into;
+  try {
+    return work();
+  } finally {
+    footprint = undefined;
+  }
+}
+
 /** Follows links. Gives nothing for what is absent, and for a link that is broken or loops. */
 export function statOf(path: string): Stats | undefined {
+  footprint?.paths.add(path);
   return reading(path, () => {
     try {
       return statSync(path, { throwIfNoEntry: false });
@@ -24,12 +43,15 @@ export function statOf(path: string): Stats | undefined {
 }
 
 export function realPathOf(path: string): string {
-  return statOf(path) ? realpathSync.native(path) : path;
+  const real = statOf(path) ? realpathSync.native(path) : path;
+  footprint?.paths.add(real);
+  return real;
 }
 
 /** A folder's entries, in an order that no file system or locale affects. None if it is absent. */
 export function entriesOf(dir: string): Dirent[] {
   if (!statOf(dir)?.isDirectory()) return [];
+  footprint?.listed.add(dir);
   const entries = reading(dir, () => readdirSync(dir, { withFileTypes: true }));
   return entries.sort((a, b) => (a.name.normalize() < b.name.normalize() ? -1 : 1));
 }

@@ -40,9 +40,15 @@ export function defineBundleCommands(program: Command): void {
     .option(...REDIS_URL)
     .option("--no-apply", "only upload the blob, for a resource that GitOps applies")
     .option("--take-over", "replace a resource that GitOps manages, or that holds another's files")
+    .addOption(
+      new Option("-w, --watch", "push again at every save, until Ctrl-C").conflicts("locked"),
+    )
     .option("--no-wait", "do not wait for Ready")
     .option(...VERBOSE)
-    .addHelpText("after", examples("promote push", "promote push --entry review -n agents"));
+    .addHelpText(
+      "after",
+      examples("promote push", "promote push --watch", "promote push --entry review -n agents"),
+    );
   runs(push, async () => (await import("../commands/push.ts")).push);
 
   const diff = withClusterOptions(withBuildOptions(program.command("diff")))
@@ -78,7 +84,7 @@ function withBuildOptions(command: Command): Command {
     .option("--append-system-prompt <file>", "add to the system prompt (repeatable)", collect)
     .option("--drop-interactive", "keep back the skills that ask a person")
     .option("--strict", "make warnings block")
-    .option("--no-strict", "let warnings pass (default)")
+    .option("--no-strict", "let warnings pass (default, except after promote init)")
     .option("--inventory <file>", "the programs of a custom sandbox image, one on each line")
     .option(
       "--accept-secret <fingerprint>",

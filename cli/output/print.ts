@@ -12,14 +12,14 @@ export interface Outcome {
 }
 
 export function printOutcome({ json, text, error }: Outcome, asJson: boolean): void {
-  if (asJson) printJson(error ? { ...json, error: describe(error) } : json);
+  if (asJson) printJson(error ? { ...json, error: describeError(error) } : json);
   else if (text) process.stdout.write(`${text}\n`);
   if (error) process.exitCode = printError(error, false);
 }
 
 /** Gives the exit code. */
 export function printError(error: unknown, asJson: boolean): number {
-  const described = describe(error);
+  const described = describeError(error);
   if (asJson) printJson({ error: described });
   const { message, code, hint } = described;
   const label = (format: "red" | "cyan", text: string) => paint(format, text, process.stderr);
@@ -29,7 +29,7 @@ export function printError(error: unknown, asJson: boolean): number {
   return (error instanceof PromoteError && reasons[error.code].exit) || EXIT.failure;
 }
 
-function describe(error: unknown) {
+export function describeError(error: unknown) {
   if (error instanceof PromoteError)
     return { code: error.code, message: error.message, hint: error.hint };
   const hint = "This is a bug in promote. Set PROMOTE_DEBUG=1 for the stack, and please report it.";

@@ -17,4 +17,8 @@ export class Progress {
     if (this.#last && process.stderr.isTTY) process.stderr.write("\r\x1b[K");
     this.#last = "";
   }
+
+  [Symbol.dispose](): void {
+    this.clear();
+  }
 }

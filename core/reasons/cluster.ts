@@ -64,6 +64,14 @@ export const clusterReasons = {
     remedy: "`promote history` lists the revisions.",
     exit: EXIT.usage,
   },
+  watch_failed: {
+    meaning: "The system refused to watch a folder for changes.",
+    remedy: "On Linux, raise fs.inotify.max_user_watches.",
+  },
+  unhealthy: {
+    meaning: "A check of `promote doctor` failed.",
+    remedy: "Follow the remedy under each failed check.",
+  },
   superseded: {
     meaning: "Someone changed or deleted the resource while the push waited.",
     remedy: "See what is there with `promote status`, and push again if yours should win.",

@@ -1,0 +1,59 @@
+import type { Installation } from "../../core/installation.ts";
+import type { KubeApi } from "../../core/kube/api.ts";
+import type { PromotedBundle } from "../../core/resource/schema.ts";
+import { indexKey, type Store } from "../../core/store/keys.ts";
+import { fromStore } from "../../core/store/redis.ts";
+import type { Built } from "../build-bundle.ts";
+import { probePrograms, refuseUnknownPool, refuseUnsupportedFormat } from "../cluster/checks.ts";
+import { refuseDrift, refuseWarnings } from "../gates.ts";
+import { ownerOf } from "../personal-files.ts";
+import { missingPrograms } from "../preflight/programs.ts";
+import type { PushOptions } from "./options.ts";
+
+/** The checks that need no cluster. */
+export function checkLocally(built: Built, options: PushOptions): Built {
+  if (isLocked(built, options)) refuseDrift(built, { withOptions: false });
+  if (!options.verify) refuseWarnings(built);
+  return built;
+}
+
+export function isLocked({ previousLockfile }: Built, { locked, watch }: PushOptions): boolean {
+  const isCi = !/^(|0|false)$/i.test(process.env.CI ?? "");
+  return locked ?? (isCi && !watch && previousLockfile !== undefined);
+}
+
+/** The part of preflight that needs a cluster. With --verify, a pod's word replaces the inventory's. */
+export async function checkAgainstCluster(
+  built: Built,
+  api: KubeApi,
+  installation: Installation,
+  existing: PromotedBundle | undefined,
+  { apply, wait, verify }: PushOptions,
+): Promise<Built> {
+  const { poolLabel } = installation;
+  const pool = built.lockfile.options.pool ?? existing?.spec.pool ?? "default";
+  refuseUnsupportedFormat(installation);
+  const isKnown = existing?.spec.pool === pool && Boolean(existing.status?.pods?.total);
+  if (apply && wait && !isKnown) await refuseUnknownPool(api, poolLabel, pool);
+  if (!verify) return built;
+  const present = await probePrograms(api, poolLabel, pool, [...built.programs.keys()]);
+  const others = built.warnings.filter(({ code }) => code !== "missing_binary");
+  const verified = { ...built, warnings: [...others, ...missingPrograms(built.programs, present)] };
+  refuseWarnings(verified);
+  return verified;
+}
+
+/** Whether this user's personal files have not been in this bundle before. */
+export async function sendsPersonalFilesFirst(
+  { lockfile, previousLockfile }: Built,
+  existing: PromotedBundle | undefined,
+  me: string,
+  store: Store,
+  { apply }: PushOptions,
+): Promise<boolean> {
+  if (!lockfile.personalFiles || existing?.spec.digest === lockfile.digest) return false;
+  if (apply) return ownerOf(existing) !== me;
+  // Without a resource to ask, the last push shows in the store.
+  if (!previousLockfile?.personalFiles) return true;
+  return !(await fromStore(store.redis.get(indexKey(store, previousLockfile.digest))));
+}

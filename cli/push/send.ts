@@ -1,0 +1,103 @@
+import type { PromotedBundle } from "../../core/resource/schema.ts";
+import { type Upload, uploadBundle } from "../../core/store/upload.ts";
+import type { Built } from "../build-bundle.ts";
+import { annotateBundle, applyBundle, mayWriteSpec, pushAnnotations } from "../cluster/apply.ts";
+import { findBundle } from "../cluster/connect.ts";
+import { headOf } from "../cluster/origin.ts";
+import { waitUntilReady } from "../cluster/wait-ready.ts";
+import { writeLockfile } from "../lockfile-io.ts";
+import { describePods } from "../output/pods.ts";
+import { Progress } from "../output/progress.ts";
+import { table } from "../output/style.ts";
+import { type SummaryOptions, summaryJson, summaryRows } from "../output/summary.ts";
+import {
+  announcePersonalFiles,
+  ownerOf,
+  personalIdentity,
+  refuseReplacing,
+} from "../personal-files.ts";
+import { checkAgainstCluster, isLocked, sendsPersonalFilesFirst } from "./guards.ts";
+import type { PushOptions } from "./options.ts";
+import type { Session } from "./session.ts";
+
+export type Sent = ReturnType<typeof summarize>;
+
+/** Takes a build to Ready: check, upload, apply, write the lockfile, wait. */
+export async function send(local: Built, session: Session, options: PushOptions): Promise<Sent> {
+  const { api } = session;
+  const { built, apply } = await plan(local, session, options);
+  const { bundle, lockfile, locations, previousLockfile } = built;
+  const store = await session.store;
+  using progress = new Progress();
+  progress.show("Uploading");
+  const upload = await uploadBundle(store, bundle);
+  const resource = options.apply ? await apply() : undefined;
+  const lockfileState = isLocked(built, options)
+    ? "locked"
+    : writeLockfile(locations.lockfile, lockfile, previousLockfile);
+  const summary = { upload, lockfileState, verbose: options.verbose };
+  if (!resource) return summarize(built, summary, "no resource was applied");
+  if (!options.wait) return summarize(built, summary, "not waited for");
+
+  const repair = async () => {
+    const again = await uploadBundle(store, bundle);
+    upload.bytes += again.bytes;
+    upload.parts.push(...again.parts);
+  };
+  const { poolLabel } = await session.installation;
+  const waiting = { poolLabel, progress, timeoutMs: options.timeout, repair };
+  return summarize(built, summary, await waitUntilReady(api, resource, waiting));
+}
+
+/** Everything that can refuse a push before a byte is sent. Gives the write that is left to make. */
+async function plan(local: Built, session: Session, options: PushOptions) {
+  const { api } = session;
+  const {
+    digest,
+    personalFiles,
+    options: { name },
+  } = local.lockfile;
+  const commit = headOf(local.locations.projectRoot);
+  // This also shows that the CRD is there and that we may use it.
+  const existing = options.apply ? await findBundle(api, name) : undefined;
+  const writeSpec = mayWriteSpec(existing, digest, options.takeOver);
+  const pushedBy = await session.user;
+  const me = personalIdentity(local, pushedBy);
+  if (!options.takeOver) refuseReplacing(existing, local, me);
+  const built = await checkAgainstCluster(
+    local,
+    api,
+    await session.installation,
+    existing,
+    options,
+  );
+  if (await sendsPersonalFilesFirst(built, existing, me, await session.store, options)) {
+    await announcePersonalFiles(built, api.namespace, !options.yes);
+  }
+  // Pushing someone's bundle again, unchanged, does not make its files ours.
+  const owner = (existing?.spec.digest === digest && ownerOf(existing)) || me;
+  const personalFilesOf = personalFiles ? owner : undefined;
+  const apply = async () =>
+    writeSpec
+      ? applyBundle(api, built.lockfile, { commit: await commit, pushedBy, personalFilesOf })
+      : annotateBundle(api, name, pushAnnotations({}));
+  return { built, apply };
+}
+
+/** `end` is the Ready resource, or says why there is none. */
+function summarize(
+  built: Built,
+  summary: SummaryOptions & { upload: Upload },
+  end: PromotedBundle | string,
+) {
+  const ready = typeof end !== "string";
+  return {
+    json: {
+      ...summaryJson(built),
+      uploaded: summary.upload,
+      ready,
+      pods: ready ? end.status?.pods : undefined,
+    },
+    text: table([...summaryRows(built, summary), ["pods", ready ? describePods(end) : end]]),
+  };
+}

@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { shortDigest } from "../../core/digest.ts";
+import { hasReason } from "../../core/error.ts";
+import type { Reason } from "../../core/reasons/index.ts";
+import { type Built, buildBundle } from "../build-bundle.ts";
+import { tracing } from "../config/disk.ts";
+import { describeError, printError } from "../output/print.ts";
+import { count, formatBytes } from "../output/style.ts";
+import { FileWatcher } from "./file-watcher.ts";
+import { checkLocally } from "./guards.ts";
+import type { PushOptions } from "./options.ts";
+import { type Sent, send } from "./send.ts";
+import { Session } from "./session.ts";
+
+/** An editor's save is several writes. */
+const QUIET_MS = 15;
+const RETRY_MS = 2000;
+/** Failures that end without an edit. */
+const PASSING: Reason[] = [
+  "cluster_unreachable",
+  "unauthorized",
+  "api_error",
+  "store_unreachable",
+  "store_denied",
+  "store_error",
+  "operator_silent",
+  "PoolEmpty",
+  "StoreUnavailable",
+];
+
+/** `push --watch`. A bad edit or a lost connection is reported, and the watch goes on. */
+export async function pushOnEverySave(options: PushOptions): Promise<never> {
+  const watch = new Watch(options);
+  try {
+    for (;;) await watch.step();
+  } finally {
+    watch.close();
+  }
+}
+
+class Watch {
+  readonly #options: PushOptions;
+  readonly #files = new FileWatcher(() => this.#changed());
+  #session?: Session;
+  #changedAt: number | undefined = 0;
+  #wake = () => {};
+  /** What was last pushed, or the last error: neither is worth repeating. */
+  #last?: string;
+  #hasPushed = false;
+
+  constructor(options: PushOptions) {
+    this.#options = options;
+  }
+
+  async step(): Promise<void> {
+    await this.#settled();
+    const startedAt = performance.now();
+    try {
+      const built = this.#build();
+      const state = JSON.stringify(built.lockfile);
+      if (this.#changedAt !== undefined || state === this.#last) return;
+      if (!this.#session?.isOpen) this.#session = new Session(this.#options);
+      this.#report(built, await send(built, this.#session, this.#options), startedAt);
+      this.#last = state;
+    } catch (error) {
+      await this.#recover(error);
+    }
+  }
+
+  close(): void {
+    this.#files.close();
+    this.#session?.close();
+  }
+
+  #changed(): void {
+    this.#changedAt = performance.now();
+    this.#wake();
+  }
+
+  async #settled(): Promise<void> {
+    while (this.#changedAt === undefined) {
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+    }
+    // Something that writes without pause must not put the push off for ever.
+    for (let waits = 0; waits < 50 && performance.now() - this.#changedAt < QUIET_MS; waits++)
+      await sleep(QUIET_MS);
+    this.#changedAt = undefined;
+  }
+
+  #build(): Built {
+    const footprint = { paths: new Set<string>(), listed: new Set<string>() };
+    try {
+      return checkLocally(
+        tracing(footprint, () => buildBundle(this.#options)),
+        this.#options,
+      );
+    } finally {
+      if (this.#files.follow(footprint)) this.#changed();
+    }
+  }
+
+  #report({ bundle, warnings }: Built, { json, text }: Sent, startedAt: number): void {
+    const line = [
+      shortDigest(bundle.digest),
+      json.pods ? `Ready on ${json.pods.summary} pods` : "pushed",
+      `${formatBytes(json.uploaded.bytes)} uploaded`,
+      count(warnings.length, "warning"),
+      `${Math.round(performance.now() - startedAt)} ms`,
+    ].join("  ");
+    console.log(this.#options.json ? JSON.stringify(json) : this.#hasPushed ? line : text);
+    if (!this.#hasPushed) console.error("Watching for changes. Ctrl-C stops.");
+    this.#hasPushed = true;
+  }
+
+  async #recover(error: unknown): Promise<void> {
+    const hopeless = hasReason(error, "watch_failed", "no_kubeconfig", "personal_files_declined");
+    if (hopeless || (!this.#hasPushed && hasReason(error, "usage"))) throw error;
+    const described = JSON.stringify({ error: describeError(error) });
+    if (described !== this.#last) {
+      if (this.#options.json) console.log(described);
+      printError(error, false);
+    }
+    this.#last = described;
+    if (!hasReason(error, ...PASSING)) return;
+    this.#session?.close();
+    await sleep(RETRY_MS);
+    this.#changed();
+  }
+}
