@@ -18,14 +18,13 @@ const DEFAULTS: Partial<LockedOptions> = {
   mode: "unattended",
   memory: true,
   dropInteractive: false,
-  strict: false,
 };
 
 /** An option that is not given keeps the lockfile's value. Denials and accepted hits add up. */
 export function settleOptions(
   given: BuildOptions,
   remembered: LockedOptions | undefined,
-  { projectRoot, repository }: Locations,
+  { projectRoot, repository, isAuthoring }: Locations,
 ): LockedOptions {
   const locked: Partial<LockedOptions> = { ...remembered };
   for (const key of given.forget ?? []) delete locked[key];
@@ -39,6 +38,7 @@ export function settleOptions(
     const value = given[key] ?? locked[key];
     return value === DEFAULTS[key] ? undefined : value;
   };
+  const strictByChoice = given.strict === false ? undefined : plain("strict");
   return validated({
     name: plain("name") ?? defaultName(projectRoot),
     entry: plain("entry"),
@@ -54,7 +54,8 @@ export function settleOptions(
     systemPrompt: pathOption("systemPrompt"),
     appendSystemPrompt: given.appendSystemPrompt?.map(inProject) ?? locked.appendSystemPrompt,
     dropInteractive: plain("dropInteractive"),
-    strict: plain("strict"),
+    // After `promote init` it is on by default, so there --no-strict has to be remembered.
+    strict: isAuthoring ? (plain("strict") ?? true) : strictByChoice,
     inventory: pathOption("inventory"),
     acceptSecret: union(locked.acceptSecret, given.acceptSecret),
   });

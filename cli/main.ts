@@ -4,6 +4,7 @@ import { VERSION } from "../core/versions.ts";
 import { defineBundleCommands } from "./definitions/bundle.ts";
 import { defineLeafCommands } from "./definitions/leaves.ts";
 import { defineResourceCommands } from "./definitions/resource.ts";
+import { defineSetupCommands } from "./definitions/setup.ts";
 import { defineWorkflowCommands } from "./definitions/workflow.ts";
 import { printError } from "./output/print.ts";
 
@@ -14,6 +15,7 @@ const program = new Command("promote")
   .configureOutput({ outputError: () => {} });
 defineBundleCommands(program);
 defineResourceCommands(program);
+defineSetupCommands(program);
 defineLeafCommands(program);
 defineWorkflowCommands(program);
 

@@ -7,8 +7,10 @@ import { ancestorsOf, isWithin, portablePath, readText, realPathOf, statOf } fro
 /** All are real paths. */
 export interface Locations {
   home: string;
-  /** The user scope: CLAUDE_CONFIG_DIR, or ~/.claude. */
+  /** The user scope: CLAUDE_CONFIG_DIR, the folder that `promote init` made, or ~/.claude. */
   configDir: string;
+  /** Whether the user scope is the folder that `promote init` made. */
+  isAuthoring: boolean;
   /** .claude.json, which holds the user's MCP servers and what they approved for each project. */
   stateFile: string;
   /** Where Claude Code is taken to run: the nearest folder that has configuration of its own. */
@@ -24,6 +26,7 @@ export interface Locations {
   lockfile: string;
 }
 
+export const AUTHORING_DIR = join(".promote", "claude");
 const MARKERS = [".claude", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
 const MAX_SLUG = 200;
 
@@ -35,13 +38,16 @@ export function locate(project = ".", env = process.env): Locations {
   }
   const start = realPathOf(project);
   const home = realPathOf(env.HOME || homedir());
-  const configDir = realPathOf(resolve(env.CLAUDE_CONFIG_DIR || join(home, ".claude")));
   const git = gitRootOf(start);
   const chain = ancestorsOf(start).filter(
     (dir) => isWithin(git ?? dir, dir) && !(isWithin(home, start) && isWithin(dir, home)),
   );
   // A home that is under git, for its dotfiles, does not make everything in it one project.
   const top = git && git !== home ? git : start;
+  const authoring = realPathOf(join(top, AUTHORING_DIR));
+  // Otherwise a push from a plain shell would send all of ~/.claude in place of what was tested.
+  const chosen = env.CLAUDE_CONFIG_DIR || (statOf(authoring) && authoring);
+  const configDir = realPathOf(resolve(chosen || join(home, ".claude")));
   const own = chain.filter((dir) => isWithin(top, dir));
   const nearestWith = (names: string[]) =>
     own.find((dir) => names.some((name) => existsSync(join(dir, name)))) ?? top;
@@ -49,7 +55,8 @@ export function locate(project = ".", env = process.env): Locations {
   return {
     home,
     configDir,
-    stateFile: join(env.CLAUDE_CONFIG_DIR ? configDir : home, ".claude.json"),
+    stateFile: join(chosen ? configDir : home, ".claude.json"),
+    isAuthoring: configDir === authoring,
     workDir: nearestWith(MARKERS),
     projectDirs: chain.filter((dir) => realPathOf(join(dir, ".claude")) !== configDir),
     projectRoot,
