@@ -24,8 +24,7 @@ export function collectNamedFiles(
     for (const origin of namedBy(file, scope, skillDirs)) {
       if (visited.has(origin)) continue;
       visited.add(origin);
-      // A skill travels, or stays behind, on its own account.
-      if (isSkillFolder(origin)) continue;
+      if (isSkillFolder(origin) && !isWrapped(origin, scope, collector)) continue;
       const key = keyOf(scope, origin);
       const roots = sourceTreeOf(origin, scope, collector);
       const inside = scope.plugin ? [realPathOf(scope.dir)] : roots;
@@ -34,6 +33,16 @@ export function collectNamedFiles(
       );
     }
   }
+}
+
+/**
+ * A skill travels, or stays behind, on its own account. But a plugin's command often shadows the
+ * skill of its name, and then reads that skill's files.
+ */
+function isWrapped(skillDir: string, { plugin }: Scope, { dropped }: Collector): boolean {
+  return (
+    Boolean(plugin) && dropped.some((row) => row.origin === skillDir && row.reason === "shadowed")
+  );
 }
 
 function namedBy({ data, origin }: SourceFile, scope: Scope, skillDirs: Set<string>): string[] {

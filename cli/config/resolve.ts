@@ -66,9 +66,11 @@ function collectDefinitions(collector: Collector, settings: Settings, options: L
     overrides: settings.skillOverrides,
     dropInteractive: options.dropInteractive ?? false,
   };
-  // Skills claim their names first: a skill of any scope beats a command.
-  const skills = scopes.flatMap((scope) => collectSkills(scope, context));
+  // Names are claimed in this order: a skill beats a command, unless the skill is a plugin's.
+  const skillsOf = (list: Scope[]) => list.flatMap((scope) => collectSkills(scope, context));
+  const own = skillsOf(scopes.filter(({ plugin }) => !plugin));
   const commands = scopes.flatMap((scope) => collectCommands(scope, context));
+  const skills = [...own, ...skillsOf(scopes.filter(({ plugin }) => plugin))];
   const agents = collectAgents(scopes, collector);
   collectNeighbours(scopes, skills, collector);
   const byName = (a: Definition, b: Definition) => comparePaths(a.name, b.name);

@@ -274,6 +274,16 @@ describe("plugins", () => {
     expect(built.warned("missing_sibling")).toEqual(["skills/pdf/SKILL.md"]);
   });
 
+  test("a command beats its plugin's skill of that name, whose files it can still read", () => {
+    const built = build(
+      installed({
+        kit: { ...configure("S"), "commands/configure.md": "Read ../skills/configure/SKILL.md" },
+      }),
+    );
+    expect(built.lockfile).toMatchObject({ skills: [], commands: ["kit:configure"] });
+    expect(built.paths).toContain("plugins/kit/skills/configure/SKILL.md");
+  });
+
   test("a stale record or a broken plugin is a finding, and the rest travels", () => {
     const built = build(
       installed({

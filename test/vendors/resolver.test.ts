@@ -48,10 +48,15 @@ async function expectAgreement(user, project = user.project) {
 
   expect(names([...prompts, ...dropped("skill", "command")])).toEqual(added("prompts"));
   expect(names([...manifest.agents, ...dropped("agent")])).toEqual(added("agents"));
+  // A plugin's command with no description of its own is listed with that of the skill it shadows.
+  const wrapped = names(
+    configuration.dropped.filter((row) => row.kind === "skill" && row.name.includes(":")),
+  );
   for (const { name, description, disableModelInvocation } of prompts) {
     const shown = theirs.descriptions.get(name);
     if (disableModelInvocation) expect(shown, name).toBeUndefined();
-    else if (shown !== undefined && description) expect(description, name).toBe(shown);
+    else if (shown !== undefined && description && !wrapped.includes(name))
+      expect(description, name).toBe(shown);
   }
   for (const { name, description } of manifest.agents)
     expect(theirs.prompt).toContain(`- ${name}: ${description}`);
@@ -293,6 +298,8 @@ test("and in generated trees", async () => {
     fc.tuple(
       fc
         .tuple(scope, fc.constantFrom("", "ns/"), name)
+        // Neither of Claude Code's lists shows a plugin's command with a space and no description.
+        .filter(([dir, , n]) => !(dir.startsWith(CACHE) && n.includes(" ")))
         .map(([dir, ns, n]) => `${dir}/commands/${ns}${n}.md`),
       text,
     ),
