@@ -17,7 +17,7 @@ export interface Locations {
   workDir: string;
   /** The folders whose .claude gives skills, commands and agents, nearest first. */
   projectDirs: string[];
-  /** The nearest folder with a .claude, or else the repository. It holds the lockfile. */
+  /** The nearest folder with definitions or a lockfile of its own, or else the repository. */
   projectRoot: string;
   /** The git root, or the project outside a repository. */
   repository: string;
@@ -27,7 +27,19 @@ export interface Locations {
 }
 
 export const AUTHORING_DIR = join(".promote", "claude");
-const MARKERS = [".claude", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
+/** Not .claude itself, which Claude Code makes wherever it is started, for its local settings. */
+const PROJECT_MARKERS = ["promoted.lock.json", "skills", "commands", "agents"].map((name) =>
+  join(".claude", name),
+);
+const MARKERS = [
+  ...PROJECT_MARKERS,
+  "CLAUDE.md",
+  "CLAUDE.local.md",
+  "AGENTS.md",
+  ".claude/CLAUDE.md",
+  ".claude/rules",
+  ".claude/settings.json",
+];
 const MAX_SLUG = 200;
 
 export function locate(project = ".", env = process.env): Locations {
@@ -51,7 +63,7 @@ export function locate(project = ".", env = process.env): Locations {
   const own = chain.filter((dir) => isWithin(top, dir));
   const nearestWith = (names: string[]) =>
     own.find((dir) => names.some((name) => existsSync(join(dir, name)))) ?? top;
-  const projectRoot = nearestWith([".claude"]);
+  const projectRoot = nearestWith(PROJECT_MARKERS);
   return {
     home,
     configDir,

@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { decoded } from "../preflight/document.ts";
 import type { Collector, SourceFile } from "./collector.ts";
 import { ancestorsOf, isWithin, portablePath, realPathOf } from "./disk.ts";
 import { keyOf, type Scope } from "./scopes.ts";
 import { isSkillFolder, sourceTreeOf } from "./skills.ts";
 
-const OUTWARD = /(CLAUDE_PLUGIN_ROOT\}?"?\/|(?:\.\.\/){1,8})([\p{L}\p{N}_.@/-]{1,200})/gu;
+const OUTWARD = /(?:CLAUDE_PLUGIN_ROOT\}?"?\/|(?:\.\.\/){1,8})[\w.@/\x80-\xff-]{1,200}/g;
 
 /**
  * Adds what a scope's files name outside their own folders: a shared folder beside the skills, or
@@ -48,13 +49,11 @@ function isWrapped(skillDir: string, { plugin }: Scope, { dropped }: Collector):
 function namedBy({ data, origin }: SourceFile, scope: Scope, skillDirs: Set<string>): string[] {
   if (!data.includes("../") && !(scope.plugin && data.includes("CLAUDE_PLUGIN_ROOT"))) return [];
   const skillDir = ancestorsOf(origin).find((dir) => skillDirs.has(dir));
-  const mentions = new Map(
-    [...data.toString().matchAll(OUTWARD)].map((match) => [match[0], match]),
-  );
-  return [...mentions.values()].flatMap(([written, prefix = "", rest = ""]) => {
-    const targets = prefix.startsWith(".")
+  const mentions = new Set(data.toString("latin1").match(OUTWARD));
+  return [...mentions].map(decoded).flatMap((written) => {
+    const targets = written.startsWith(".")
       ? [dirname(origin), skillDir ?? dirname(origin)].map((base) => resolve(base, written))
-      : [join(scope.dir, rest)];
+      : [join(scope.dir, written.slice(written.indexOf("/")))];
     const target = targets.flatMap((path) => [path, path.replace(/\.$/, "")]).find(existsSync);
     return (target && unitOf(target, scope)) ?? [];
   });

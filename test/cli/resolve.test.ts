@@ -441,8 +441,14 @@ describe("scopes", () => {
   });
 
   test("a plain subfolder builds its project", () => {
-    const user = untidyLaptop({ ...REPOSITORY, "memory/MEMORY.md": "M" });
-    expect(user.build({ project: user.path("src") }).lockfile).toEqual(user.build().lockfile);
+    const user = untidyLaptop({
+      ...REPOSITORY,
+      "memory/MEMORY.md": "M",
+      "src/.claude/settings.local.json": {},
+    });
+    const { locations, manifest } = user.build({ project: user.path("src") });
+    expect(locations.lockfile).toBe(user.path(".claude/promoted.lock.json"));
+    expect(manifest).toEqual(user.build().manifest);
   });
 
   test("prompt fragments travel in order, and are remembered until forgotten", async () => {
