@@ -12,19 +12,27 @@ import type { Settings } from "./settings.ts";
 
 const MAX_HOPS = 4;
 const CLAUDE_FILES = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
+const AGENTS_FILES = ["AGENTS.md", ".claude/AGENTS.md"];
 
 interface Source {
   origin: string;
   /** The user's files may import from anywhere. */
   isUsers: boolean;
   isRule?: boolean;
+  /** Set for AGENTS.md and its imports. */
+  isFallback?: boolean;
   hops?: number;
+}
+
+interface Loaded extends Source {
+  text: string;
+  entry: Contents["context"][number];
 }
 
 /** The CLAUDE.md chain with its rules and imports, in the order in which Claude Code loads it. */
 export function collectInstructions(collector: Collector, settings: Settings): Contents["context"] {
   const { home, workDir } = collector.locations;
-  const context: Contents["context"] = [];
+  const loaded: Loaded[] = [];
   const seen = new Set<string>();
   const excluded = ignore({ allowRelativePaths: true, ignorecase: false }).add(settings.excludes);
 
@@ -40,20 +48,35 @@ export function collectInstructions(collector: Collector, settings: Settings): C
       : collector.read(candidate, `context/${path}`);
   };
   const load = (source: Source): void => {
-    const { origin, isUsers, isRule, hops = 0 } = source;
+    const { origin, isUsers, isRule, isFallback, hops = 0 } = source;
     const real = realPathOf(origin);
     const file = seen.has(real) ? undefined : read(source, real);
     if (!file) return;
     const { fields, bodyOffset } = readFrontmatter(file.data);
     const body = file.data.toString("utf8", bodyOffset);
     if (!body.trim() || !collector.keep(file)) return;
-    context.push({ path: file.path, bodyOffset, paths: isRule ? pathsField(fields) : undefined });
+    const entry = { path: file.path, bodyOffset, paths: isRule ? pathsField(fields) : undefined };
+    loaded.push({ ...source, text: body.trim(), entry });
     if (hops === MAX_HOPS) return;
     for (const target of importedFiles(body, real, home))
-      load({ origin: target, isUsers, hops: hops + 1 });
+      load({ origin: target, isUsers, isFallback, hops: hops + 1 });
   };
   for (const source of sourcesOf(collector)) load(source);
-  return context;
+  return withoutRepeats(loaded, collector);
+}
+
+/** Claude Code skips an AGENTS.md that says exactly what one of the project's rules does. */
+function withoutRepeats(loaded: Loaded[], collector: Collector): Contents["context"] {
+  const rules = loaded.filter(
+    ({ isUsers, isFallback, entry }) => !isUsers && !isFallback && !entry.paths,
+  );
+  const texts = new Set(rules.map(({ text }) => text));
+  return loaded.flatMap(({ origin, isFallback, text, entry }) => {
+    if (!isFallback || !texts.has(text)) return [entry];
+    collector.files.delete(entry.path);
+    collector.drop(candidateFor(origin, entry.path.slice("context/".length)), "shadowed");
+    return [];
+  });
 }
 
 /** A project's CLAUDE.md may be a link to anywhere. Its imports and its rules may not leave it. */
@@ -100,7 +123,9 @@ function sourcesOf({ locations, repositoryOnly }: Collector): Source[] {
       ...own(dir, CLAUDE_FILES.slice(0, 2)),
       ...(isUserScope(dir) ? [] : rules(join(dir, ".claude"))),
       ...own(dir, CLAUDE_FILES.slice(2)),
-      ...(hasClaudeFile ? [] : own(dir, ["AGENTS.md", ".claude/AGENTS.md"])),
+      ...(hasClaudeFile
+        ? []
+        : own(dir, AGENTS_FILES).map((file) => ({ ...file, isFallback: true }))),
     ]),
   ];
 }

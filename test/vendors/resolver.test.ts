@@ -149,6 +149,7 @@ const FIXTURES = {
     "more.md": "More",
     "CLAUDE.md": "\n",
     ".claude/rules/r.md": "A rule",
+    ".claude/AGENTS.md": "A rule\r\n",
     "~/.claude/settings.json": { autoMemoryDirectory: "~/notes" },
     "~/notes/MEMORY.md": "Moved",
   },
