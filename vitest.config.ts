@@ -9,7 +9,7 @@ export default defineConfig({
         test: {
           name: "local",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/cluster/**", "test/vendors/**"],
+          exclude: ["test/cluster/**", "test/vendors/**", "test/package/**"],
           setupFiles: ["test/support/seed.ts"],
           testTimeout: 120_000,
           hookTimeout: 60_000,
@@ -26,6 +26,15 @@ export default defineConfig({
           hookTimeout: 60_000,
           expect: { poll: { timeout: 30_000, interval: 25 } },
           sequence: { groupOrder: 2 },
+        },
+      },
+      {
+        test: {
+          name: "package",
+          include: ["test/package/**/*.test.ts"],
+          testTimeout: 300_000,
+          hookTimeout: 400_000,
+          sequence: { groupOrder: 3 },
         },
       },
       {

@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { Command, CommanderError } from "commander";
 import { PromoteError } from "../core/error.ts";
 import { VERSION } from "../core/versions.ts";
@@ -8,7 +9,8 @@ import { defineSetupCommands } from "./definitions/setup.ts";
 import { defineWorkflowCommands } from "./definitions/workflow.ts";
 import { printError } from "./output/print.ts";
 
-const program = new Command("promote")
+const isPlugin = basename(process.argv[1] ?? "").startsWith("kubectl-");
+const program = new Command(isPlugin ? "kubectl promote" : "promote")
   .description("Carry a Claude Code workflow to a pool of sandbox pods on Kubernetes.")
   .version(VERSION)
   .exitOverride()

@@ -1,6 +1,6 @@
-import { cpSync, globSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, rmSync } from "node:fs";
 import { isBuiltin } from "node:module";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
 
@@ -54,7 +54,8 @@ async function bundle(outdir: string, entryPoints: string[], options: BuildOptio
     ...options,
   });
   // Shell libraries are read from beside the module that uses them.
-  for (const file of globSync("core/sandbox/*.sh")) cpSync(file, join(outdir, basename(file)));
+  const libraries = readdirSync("core/sandbox").filter((name) => name.endsWith(".sh"));
+  for (const name of libraries) cpSync(join("core/sandbox", name), join(outdir, name));
 }
 
 const PI = "@earendil-works/pi-coding-agent";

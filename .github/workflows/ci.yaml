@@ -12,6 +12,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
+        with: { node-version: "20.19" }
+      - run: echo "PROMOTE_OLD_NODE=$(dirname "$(command -v node)")" >>"$GITHUB_ENV"
+      - uses: actions/setup-node@v4
         with: { node-version: 24, cache: npm }
       - run: sudo apt-get update && sudo apt-get install -y redis-server busybox-static
       - run: bash .ci/run
