@@ -38,5 +38,8 @@ async function loadEntry(config: BundleConfig, name = config.manifest.entry) {
   const names = [...manifest.commands, ...manifest.skills].map((each) => each.name);
   const problem = name === undefined ? "no default entry" : `no command or skill "${name}"`;
   const shown = names.slice(0, 20).join(", ") + (names.length > 20 ? " and more" : "");
-  throw new PromoteError("unknown_entry", `${digest} has ${problem}. It has: ${shown || "none"}.`);
+  const message = `${digest} has ${problem}. It has: ${shown || "none"}.`;
+  throw new PromoteError("unknown_entry", message, {
+    hint: "Name one of those, or give a prompt.",
+  });
 }

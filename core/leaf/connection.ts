@@ -143,6 +143,6 @@ async function statusOf(stream: ClientHttp2Stream): Promise<number> {
 }
 
 function refusal(status: number, body: string): PromoteError {
-  const { reason = "", message = `The harness answered ${status}.` } = JSON.parse(body);
-  return new PromoteError(isReason(reason) ? reason : "harness_error", message);
+  const { reason = "", message = `The harness answered ${status}.`, hint } = JSON.parse(body);
+  return new PromoteError(isReason(reason) ? reason : "harness_error", message, { hint });
 }

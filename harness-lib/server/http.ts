@@ -39,7 +39,7 @@ export function requestHandler(services: Services, options: HttpOptions) {
       if (reason === "harness_error") services.log.error({ err: error }, "A request failed.");
       services.metrics.refused.inc({ reason });
       if (reason === "bad_token") response.setHeader("www-authenticate", "Bearer");
-      const json = { status: "failed", reason, message: messageOf(error) };
+      const json = { status: "failed", reason, message: messageOf(error), hint: error.hint };
       return sendJson(response, HTTP_STATUS[reason] ?? UNPROCESSABLE, json);
     });
   };

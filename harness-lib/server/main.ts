@@ -1,3 +1,4 @@
+import { setGlobalProxyFromEnv } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { messageOf } from "../../core/error.ts";
@@ -30,6 +31,9 @@ const env = z
 const log = createLogger(env.PROMOTE_LOG_LEVEL);
 const warn = (error: unknown) => log.warn(messageOf(error));
 log.info({ version: VERSION, pi: PI_VERSION }, "Starting.");
+
+// NODE_USE_ENV_PROXY would not do: importing Pi replaces the dispatcher that it sets up.
+setGlobalProxyFromEnv();
 
 const installation = parseInstallation(env.PROMOTE_INSTALLATION);
 const settings = harnessSettingsSchema.parse(JSON.parse(env.PROMOTE_HARNESS));

@@ -200,3 +200,19 @@ test("Ctrl-C cancels the leaf and ends its processes", async () => {
   );
   expect((await billing.promote("leaves", "cancel", "slow")).stdout).toBe("slow  aborted\n");
 });
+
+test("a pod that has gone unused is swept", async () => {
+  const { pod } = await release.leaf({ prompt: orders(bash("touch /tmp/left")) });
+  const uid = await release.kubectl("get", "pod", pod, "-o", "jsonpath={.metadata.uid}");
+  const { redis, prefix } = await release.store();
+  const key = `${prefix}:lease:v1:pods`;
+  expect(await release.sh(pod, "ls /tmp")).toBe("left");
+
+  await redis.hset(
+    key,
+    uid,
+    JSON.stringify({ ...JSON.parse(await redis.hget(key, uid)), usedAt: 0 }),
+  );
+  await expect.poll(() => redis.hget(key, uid)).toBeNull();
+  expect(await release.sh(pod, "ls /tmp")).toBe("");
+});

@@ -1,7 +1,10 @@
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { isIP } from "node:net";
+import { createServer } from "node:http";
+import { connect, isIP } from "node:net";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { beforeEach, expect, test } from "vitest";
 import { readTree, tempDir, writeTree } from "../support/files.ts";
 import { startGitServer } from "../support/git-server.ts";
@@ -18,6 +21,7 @@ const git = (...args: string[]) =>
     env: { PATH: process.env.PATH },
   });
 const tls = { key: "", cert: "" };
+const proxied = new Set<string>();
 let ours: Awaited<ReturnType<typeof startGitServer>>;
 let theirs: typeof ours;
 
@@ -40,6 +44,22 @@ async function makeCertificate(host: string) {
   const request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=gateway".split(" ");
   await output("openssl", [...request, "-addext", name, "-keyout", key, "-out", cert]);
   Object.assign(tls, { key: readFileSync(key, "utf8"), cert: readFileSync(cert, "utf8") });
+}
+
+/** A proxy that leads only to the model. */
+async function startProxy(host) {
+  const proxy = createServer().on("connect", ({ url }, socket) => {
+    proxied.add(`https://${url}`);
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    pipeline(
+      socket,
+      connect(Number(new URL(release.model.url).port), host.listen),
+      socket,
+      () => {},
+    );
+  });
+  await once(proxy.listen(0, host.listen).unref(), "listening");
+  return `http://${host.name}:${proxy.address().port}`;
 }
 
 const release = useHarness(
@@ -68,7 +88,11 @@ const release = useHarness(
         },
       },
       harness: { envFrom: [{ secretRef: { name: "gateway" } }] },
-      model: { ca: tls.cert, headers: { "x-team-key": "$TEAM_KEY" } },
+      model: {
+        ca: tls.cert,
+        proxy: await startProxy(host),
+        headers: { "x-team-key": "$TEAM_KEY" },
+      },
     };
   },
   { tls },
@@ -218,4 +242,5 @@ test("a plugin's command dispatches its agents through a rate limit, and the usa
   });
   expect(result.usage.costUsd).toBeCloseTo((3 * sum("input") + 15 * sum("output")) / 1e6, 9);
   expect(answered.filter(({ model }) => model === "large")).toHaveLength(2);
+  expect([...proxied]).toEqual([release.modelUrl]);
 });

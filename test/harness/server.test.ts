@@ -131,7 +131,7 @@ test("a digest that cannot run is refused by name, with no model call and no pin
   ];
   for (const [reason, { digest }] of cases) {
     const message = expect.stringContaining(digest);
-    expect(await post({ configRef: digest, prompt: undefined })).toEqual({
+    expect(await post({ configRef: digest, prompt: undefined })).toMatchObject({
       http: 422,
       status: "failed",
       reason,

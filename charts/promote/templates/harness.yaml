@@ -76,7 +76,6 @@ spec:
             - { name: NODE_EXTRA_CA_CERTS, value: /etc/promote/ca.crt }
             {{- end }}
             {{- with $model.proxy }}
-            - { name: NODE_USE_ENV_PROXY, value: "1" }
             - { name: HTTPS_PROXY, value: {{ quote . }} }
             - { name: HTTP_PROXY, value: {{ quote . }} }
             {{- end }}
