@@ -50,6 +50,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
     const leaf: LeafContext = {
       ...{ sessionId: envelope.sessionId, config, workspace, models, maxTurns },
       instructions: await loadInstructions(config, memory, workspace),
+      subagents: envelope.subagents ?? true,
       signal: stop.signal,
       emit: (event) => recorder.emit(event),
       spend: (usage) => recorder.spend(usage),

@@ -18,10 +18,13 @@ export interface WorkflowContext<Args = Record<string, unknown>> {
 
 /** Runs one agent, and gives its reply. Throws an error with a `code` if the agent fails. */
 export interface Agent {
-  <T = string>(prompt: string, options: AgentOptions & { details: true }): Promise<Details<T>>;
-  <T = unknown>(prompt: string, options: AgentOptions & { schema: object }): Promise<T>;
+  <T = Parsed>(prompt: string, options: AgentOptions & { details: true }): Promise<Details<T>>;
+  <T = Parsed>(prompt: string, options: AgentOptions & { schema: object }): Promise<T>;
   (prompt: string, options?: AgentOptions): Promise<string>;
 }
+
+// biome-ignore lint/suspicious/noExplicitAny: as for JSON.parse, since JavaScript cannot name a T
+type Parsed = any;
 
 export type Harness = "claude" | "codex" | "cursor" | "leaf";
 

@@ -6,6 +6,7 @@ import { Agents } from "./engine/agents.ts";
 import { createContext } from "./engine/context.ts";
 import { failureOf, type Plan, Run } from "./engine/run.ts";
 import { Stages } from "./engine/stages.ts";
+import type { Replay } from "./journal/replay.ts";
 import { isOpen, type RunState } from "./journal/state.ts";
 import { formatDuration } from "./journal/summary.ts";
 import { Journal } from "./journal/write.ts";
@@ -16,12 +17,12 @@ const HEARTBEAT_MS = 5000;
 export async function runWorkflow(plan: Plan): Promise<{ state: RunState; error?: PromoteError }> {
   const { root, script, args, harness, digest, replay } = plan;
   const start = { name: script.name, script: script.path, args, harness, digest };
-  const journal = new Journal(root, { ...start, resumedFrom: replay.runId }, plan.observe);
+  const journal = new Journal(root, { ...start, resumedFrom: replay.from?.runId }, plan.observe);
   const run = new Run(plan, journal);
   const stages = new Stages(run);
   const agents = new Agents(run, stages);
   const timers = startTimers(run, agents);
-  if (replay.runId) removePeersOf(root, replay.runId);
+  if (replay.from) takeOver(run, replay.from);
 
   const { result, error } = await runScript(run, agents, stages);
   await run.settled();
@@ -37,6 +38,17 @@ export async function runWorkflow(plan: Plan): Promise<{ state: RunState; error?
   });
   journal.close();
   return { state, error };
+}
+
+function takeOver(run: Run, { runId, harness, digest }: NonNullable<Replay["from"]>): void {
+  const { plan } = run;
+  removePeersOf(plan.root, runId);
+  const changed = [
+    harness !== plan.harness && `--harness ${harness}`,
+    digest && digest !== plan.digest && `--bundle ${digest}`,
+  ].filter(Boolean);
+  if (changed.length === 0) return;
+  run.log("warning", `Run ${runId} had ${changed.join(" ")}. Without that, its agents run again.`);
 }
 
 async function runScript(run: Run, agents: Agents, stages: Stages) {

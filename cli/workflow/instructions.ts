@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join, relative, sep } from "node:path";
 import type { Contents } from "../../core/bundle/manifest.ts";
 import { PromoteError } from "../../core/error.ts";
-import { namesIn } from "../../workflow/coord/state.ts";
+import { namesIn } from "../../workflow/project.ts";
 import { locate } from "../config/locations.ts";
 import { resolveConfiguration } from "../config/resolve.ts";
 

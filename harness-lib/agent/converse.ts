@@ -106,7 +106,7 @@ function toolsFor(leaf: LeafContext, { agent, model, depth }: Conversation): Too
     ...shellTools(leaf.workspace),
     ...fileTools(leaf),
     ...(leaf.config ? [skillTool(leaf, leaf.config)] : []),
-    ...(depth < MAX_DEPTH ? [taskTool(leaf, delegate)] : []),
+    ...(leaf.subagents && depth < MAX_DEPTH ? [taskTool(leaf, delegate)] : []),
   ];
   return [...tools.filter(({ name }) => mayUse(agent ?? {}, name)), findingTool(leaf)];
 }

@@ -13,6 +13,7 @@ export interface LeafContext {
   models: Models;
   /** For each conversation. */
   maxTurns: number;
+  subagents: boolean;
   signal: AbortSignal;
   emit(event: EventBody): void;
   spend(usage: Usage): void;

@@ -42,6 +42,7 @@ test("the example runs unchanged on local children, and as 200 leaves", async ()
   expect(release.model.requests.filter(({ system }) => system.includes("Be brief."))).toHaveLength(
     200,
   );
+  expect(release.model.requests[0].tools).not.toContain("task");
   expect(agents.calls()).toHaveLength(4);
 });
 

@@ -5,7 +5,7 @@ import { laptop } from "../support/laptop.ts";
 import { run } from "../support/run.ts";
 import { SMALL_TRIAGE, TRIAGE, triageModel } from "../support/triage.ts";
 import { CLAUDE, claudeEnv } from "../support/vendors.ts";
-import { flow, withWorkflows } from "../support/workflows.ts";
+import { flow, isRunning, withWorkflows } from "../support/workflows.ts";
 
 async function withClaude(script: Script, files = {}) {
   const model = await startScriptedModel(script);
@@ -54,9 +54,9 @@ test("a claude child is denied a file that a sibling holds, and the user's hooks
     async ({ prompt, results: [result] }) => {
       const holder = prompt.includes("You go first");
       if (!result) {
-        if (!holder) await written.promise;
-        // Claude Code would refuse to overwrite a file that it has not read, before any hook.
-        else return write(p.path("shared.txt"), "");
+        if (holder) return write(p.path("shared.txt"), "");
+        await written.promise;
+        // Claude Code itself refuses a Write over a file that the agent has not read.
         return {
           tools: [
             {
@@ -85,6 +85,19 @@ test("a claude child is denied a file that a sibling holds, and the user's hooks
   );
   expect(readFileSync(p.path("shared.txt"), "utf8")).toBe("");
   expect(readFileSync(p.path("own-hook"), "utf8")).toBe("\n\n");
+});
+
+test("Ctrl-C also ends the command that a claude child is running", async () => {
+  const command = "sh -c 'echo $$ > new && mv new pid && exec sleep 100'";
+  const p = await withClaude(() => ({ tools: [{ name: "Bash", input: { command } }] }), {
+    "~/.claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash"] } }),
+    "flow.mjs": flow(`await agent("Wait")`),
+  });
+  const { child, done } = p.launch("flow.mjs");
+  await expect.poll(() => existsSync(p.path("pid"))).toBe(true);
+  child.kill("SIGINT");
+  expect((await done).status).toBe("cancelled");
+  await expect.poll(() => isRunning(Number(readFileSync(p.path("pid"))))).toBe(false);
 });
 
 test("after coord init, a session claims a file, may commit it, and frees it when it stops", async () => {

@@ -31,7 +31,9 @@ test.each([
 test("a host with only a key proceeds with a notice, unless only a subscription may be used", async () => {
   const p = project(`return agent("a")`, undefined, { ...KEY, STAND_IN_LOGIN: "no" });
   p.write({ "CLAUDE.md": "word".repeat(500) });
-  expect((await p.run()).stderr).toMatch(/claude: billed by use.*about 500 tokens of instructions/);
+  expect((await p.run()).stderr).toMatch(
+    /claude: billed by use.*about 500 tokens of your instructions/,
+  );
   expect((await p.run("--subscription-only")).error.code).toBe("subscription_missing");
   expect(p.calls()).toHaveLength(1);
 });

@@ -1,5 +1,8 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, globSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ROOT } from "../support/files.ts";
+import { output } from "../support/run.ts";
 import { flow, isRunning, project } from "../support/workflows.ts";
 
 /** Starts a grandchild that ignores SIGTERM, and never replies. */
@@ -42,7 +45,7 @@ test("journals stages and attempts with their cost, where git does not see them"
   expect(p.git("status", "--porcelain")).toBe("?? flow.mjs\n");
 
   expect((await p.promote("workflow", "show")).stdout).toMatch(
-    /1 +count +succeeded .* \$0\.0300 +How many/,
+    /1 +count +succeeded .* \$0\.03 +How many/,
   );
   expect((await p.promote("workflow", "show", "last", "1")).stdout).toContain("about four");
 });
@@ -140,6 +143,13 @@ test("a script's mistakes are reported with their cause", async () => {
   expect((await errorOf("none.mjs")).message).toContain("default export");
   expect((await errorOf("missing")).code).toBe("script_not_found");
   expect((await errorOf("flow.mjs", "--args", "{a: 1}")).code).toBe("usage");
+});
+
+test("the examples fit the types that the package exports", async () => {
+  const options =
+    "--ignoreConfig --noEmit --checkJs --strict --noImplicitAny false --module nodenext";
+  const args = [...options.split(" "), ...globSync(join(ROOT, "examples/workflows/*.mjs"))];
+  expect(await output(join(ROOT, "node_modules/.bin/tsc"), args)).toBe("");
 });
 
 test("a script in Claude Code's dialect runs by name, saved with a BOM and CRLF", async () => {

@@ -80,6 +80,12 @@ test("an agent runs again if it failed, or if anything but its label changed", a
   expect(p.calls()).toHaveLength(2 + 8);
 });
 
+test("a resume on another harness says that nothing is replayed", async () => {
+  const p = project(`return agent("one")`);
+  await p.run("--harness", "codex");
+  expect((await p.run("--resume-from", "last")).stderr).toContain("had --harness codex");
+});
+
 test("a journal that is damaged within, or of a newer format, is refused by name", async () => {
   const p = project(`return 1`);
   const { runId } = await p.run();

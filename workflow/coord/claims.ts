@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import { linkSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { hasCode, namesIn } from "../project.ts";
 import { livePeer, type Peer } from "./peers.ts";
-import { appendEvent, coordPath, hasCode, namesIn, readRecord } from "./state.ts";
+import { appendEvent, coordPath, readRecord } from "./state.ts";
 
 /** A claim ends this long after its holder last wrote the file. */
 export const CLAIM_TTL_MS = 10 * 60_000;

@@ -1,5 +1,6 @@
 import { existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { appendEvent, coordPath, namesIn, prepareCoord, readRecord } from "./state.ts";
+import { namesIn } from "../project.ts";
+import { appendEvent, coordPath, prepareCoord, readRecord } from "./state.ts";
 
 /** An agent at work in a checkout. */
 export interface Peer {

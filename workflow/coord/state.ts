@@ -1,6 +1,6 @@
-import { appendFileSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { makeIgnoredDir } from "../project.ts";
+import { hasCode, makeIgnoredDir } from "../project.ts";
 
 // The hook loads this folder on every write, so it imports nothing but Node's own modules.
 
@@ -36,17 +36,4 @@ export function readRecord<T>(file: string): T | undefined {
     if (error instanceof SyntaxError || hasCode(error, "ENOENT")) return undefined;
     throw error;
   }
-}
-
-export function namesIn(dir: string): string[] {
-  try {
-    return readdirSync(dir).filter((name) => !name.startsWith("."));
-  } catch (error) {
-    if (hasCode(error, "ENOENT")) return [];
-    throw error;
-  }
-}
-
-export function hasCode(error: unknown, code: string): boolean {
-  return (error as NodeJS.ErrnoException).code === code;
 }

@@ -55,7 +55,12 @@ export function parseCall(prompt: unknown, given: unknown, plan: Plan): Call {
     options: {
       ...options,
       harness,
-      label: options.label || [...gist.replace(/\s+/g, " ").trim()].slice(0, 60).join(""),
+      label:
+        options.label ||
+        gist
+          .replace(/\s+/g, " ")
+          .trim()
+          .replace(/^(.{59}).{2,}/u, "$1…"),
       model: options.model ?? (harness === plan.harness ? plan.model : undefined),
       timeoutMs: options.timeoutMs ?? plan.limits.agentTimeoutMs,
     },

@@ -53,7 +53,7 @@ export class Harnesses {
     const load = tokens === undefined ? "an unknown number of" : `about ${tokens}`;
     this.#run.log(
       "notice",
-      `${harness}: ${billing}; each agent loads ${load} tokens of instructions`,
+      `${harness}: ${billing}; each agent loads ${load} tokens of your instructions`,
     );
   }
 }

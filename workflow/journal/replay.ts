@@ -6,8 +6,7 @@ import { type AgentState, isOpen, type RunState } from "./state.ts";
 
 /** What earlier runs leave to this one, by agent key. */
 export interface Replay {
-  runId?: string;
-  digest?: string;
+  from?: Pick<RunState, "runId" | "harness" | "digest">;
   finished: Map<string, AgentState>;
   /** The ids of children whose end was never seen. A leaf may still be running. */
   unfinished: Map<string, string>;
@@ -23,7 +22,7 @@ export async function loadReplay(root: string, from: string | undefined): Promis
   for (const earlier of await lineage(root, run)) {
     for (const agent of earlier.agents) remember(replay, agent, earlier.runId);
   }
-  return { ...replay, runId: run.runId, digest: run.digest };
+  return { ...replay, from: run };
 }
 
 function remember({ finished, unfinished }: Replay, agent: AgentState, runId: string): void {

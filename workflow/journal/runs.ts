@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { hasReason, PromoteError } from "../../core/error.ts";
-import { namesIn } from "../coord/state.ts";
+import { namesIn } from "../project.ts";
 import { readJournal } from "./read.ts";
 import type { RunState } from "./state.ts";
 import { type RunSummary, summarize } from "./summary.ts";

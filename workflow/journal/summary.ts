@@ -58,7 +58,7 @@ export function describeCounts(counts: Counts): string {
 
 export function formatCost(usd: number | undefined): string {
   if (usd === undefined) return "-";
-  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+  return `$${usd < 0.1 ? usd.toFixed(4).replace(/0?0$/, "") : usd.toFixed(2)}`;
 }
 
 export function formatDuration(ms: number | undefined): string {

@@ -3,7 +3,7 @@ import { join, parse as parsePath } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parse } from "acorn";
 import { messageOf, PromoteError } from "../../core/error.ts";
-import { namesIn } from "../coord/state.ts";
+import { namesIn } from "../project.ts";
 import { compileClaudeScript, findMeta } from "./claude-dialect.ts";
 import type { Script } from "./script.ts";
 

@@ -9,6 +9,11 @@ import type { Credentials, LocalSettings, Reply, Spawner } from "./spawner.ts";
 /** Settings can hold keys too. These outrank the user's, and there a blank value means none. */
 const KEYLESS = { apiKeyHelper: "", env: Object.fromEntries(CLAUDE_KEYS.map((key) => [key, ""])) };
 
+const NO_AGENTS = [
+  ...["Agent", "Task", "Workflow"],
+  ...["claude", "codex", "cursor-agent"].map((command) => `Bash(${command}:*)`),
+];
+
 export function claudeSpawner({ subscriptionOnly, fullAccess }: LocalSettings): Spawner {
   const env = childEnvironment(subscriptionOnly);
   const hooks = { PreToolUse: [hookEntry("PreToolUse")] };
@@ -24,7 +29,7 @@ export function claudeSpawner({ subscriptionOnly, fullAccess }: LocalSettings): 
         "output-format": "json",
         "session-id": childId,
         "permission-mode": fullAccess ? "bypassPermissions" : "acceptEdits",
-        disallowedTools: "Agent,Task,Workflow",
+        disallowedTools: NO_AGENTS.join(","),
         settings,
         model: options.model,
         effort: options.effort,

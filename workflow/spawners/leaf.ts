@@ -9,13 +9,14 @@ import type { Reply, Spawner, SpawnRequest } from "./spawner.ts";
 
 export interface LeafTarget {
   client: HarnessClient;
-  /** Pinned by the caller for the whole run. Without one, leaves are plain Pi. */
-  digest?: string;
+  /** Pinned by the caller for the whole run. */
+  digest: string;
   pool?: string;
 }
 
 /** How long a cancelled leaf is waited for, to learn what it cost. */
 const CANCEL_MS = 10_000;
+const MAX_SECONDS = 86_400;
 
 export function leafSpawner(target: LeafTarget): Spawner {
   const { client } = target;
@@ -62,7 +63,9 @@ function envelopeOf(
   const { data, error } = envelopeSchema.safeParse({
     ...{ sessionId, kind: "prompt", configRef: digest, pool },
     ...(entry ? { entry, arguments: prompt } : { prompt }),
-    ...{ agentType, model, maxTurns, repoUrl, ref },
+    ...{ agentType, model, maxTurns, repoUrl, ref, subagents: false },
+    // The harness then keeps the limit even if this process dies.
+    timeoutSeconds: Math.min(Math.ceil(options.timeoutMs / 1000), MAX_SECONDS),
   });
   if (data) return data;
   throw new PromoteError(
