@@ -13,7 +13,7 @@ import { cursorSpawner } from "../../workflow/spawners/cursor.ts";
 import { locate } from "../config/locations.ts";
 import type { Outcome } from "../output/print.ts";
 import { parseArgs } from "../workflow/args.ts";
-import { exitAfterOutput, hostScript } from "../workflow/host.ts";
+import { exitAfterOutput, hostScript, reserveStdout } from "../workflow/host.ts";
 import { localInstructionTokens } from "../workflow/instructions.ts";
 import type { LeafOptions } from "../workflow/leaves.ts";
 import { LiveView } from "../workflow/live-view.ts";
@@ -37,6 +37,7 @@ interface Options extends LeafOptions {
 const HOUR_MS = 3_600_000;
 
 export async function run(options: Options, reference: string): Promise<Outcome> {
+  reserveStdout();
   try {
     return await runAndReport(options, reference);
   } finally {

@@ -16,10 +16,13 @@ export function hostScript(): AbortSignal {
     const message = "The script waits for a promise that nothing can settle.";
     stop.abort(new PromoteError("script_failed", message));
   });
-  // Stdout is for the result.
+  return stop.signal;
+}
+
+/** Sends what a script prints to stderr, which may be a terminal that has gone away. */
+export function reserveStdout(): void {
   globalThis.console = new Console(process.stderr);
   process.stderr.on("error", () => {});
-  return stop.signal;
 }
 
 /** A script may leave timers or sockets open. The outcome is printed before this takes effect. */
