@@ -26,3 +26,9 @@ apt_install() {
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
+
+need_redis() {
+  export PATH=$PATH:$CACHE/redis/bin
+  has redis-server || conda_install "$CACHE/redis" redis-server || apt_install redis-server ||
+    die "Install redis-server (or micromamba), then run this again."
+}

@@ -1,28 +1,11 @@
-import { BlockList } from "node:net";
-import { networkInterfaces } from "node:os";
 import { afterAll, beforeAll } from "vitest";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
+import { hostForPods } from "../../scripts/host-for-pods.ts";
 import { type ScriptedModel, startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { useNamespace } from "./cluster.ts";
-import { output } from "./run.ts";
 
 export const MODEL_KEY = "made-up-model-key";
-
-/** Where a test's own server must listen, and the name by which pods then reach it. */
-export async function hostForPods() {
-  const path = '{.items[0].status.addresses[?(@.type=="InternalIP")].address}';
-  const [node] = (await output("kubectl", ["get", "nodes", "-o", `jsonpath=${path}`])).split(" ");
-  const own = Object.values(networkInterfaces())
-    .flat()
-    .find(({ family, address, cidr }) => {
-      const subnet = new BlockList();
-      if (family === "IPv4") subnet.addSubnet(address, Number(cidr.split("/")[1]));
-      return subnet.check(node);
-    });
-  // Docker Desktop keeps the nodes in a virtual machine.
-  return { listen: own?.address ?? "127.0.0.1", name: own?.address ?? "host.docker.internal" };
-}
 
 /**
  * A release with a harness, whose model is a script in this process: set `release.model.script`.
@@ -43,7 +26,7 @@ export function useHarness(prefix: string, values = {}, listen = {}) {
     },
   });
   beforeAll(async () => {
-    const host = await hostForPods();
+    const host = hostForPods();
     const given = typeof values === "function" ? await values(host) : values;
     release.model = await startScriptedModel(() => "Done.", { host: host.listen, ...listen });
     await release.kubectl(

@@ -1,0 +1,79 @@
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { HOOK_NAME } from "../../workflow/coord/hook-command.ts";
+import { loadReplay } from "../../workflow/journal/replay.ts";
+import { runWorkflow } from "../../workflow/run-workflow.ts";
+import type { Spawner } from "../../workflow/spawners/spawner.ts";
+import type { Input } from "../input.ts";
+import { type Case, timed } from "../measure.ts";
+import { PROMOTE, type Rig } from "../rig.ts";
+
+export async function* localCases(rig: Rig, input: Input): AsyncGenerator<Case> {
+  const spawnTrue = () => timed(() => once(spawn("/bin/true"), "close"));
+  for (const agents of [50, 5000]) {
+    yield {
+      name: `Workflow engine, for each of ${agents.toLocaleString("en")} agents`,
+      target: 1,
+      baseline: { name: "spawning `/bin/true`", run: spawnTrue },
+      ours: async () =>
+        (await timed(() => fanOut(mkdtempSync(join(rig.dir, "run-")), agents))) / agents,
+    };
+  }
+
+  const node = (args: string[], stdin?: string) => () =>
+    timed(async () => {
+      const { status } = spawnSync(process.execPath, args, { ...rig.userOf(input), input: stdin });
+      if (status !== 0) throw new Error(`${args.join(" ")} exited with ${status}`);
+    });
+  const baseline = { name: "`node -e 0`", run: node(["-e", "0"]) };
+  yield { name: "`promote --help`", target: 0.5, baseline, ours: node([PROMOTE, "--help"]) };
+  const event = {
+    hook_event_name: "PreToolUse",
+    session_id: "bench",
+    cwd: input.project,
+    tool_input: { file_path: "a.ts" },
+  };
+  yield {
+    name: "The coordination hook",
+    target: 0.5,
+    baseline,
+    ours: node([resolve("dist/cli", HOOK_NAME)], JSON.stringify(event)),
+  };
+}
+
+/** Answers at once, which leaves only the engine's own work: journal, heartbeat and claims. */
+const instant: Spawner = {
+  unsupported: [],
+  reportsCost: true,
+  local: true,
+  probe: async () => ({ login: true }),
+  async spawn({ onStart }) {
+    onStart("child");
+    return { text: "Done.", costUsd: 0.01 };
+  },
+};
+
+async function fanOut(root: string, agents: number): Promise<void> {
+  const { error } = await runWorkflow({
+    script: {
+      name: "bench",
+      path: "bench.js",
+      run: ({ agent, parallel }) =>
+        parallel(Array.from({ length: agents }, (_, i) => () => agent(`Task ${i}`))),
+    },
+    args: {},
+    root,
+    cwd: root,
+    harness: "claude",
+    limits: { maxAgents: agents, concurrency: 4, agentTimeoutMs: 60_000 },
+    billing: "default",
+    spawners: { claude: instant },
+    replay: await loadReplay(root, undefined),
+    instructionTokens: async () => 0,
+    observe() {},
+    signal: new AbortController().signal,
+  });
+  if (error) throw error;
+}

@@ -1,0 +1,82 @@
+import { writeFileSync } from "node:fs";
+import { availableParallelism, cpus } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { hostForPods } from "../scripts/host-for-pods.ts";
+import { startScriptedModel } from "../scripts/scripted-model/index.ts";
+import { commandCases } from "./cases/commands.ts";
+import { leafCases } from "./cases/leaves.ts";
+import { localCases } from "./cases/local.ts";
+import { busyBoxCases, pushCases } from "./cases/push.ts";
+import { chartOf } from "./chart.ts";
+import { Input } from "./input.ts";
+import { type Case, formatResult, measure, type Result } from "./measure.ts";
+import { Rig } from "./rig.ts";
+
+// docs/performance.md explains the options and the cases.
+const { values: options } = parseArgs({
+  options: {
+    groups: { type: "string", default: "local,push,leaves,busybox" },
+    only: { type: "string", default: "" },
+    seed: { type: "string", default: "1" },
+    bytes: { type: "string", default: "8600000" },
+    config: { type: "string" },
+    pods: { type: "string", default: "20" },
+    runs: { type: "string", default: "5" },
+    chart: { type: "string" },
+  },
+});
+const pods = Number(options.pods);
+const groups = options.groups.split(",");
+const rig = new Rig();
+const root = join(rig.dir, "input");
+const input = options.config
+  ? Input.copyOf(options.config, root)
+  : Input.generate(Number(options.seed), Number(options.bytes), root);
+const host = hostForPods();
+const model = await startScriptedModel(() => "Done.", { host: host.listen });
+
+const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
+  local: () => localCases(rig, input),
+  push: () => pushCases(rig, input),
+  leaves: () => leafCases(rig, input, model),
+  commands: () => commandCases(rig, input, model),
+  async *busybox() {
+    await rig.addBusyBoxPool("busybox", pods);
+    yield* busyBoxCases(rig, input);
+  },
+};
+
+try {
+  const needs = (...names: string[]) => groups.some((group) => names.includes(group));
+  await rig.install({
+    networkPolicies: false,
+    operator: { replicas: 1 },
+    harness: { replicas: Number(needs("leaves", "commands")) },
+    sandbox: { replicas: needs("push", "leaves", "commands") ? pods : 0 },
+    model: { baseUrl: model.url.replace(host.listen, host.name), existingSecret: "model" },
+  });
+  const source = options.config ?? `${options.bytes} bytes from seed ${options.seed}`;
+  console.log(
+    `${source}, ${pods} pods, ${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}`,
+  );
+  console.log(`Milliseconds: median (min–max) of ${options.runs} runs.\n`);
+  console.log(
+    "| Case | promote | Baseline | | Ratio | Target |\n| --- | ---: | --- | ---: | ---: | --- |",
+  );
+  const results: Result[] = [];
+  for (const group of groups) {
+    const cases = GROUPS[group];
+    if (!cases) throw new Error(`The groups are: ${Object.keys(GROUPS).join(", ")}.`);
+    for await (const each of cases()) {
+      if (!new RegExp(options.only, "i").test(each.name)) continue;
+      const result = await measure(each, Number(options.runs));
+      console.log(formatResult(result));
+      results.push(result);
+    }
+  }
+  console.log(`\nThe operator's memory peaked at ${(await rig.operatorUsage()).peakMiB} MiB.`);
+  if (options.chart) writeFileSync(options.chart, chartOf(results));
+} finally {
+  await Promise.all([model.close(), rig.remove()]);
+}
