@@ -27,23 +27,28 @@ export interface Built {
   lockfile: Lockfile;
   previousLockfile: Lockfile | undefined;
   programs: Programs;
-  warnings: Warning[];
+  /** Found on first use. Unless the build is strict they block nothing, so a push uploads first. */
+  readonly warnings: Warning[];
 }
 
-/** Resolves, checks and packs the configuration. It writes, prints and sends nothing. */
-export function buildBundle(given: BuildOptions, env = process.env): Built {
+/**
+ * Resolves, checks and packs the configuration. It writes, prints and sends nothing. Given an
+ * `earlier` build, it scans and packs only the files that differ from it.
+ */
+export function buildBundle(given: BuildOptions, env = process.env, earlier?: Built): Built {
   const locations = locate(given.project, env);
   const previousLockfile = readLockfile(locations.lockfile);
   const options = settleOptions(given, previousLockfile?.options, locations);
   const inventory = readInventory(
     options.inventory && resolve(locations.projectRoot, options.inventory),
   );
-  const configuration = resolveConfiguration(locations, options);
-  const { warnings, programs } = preflight(configuration, options, locations);
+  const configuration = resolveConfiguration(locations, options, earlier?.configuration.files);
+  const { findWarnings, programs } = preflight(configuration, options, locations);
   refuseEmpty(configuration, locations);
   const entry =
     options.entry === undefined ? undefined : resolveEntry(configuration, options.entry);
   const bundle = packBundle({ ...configuration.contents, entry }, configuration.files);
+  let warnings: Warning[] | undefined;
   return {
     bundle,
     configuration,
@@ -51,7 +56,10 @@ export function buildBundle(given: BuildOptions, env = process.env): Built {
     lockfile: lock(bundle, { ...options, entry }, configuration, programs),
     previousLockfile,
     programs,
-    warnings: [...warnings, ...missingPrograms(programs, inventory)],
+    get warnings() {
+      warnings ??= [...findWarnings(), ...missingPrograms(programs, inventory)];
+      return warnings;
+    },
   };
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { basename, join, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { createBudget } from "../../core/bundle/limits.ts";
 import { pathProblem } from "../../core/bundle/paths.ts";
 import type { BundleFile } from "../../core/bundle/tar.ts";
@@ -50,8 +51,15 @@ export class Collector {
   readonly #charge = createBudget();
   /** The real paths that stay behind, so that no link, import or mention brings one along. */
   readonly #withheld = new Map<string, Dropped>();
+  readonly #earlier: Map<string, SourceFile>;
 
-  constructor(locations: Locations, deny: DenyList, repositoryOnly: boolean) {
+  constructor(
+    locations: Locations,
+    deny: DenyList,
+    repositoryOnly: boolean,
+    earlier: SourceFile[],
+  ) {
+    this.#earlier = new Map(earlier.map((file) => [file.path, file]));
     this.locations = locations;
     this.repositoryOnly = repositoryOnly;
     this.#deny = deny;
@@ -92,7 +100,10 @@ export class Collector {
     this.#charge(origin, stats.size);
     const data = reading(origin, () => readFileSync(origin));
     const executable = (stats.mode & 0o100) !== 0 || data.toString("latin1", 0, 2) === "#!";
-    return { origin, path, data, executable, personal: this.#isPersonal(origin, real) };
+    const file = { origin, path, data, executable, personal: this.#isPersonal(origin, real) };
+    // What was worked out about the same object still holds. Times could hide a quick edit; bytes cannot.
+    const earlier = this.#earlier.get(path);
+    return earlier && isDeepStrictEqual(earlier, file) ? earlier : file;
   }
 
   keep(file: SourceFile): SourceFile | undefined {

@@ -1,5 +1,6 @@
 import matter from "gray-matter";
 import { parse } from "yaml";
+import { onceForEach } from "../../core/once-for-each.ts";
 
 export type Fields = Record<string, unknown>;
 
@@ -15,7 +16,9 @@ const MAX_BYTES = 256 * 1024;
 const SPLIT_ONLY = { engines: { yaml: () => ({}) } };
 
 /** Never fails: as in Claude Code, a file with unrecoverable YAML loads without its fields. */
-export function readFrontmatter(data: Buffer): Frontmatter {
+export const readFrontmatter = onceForEach(parseFrontmatter);
+
+function parseFrontmatter(data: Buffer): Frontmatter {
   const start = data.toString("latin1", 0, 3) === BYTE_ORDER_MARK ? 3 : 0;
   // One character for each byte, so that lengths are offsets.
   const head = data.toString("latin1", start, MAX_BYTES);

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { onceForEach } from "../../core/once-for-each.ts";
 import { decoded } from "../preflight/document.ts";
 import type { Collector, SourceFile } from "./collector.ts";
 import { ancestorsOf, isWithin, portablePath, realPathOf } from "./disk.ts";
@@ -46,11 +47,18 @@ function isWrapped(skillDir: string, { plugin }: Scope, { dropped }: Collector):
   );
 }
 
+const outwardMentions = onceForEach((data: Buffer) => {
+  if (!data.includes("../") && !data.includes("CLAUDE_PLUGIN_ROOT")) return [];
+  return [...new Set(data.toString("latin1").match(OUTWARD))].map(decoded);
+});
+
 function namedBy({ data, origin }: SourceFile, scope: Scope, skillDirs: Set<string>): string[] {
-  if (!data.includes("../") && !(scope.plugin && data.includes("CLAUDE_PLUGIN_ROOT"))) return [];
+  const mentions = outwardMentions(data).filter(
+    (written) => scope.plugin || written.startsWith("."),
+  );
+  if (mentions.length === 0) return [];
   const skillDir = ancestorsOf(origin).find((dir) => skillDirs.has(dir));
-  const mentions = new Set(data.toString("latin1").match(OUTWARD));
-  return [...mentions].map(decoded).flatMap((written) => {
+  return mentions.flatMap((written) => {
     const targets = written.startsWith(".")
       ? [dirname(origin), skillDir ?? dirname(origin)].map((base) => resolve(base, written))
       : [join(scope.dir, written.slice(written.indexOf("/")))];

@@ -26,10 +26,14 @@ export interface Configuration {
 }
 
 /** Finds what Claude Code would load for a project, and sorts it into what travels and what stays. */
-export function resolveConfiguration(locations: Locations, options: LockedOptions): Configuration {
+export function resolveConfiguration(
+  locations: Locations,
+  options: LockedOptions,
+  earlier: SourceFile[] = [],
+): Configuration {
   const repositoryOnly = options.scope === "project";
   const deny = readDenyList(locations, options.deny ?? [], repositoryOnly);
-  const collector = new Collector(locations, deny, repositoryOnly);
+  const collector = new Collector(locations, deny, repositoryOnly, earlier);
   const settings = readSettings(collector);
   const contents: Contents = {
     ...collectDefinitions(collector, settings, options),

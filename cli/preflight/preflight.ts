@@ -1,5 +1,6 @@
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
+import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../config/findings.ts";
 import { displayPath, type Locations } from "../config/locations.ts";
 import type { Configuration } from "../config/resolve.ts";
@@ -12,33 +13,32 @@ import { findSecrets, holdsSecret } from "./secrets.ts";
 import { missingSiblings } from "./siblings.ts";
 
 const MAX_LISTED = 20;
+const documentOnce = onceForEach(documentOf);
+const secretsOnce = onceForEach(findSecrets);
 
 /** Throws if a file holds a credential. Otherwise gives what may go wrong in a sandbox. */
 export function preflight(
   configuration: Configuration,
   options: LockedOptions,
   locations: Locations,
-): { warnings: Warning[]; programs: Programs } {
-  const documents = configuration.files.map(documentOf);
-  const warnings = [
-    ...scan(documents, new Set(options.acceptSecret), locations),
-    ...configuration.warnings,
-    ...missingSiblings(documents, configuration.contents),
-    ...danglingMemoryLinks(documents),
-    ...laptopPaths(documents, locations.home),
-    ...encodingProblems(documents),
-    ...(options.mode === "attended" ? [] : questions(documents, configuration)),
-  ];
-  return {
-    warnings: warnings.map((row) =>
-      holdsSecret(row.subject) ? { ...row, subject: "(withheld)" } : row,
-    ),
-    programs: findPrograms(documents),
-  };
+): { findWarnings(): Warning[]; programs: Programs } {
+  const documents = configuration.files.map(documentOnce);
+  const doubtful = scan(documents, new Set(options.acceptSecret), locations);
+  const findWarnings = () =>
+    [
+      ...doubtful,
+      ...configuration.warnings,
+      ...missingSiblings(documents, configuration.contents),
+      ...danglingMemoryLinks(documents),
+      ...laptopPaths(documents, locations.home),
+      ...encodingProblems(documents),
+      ...(options.mode === "attended" ? [] : questions(documents, configuration)),
+    ].map((row) => (holdsSecret(row.subject) ? { ...row, subject: "(withheld)" } : row));
+  return { findWarnings, programs: findPrograms(documents) };
 }
 
 function scan(documents: Document[], accepted: Set<string>, locations: Locations): Warning[] {
-  const hits = documents.flatMap(findSecrets).filter((hit) => !accepted.has(hit.fingerprint));
+  const hits = documents.flatMap(secretsOnce).filter((hit) => !accepted.has(hit.fingerprint));
   const blocking = hits.filter((hit) => hit.structural);
   if (blocking.length > 0) {
     const lines = blocking.slice(0, MAX_LISTED).map(({ origin, line, kind, fingerprint }) => {

@@ -1,4 +1,5 @@
 import { basename } from "node:path/posix";
+import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../config/findings.ts";
 import type { Document } from "./document.ts";
 import { isShell } from "./markdown.ts";
@@ -13,16 +14,10 @@ const PLACEHOLDER = /^(your|my|some)[-_]|^(foo|bar|cmd\d?|command\d|etc|or|and|t
 /** Takes programs from shebangs and the command position of shell code, and never from prose. */
 export function findPrograms(documents: Document[]): Programs {
   const programs: Programs = new Map();
-  const scripts = documents.map((document) => ({ document, pieces: shellOf(document) }));
-  const functions = new Set(
-    scripts.flatMap(({ pieces }) => pieces.flatMap(({ text }) => functionsIn(text))),
-  );
-  for (const { document, pieces } of scripts) {
-    const uses = pieces.flatMap(({ text, offset }) =>
-      commandsIn(text).map((use) => ({ name: use.name, offset: offset + use.offset })),
-    );
+  const functions = new Set(documents.flatMap((document) => scriptOf(document).functions));
+  for (const document of documents) {
     const seen = new Set<string>();
-    for (const { name, offset } of [...interpreterOf(document.text), ...uses]) {
+    for (const { name, offset } of scriptOf(document).uses) {
       if (seen.has(name) || functions.has(name) || PLACEHOLDER.test(name)) continue;
       seen.add(name);
       const places = programs.get(name) ?? [];
@@ -44,6 +39,15 @@ export function missingPrograms(programs: Programs, present: ReadonlySet<string>
       detail: others.length > 0 ? `also in ${others.length} more` : undefined,
     }));
 }
+
+const scriptOf = onceForEach((document: Document) => {
+  const pieces = shellOf(document);
+  const commands = pieces.flatMap(({ text, offset }) =>
+    commandsIn(text).map((use) => ({ name: use.name, offset: offset + use.offset })),
+  );
+  const functions = pieces.flatMap(({ text }) => functionsIn(text));
+  return { functions, uses: [...interpreterOf(document.text), ...commands] };
+});
 
 function interpreterOf(text: string): Use[] {
   const [, path = "", argument] = SHEBANG.exec(text) ?? [];

@@ -1,5 +1,6 @@
 import { dirname, join } from "node:path/posix";
 import type { Contents } from "../../core/bundle/manifest.ts";
+import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../config/findings.ts";
 import type { Document } from "./document.ts";
 import { isMadeByReader, mentionsIn, pointsAtSibling, VARIABLE } from "./mentions.ts";
@@ -34,6 +35,10 @@ export function missingSiblings(documents: Document[], contents: Contents): Warn
   });
 }
 
+const mentionsOf = onceForEach((document: Document) =>
+  document.blocks.flatMap((block) => mentionsIn(block, document)),
+);
+
 interface Roots {
   skill?: string;
   plugin?: string;
@@ -43,9 +48,7 @@ function missingOf(members: Document[], roots: Roots, present: Set<string>): War
   const folders = new Set(
     members.map(({ file }) => file.path.slice((roots.skill?.length ?? 0) + 1).split("/")[0]),
   );
-  const mentions = members.flatMap((document) =>
-    document.blocks.flatMap((block) => mentionsIn(block, document)),
-  );
+  const mentions = members.flatMap(mentionsOf);
   const missing = new Map<string, Warning>();
   for (const mention of mentions) {
     const { written, name, document, offset } = mention;

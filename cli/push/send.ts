@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { type Upload, uploadBundle } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
@@ -46,7 +47,12 @@ export async function send(local: Built, session: Session, options: PushOptions)
   };
   const { poolLabel } = await session.installation;
   const waiting = { poolLabel, progress, timeoutMs: options.timeout, repair };
-  return summarize(built, summary, await waitUntilReady(api, resource, waiting));
+  // The warnings are found while the pods are being warmed.
+  const [ready] = await Promise.all([
+    waitUntilReady(api, resource, waiting),
+    setImmediate().then(() => built.warnings),
+  ]);
+  return summarize(built, summary, ready);
 }
 
 /** Everything that can refuse a push before a byte is sent. Gives the write that is left to make. */

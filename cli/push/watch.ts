@@ -42,6 +42,7 @@ class Watch {
   readonly #options: PushOptions;
   readonly #files = new FileWatcher(() => this.#changed());
   #session?: Session;
+  #built?: Built;
   #changedAt: number | undefined = 0;
   #wake = () => {};
   /** What was last pushed, or the last error: neither is worth repeating. */
@@ -92,10 +93,8 @@ class Watch {
   #build(): Built {
     const footprint = { paths: new Set<string>(), listed: new Set<string>() };
     try {
-      return checkLocally(
-        tracing(footprint, () => buildBundle(this.#options)),
-        this.#options,
-      );
+      this.#built = tracing(footprint, () => buildBundle(this.#options, process.env, this.#built));
+      return checkLocally(this.#built, this.#options);
     } finally {
       if (this.#files.follow(footprint)) this.#changed();
     }

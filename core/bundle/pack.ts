@@ -52,7 +52,16 @@ function groupByPart(files: BundleFile[]): Map<string, BundleFile[]> {
   return parts;
 }
 
+/** By a part's first file. A rebuild passes the same objects for the files that did not change. */
+const packed = new WeakMap<object, { files: BundleFile[]; part: Part }>();
+
 function packPart(name: string, files: BundleFile[]): Part {
+  const key = files[0] ?? files;
+  const known = packed.get(key);
+  if (known?.files.length === files.length && known.files.every((file, i) => file === files[i]))
+    return known.part;
   const raw = encodeEntries(files);
-  return { name, hash: digestOf(raw), raw };
+  const part = { name, hash: digestOf(raw), raw };
+  packed.set(key, { files, part });
+  return part;
 }

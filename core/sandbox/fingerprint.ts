@@ -1,14 +1,12 @@
 import { isShared } from "../bundle/paths.ts";
 import type { BundleFile } from "../bundle/tar.ts";
 import { digestOf, hexOf } from "../digest.ts";
+import { onceForEach } from "../once-for-each.ts";
 
 interface PartFiles {
   name: string;
   files: BundleFile[];
 }
-
-/** Most parts are the same objects from one revision to the next. */
-const linesOfPart = new WeakMap<PartFiles, Buffer[]>();
 
 /** What `cache_fingerprint` in cache.sh prints for an intact copy of these parts. */
 export function fingerprintOf(parts: PartFiles[]): string {
@@ -16,13 +14,10 @@ export function fingerprintOf(parts: PartFiles[]): string {
   return digestOf(Buffer.concat(lines.sort(Buffer.compare)));
 }
 
-function linesOf(part: PartFiles): Buffer[] {
-  const lines =
-    linesOfPart.get(part) ??
-    part.files.flatMap(({ path, data, executable }) => [
-      Buffer.from(`${hexOf(digestOf(data))}  ./${path}\n`),
-      ...(executable ? [Buffer.from(`./${path}\n`)] : []),
-    ]);
-  linesOfPart.set(part, lines);
-  return lines;
-}
+/** Most parts are the same objects from one revision to the next. */
+const linesOf = onceForEach(({ files }: PartFiles) =>
+  files.flatMap(({ path, data, executable }) => [
+    Buffer.from(`${hexOf(digestOf(data))}  ./${path}\n`),
+    ...(executable ? [Buffer.from(`./${path}\n`)] : []),
+  ]),
+);
