@@ -79,12 +79,12 @@ export class Rig {
       name: "main",
       image,
       command: ["sleep", "86400"],
-      volumeMounts: [{ name: "w", mountPath: "/workspace" }],
+      volumeMounts: ["workspace", "tmp"].map((name) => ({ name, mountPath: `/${name}` })),
     };
     const pod = {
       terminationGracePeriodSeconds: 0,
       containers: [container],
-      volumes: [{ name: "w", emptyDir: {} }],
+      volumes: ["workspace", "tmp"].map((name) => ({ name, emptyDir: {} })),
     };
     const spec = {
       replicas,

@@ -49,6 +49,8 @@ export interface AgentOptions {
   timeoutMs?: number;
   /** A command or skill to run. The prompt is then its arguments. */
   entry?: string;
+  /** Lets a leaf run subagents, as an entry may need. They count towards its cost, not --max-agents. */
+  subagents?: boolean;
   /** A repository to work in. What the agent changes there comes back as `patch`. */
   repoUrl?: string;
   ref?: string;

@@ -1,5 +1,4 @@
-import { spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
+import { spawnSync } from "node:child_process";
 import { mkdtempSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { HOOK_NAME } from "../../workflow/coord/hook-command.ts";
@@ -7,11 +6,15 @@ import { loadReplay } from "../../workflow/journal/replay.ts";
 import { runWorkflow } from "../../workflow/run-workflow.ts";
 import type { Spawner } from "../../workflow/spawners/spawner.ts";
 import type { Input } from "../input.ts";
-import { type Case, timed } from "../measure.ts";
+import { type Case, run, timed } from "../measure.ts";
 import { PROMOTE, type Rig } from "../rig.ts";
 
 export async function* localCases(rig: Rig, input: Input): AsyncGenerator<Case> {
-  const spawnTrue = () => timed(() => once(spawn("/bin/true"), "close"));
+  // In a process of its own, since forking one as large as this would be slower.
+  const script = `const start = performance.now();
+    for (let i = 0; i < 100; i++) child_process.spawnSync("/bin/true");
+    console.log(String((performance.now() - start) / 100));`;
+  const spawnTrue = async () => Number(await run(process.execPath, ["-e", script]));
   for (const agents of [50, 5000]) {
     yield {
       name: `Workflow engine, for each of ${agents.toLocaleString("en")} agents`,

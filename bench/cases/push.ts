@@ -66,8 +66,8 @@ export async function* busyBoxCases(rig: Rig, input: Input): AsyncGenerator<Case
   };
 }
 
-const UNPACK = `kubectl -n "$1" exec -i "$3" -- sh -c 'mkdir /workspace/loop && tar -xz -C /workspace/loop' <"$2"`;
-const CLEAN = `kubectl -n "$1" exec "$3" -- rm -rf /workspace/loop`;
+const UNPACK = `kubectl -n "$1" exec -i "$3" -- sh -c 'mkdir /tmp/loop && tar -xz -C /tmp/loop' <"$2"`;
+const CLEAN = `kubectl -n "$1" exec "$3" -- rm -rf /tmp/loop`;
 
 /** Runs a script for each pod, eight at a time. */
 function forPods(rig: Rig, pods: string[], script: string, archive: string) {

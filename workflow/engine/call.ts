@@ -28,6 +28,7 @@ const callSchema = z
         maxAttempts: z.int().min(1).max(20),
         timeoutMs: z.number().positive().max(2e9),
         entry: name.transform((entry) => entry.replace(/^\//, "")),
+        subagents: z.boolean(),
         repoUrl: name,
         ref: name,
         isolation: z.literal("worktree"),
@@ -70,8 +71,10 @@ export function parseCall(prompt: unknown, given: unknown, plan: Plan): Call {
 /** Hashes all that decides what an agent does. Journals hold this, so it must never change. */
 export function fingerprint({ prompt, options }: Call, stage: string, digest?: string): string {
   const { harness, model, effort, maxTurns, schema, agentType } = options;
-  const { entry, repoUrl, ref, isolation } = options;
+  const { entry, repoUrl, ref, isolation, subagents } = options;
   const bundle = harness === "leaf" ? digest : undefined;
   const parts = { stage, harness, model, effort, maxTurns, schema, agentType, bundle };
-  return hexOf(digestOf(JSON.stringify({ ...parts, entry, repoUrl, ref, isolation, prompt })));
+  return hexOf(
+    digestOf(JSON.stringify({ ...parts, entry, repoUrl, ref, isolation, subagents, prompt })),
+  );
 }

@@ -19,7 +19,7 @@ export function claudeSpawner({ subscriptionOnly, fullAccess }: LocalSettings): 
   const hooks = { PreToolUse: [hookEntry("PreToolUse")] };
   const settings = JSON.stringify({ hooks, ...(subscriptionOnly && KEYLESS) });
   return {
-    unsupported: [],
+    unsupported: ["subagents"],
     reportsCost: true,
     local: true,
     probe: (signal) => probe(subscriptionOnly, signal),

@@ -7,7 +7,7 @@ import type { Credentials, LocalSettings, Reply, Spawner } from "./spawner.ts";
 export function codexSpawner({ subscriptionOnly, fullAccess }: LocalSettings): Spawner {
   const env = childEnvironment(subscriptionOnly);
   return {
-    unsupported: ["maxTurns", "agentType", "entry"],
+    unsupported: ["maxTurns", "agentType", "entry", "subagents"],
     reportsCost: false,
     local: true,
     probe: (signal) => probe(env, signal),

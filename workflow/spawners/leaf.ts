@@ -59,11 +59,11 @@ function envelopeOf(
   { prompt, options }: SpawnRequest,
   { digest, pool }: LeafTarget,
 ): LeafEnvelope {
-  const { entry, agentType, model, maxTurns, repoUrl, ref } = options;
+  const { entry, agentType, model, maxTurns, repoUrl, ref, subagents = false } = options;
   const { data, error } = envelopeSchema.safeParse({
     ...{ sessionId, kind: "prompt", configRef: digest, pool },
     ...(entry ? { entry, arguments: prompt } : { prompt }),
-    ...{ agentType, model, maxTurns, repoUrl, ref, subagents: false },
+    ...{ agentType, model, maxTurns, repoUrl, ref, subagents },
     // The harness then keeps the limit even if this process dies.
     timeoutSeconds: Math.min(Math.ceil(options.timeoutMs / 1000), MAX_SECONDS),
   });
