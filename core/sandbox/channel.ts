@@ -72,7 +72,7 @@ export class Channel {
       // Input that nobody consumed would run as commands. So the rest is drained, and if `head`
       // fails the shell dies.
       const feed = `{ head -c ${length} || kill -9 $$; }`;
-      const consume = `{ ${command}; code=$?; cat >/dev/null; exit $code; }`;
+      const consume = `{ ${command}; code=$?; ! read -r _ || cat >/dev/null; exit $code; }`;
       const request = `printf '${marker}000'; ${feed} | ${consume}; ${finish}`;
       await this.#exchange([request], marker, maxOutputBytes);
       return await this.#exchange(input, marker, maxOutputBytes);

@@ -108,7 +108,14 @@ function toolsFor(leaf: LeafContext, { agent, model, depth }: Conversation): Too
     ...(leaf.config ? [skillTool(leaf, leaf.config)] : []),
     ...(leaf.subagents && depth < MAX_DEPTH ? [taskTool(leaf, delegate)] : []),
   ];
-  return [...tools.filter(({ name }) => mayUse(agent ?? {}, name)), findingTool(leaf)];
+  return [...tools.filter(({ name }) => mayUse(agent ?? {}, name)).map(ordered), findingTool(leaf)];
+}
+
+/** Pi runs a turn's calls at once. As in Claude Code, those that can change something keep their order. */
+function ordered(tool: ToolDefinition): ToolDefinition {
+  return ["bash", "write", "edit"].includes(tool.name)
+    ? { ...tool, executionMode: "sequential" }
+    : tool;
 }
 
 /** Pi resolves a prompt that failed, and leaves the cause in the last message. */

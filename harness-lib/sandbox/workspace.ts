@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import pLimit from "p-limit";
 import { MiB } from "../../core/bundle/limits.ts";
 import { isShared } from "../../core/bundle/paths.ts";
 import { type BundleFile, encodeEntries, TAR_END } from "../../core/bundle/tar.ts";
@@ -10,6 +11,8 @@ import { type RunOptions, type RunResult, runScript } from "./run-script.ts";
 
 const MAX_FILE_BYTES = 16 * MiB;
 const NO_SUCH_FILE = 2;
+/** Each call in progress holds an exec, and a model may ask for hundreds in one turn. */
+const MAX_CALLS = 8;
 
 /** A place for one leaf. A lease is one. */
 export interface Sandbox {
@@ -35,6 +38,7 @@ export class Workspace {
   mask = (text: string) => text;
   readonly #sandbox: Sandbox;
   readonly #hooks: WorkspaceHooks;
+  readonly #limit = pLimit(MAX_CALLS);
   #began?: Promise<void>;
   #calls = 0;
 
@@ -71,8 +75,7 @@ export class Workspace {
   /** Runs a script with bash, or with sh in an image that has none. */
   async run(script: string, options: RunOptions = {}): Promise<RunResult> {
     await this.#begin();
-    this.#calls += 1;
-    const result = await runScript(this, String(this.#calls), script, options);
+    const result = await this.#limit(() => runScript(this, String(++this.#calls), script, options));
     return { ...result, output: this.mask(result.output) };
   }
 
@@ -85,9 +88,9 @@ export class Workspace {
 
   async readStart(path: string, bytes: number): Promise<Buffer> {
     await this.#begin();
-    const { exitCode, output } = await this.call(["leaf_read", path, String(bytes)], {
-      maxOutputBytes: bytes + 4096,
-    });
+    const { exitCode, output } = await this.#limit(() =>
+      this.call(["leaf_read", path, String(bytes)], { maxOutputBytes: bytes + 4096 }),
+    );
     if (exitCode === 0) return output;
     if (exitCode !== NO_SUCH_FILE) throw new Error(output.toString().trim());
     throw Object.assign(new Error(`There is no file ${path}.`), { code: "ENOENT" });
@@ -95,9 +98,9 @@ export class Workspace {
 
   async write(path: string, content: string): Promise<void> {
     await this.#begin();
-    const { exitCode, output } = await this.call(["leaf_write", path], {
-      input: [Buffer.from(content)],
-    });
+    const { exitCode, output } = await this.#limit(() =>
+      this.call(["leaf_write", path], { input: [Buffer.from(content)] }),
+    );
     if (exitCode !== 0) throw new Error(output.toString().trim());
   }
 

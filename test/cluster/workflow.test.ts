@@ -97,3 +97,9 @@ test("a push during a run changes nothing, and Ctrl-C cancels its leaves", async
   const run = await p.json("workflow", "show");
   await expect.poll(() => Promise.all(run.agents.map(statusOf))).toEqual(["responded", "aborted"]);
 });
+
+test("a leaf gets the task tool only if the script asks", async () => {
+  release.model.script = ({ tools }) => String(tools.includes("task"));
+  p.write({ "ask.mjs": flow(`return [await agent("a"), await agent("b", { subagents: true })]`) });
+  expect((await p.launch("ask.mjs", ...ON_LEAVES).done).result).toEqual(["false", "true"]);
+});

@@ -100,3 +100,28 @@ describe.each(SHELLS)("with %s", (_, PATH) => {
     expect(JSON.stringify([result, local.model.requests])).not.toContain("pool-token");
   });
 });
+
+test("the calls of one turn run in their order if any can change something", async () => {
+  const tools = [
+    bash("sleep 0.3; echo first >log"),
+    bash("echo second >>log"),
+    call("read", { path: "log" }),
+  ];
+  local.model.script = ({ turn, results }) => (turn === 0 ? { tools } : results.at(-1).text);
+  expect((await local.run({ prompt: "Go." })).text).toBe("first\nsecond\n");
+});
+
+test("however many calls a turn has, only a few are in the sandbox at once", async () => {
+  const seen = { now: 0, most: 0 };
+  const on = () => {
+    const sandbox = local.sandboxes();
+    async function counted(...args) {
+      seen.most = Math.max(seen.most, ++seen.now);
+      return sandbox.shell.call(...args).finally(() => seen.now--);
+    }
+    return { ...sandbox, shell: { call: counted } };
+  };
+  const tools = Array.from({ length: 60 }, () => call("read", { path: "absent" }));
+  local.model.script = ({ turn, results }) => (turn === 0 ? { tools } : String(results.length));
+  expect([(await local.run({ prompt: "Go." }, { on })).text, seen.most]).toEqual(["60", 8]);
+});
