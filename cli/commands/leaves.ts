@@ -4,6 +4,7 @@ import type { HarnessClient } from "../../core/leaf/client.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import { resolveBundle } from "../../core/leaf/resolve-bundle.ts";
 import type { LeafEvent } from "../../core/leaf/result.ts";
+import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { connect } from "../cluster/connect.ts";
 import { describeCost, describeEvent } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
@@ -13,8 +14,10 @@ export async function list(
   options: ClusterOptions & { status?: string; bundle?: string; limit: number },
 ): Promise<Outcome> {
   const { status, bundle, limit } = options;
+  // Not only while it is Ready: its leaves matter most when it has just been revoked.
+  const latest = (resource: PromotedBundle) => resource.status?.digest ?? resource.spec.digest;
   const configRef =
-    bundle === undefined ? undefined : await resolveBundle(connect(options), bundle);
+    bundle === undefined ? undefined : await resolveBundle(connect(options), bundle, latest);
   const leaves = await withHarness(options, (harness) =>
     harness.list({ status, configRef, limit }),
   );

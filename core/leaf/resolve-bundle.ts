@@ -9,10 +9,14 @@ import { conditionOf, type PromotedBundle } from "../resource/schema.ts";
  * Turns what a user gives as `--bundle` into a configRef: a PromotedBundle's name, a digest, or the
  * first digits of one, as `promote status` prints them.
  */
-export async function resolveBundle(api: KubeApi, reference: string): Promise<string> {
+export async function resolveBundle(
+  api: KubeApi,
+  reference: string,
+  digestFor = currentDigest,
+): Promise<string> {
   const { items } = await api.request<{ items: PromotedBundle[] }>(bundlesPath(api));
   const named = items.find(({ metadata }) => metadata.name === reference);
-  const digest = named ? currentDigest(named) : completeDigest(items, reference);
+  const digest = named ? digestFor(named) : completeDigest(items, reference);
   if (digest) return digest;
   const message = `The namespace "${api.namespace}" has no bundle or revision "${reference}".`;
   throw new PromoteError("bundle_not_found", message);

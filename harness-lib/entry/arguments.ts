@@ -20,11 +20,11 @@ export function substitutionFor(typed: string, names: string[] = []): Substituti
   const name = String.raw`(?:${named})(?![[\w])`;
   const placeholder = new RegExp(
     [
-      String.raw`(?<!\\)(?<escape>\\)\$(?=\d|ARGUMENTS|${name})`,
+      String.raw`(?<!\\)(?<escape>\\(?:\\\\)*)\$(?=\d|ARGUMENTS|${name})`,
       String.raw`\$(?<name>${name})`,
       String.raw`\$ARGUMENTS\[(?<index>\d+)\]`,
-      // Not a price, such as $1.50 or $1,000.
-      String.raw`\$(?<index>0|[1-9]\d*)(?!\w|\.\d|,\d{3}(?!\d))`,
+      // Not a price, such as $12, $1.50 or $1,000.
+      String.raw`\$(?<index>\d)(?!\w|\.\d|,\d{3}(?!\d))`,
       String.raw`\$ARGUMENTS`,
     ].join("|"),
     "g",
@@ -40,7 +40,7 @@ export function substitutionFor(typed: string, names: string[] = []): Substituti
     apply: (template, render) =>
       template.replace(placeholder, (match, ...rest) => {
         const groups = rest.at(-1);
-        if (groups.escape) return "$";
+        if (groups.escape) return groups.escape.length === 1 ? "$" : match;
         const value = lookUp(groups);
         if (!value) return match;
         substitution.used = true;
@@ -50,16 +50,20 @@ export function substitutionFor(typed: string, names: string[] = []): Substituti
   return substitution;
 }
 
-/** Splits at blanks, except within quotes or after a backslash. A quote with no partner is a letter. */
+/**
+ * Splits at blanks, except within quotes or after a backslash. A quote with no partner is a letter,
+ * and if it starts a word, that word is all the rest.
+ */
 export function splitArguments(typed: string): string[] {
-  const piece = /"((?:[^"\\]|\\.)*)"|'([^']*)'|\\([ \t\n"'\\])|([ \t\r\n]+)|./gs;
+  const piece = /"((?:[^"\\]|\\.)*)"|'([^']*)'|\\(\W)|([ \t\r\n]+)|./gs;
   const words: string[] = [];
   let word: string | undefined;
-  for (const [match, double, single, escaped, blank] of typed.matchAll(piece)) {
-    if (blank) {
-      if (word !== undefined) words.push(word);
-      word = undefined;
-    } else if (escaped !== "\n") word = (word ?? "") + (double ?? single ?? escaped ?? match);
+  for (const found of typed.matchAll(piece)) {
+    const [match, double, single, escaped, blank] = found;
+    if (word === undefined && /^["']$/.test(match)) return [...words, typed.slice(found.index)];
+    if (blank && word !== undefined) words.push(word);
+    if (blank) word = undefined;
+    else if (escaped !== "\n") word = (word ?? "") + (double ?? single ?? escaped ?? match);
   }
   return word === undefined ? words : [...words, word];
 }

@@ -121,6 +121,8 @@ test("revoking a digest stops its fan-out, and no other revision's", async () =>
   console.info(`The last model call came ${lastCallAt - revokedAt} ms after revoke was started.`);
   expect(new Set(endings)).toEqual(new Set(["aborted config_revoked"]));
   await expect(fanOut("late", 1, bad)).rejects.toMatchObject({ code: "config_revoked" });
+  const { leaves } = await laptop.json("leaves", "list", "--bundle", "billing", "--limit", "1");
+  expect(leaves).toMatchObject([{ configRef: bad, status: "aborted" }]);
 
   goOn.resolve("Fine.");
   expect(await good).toMatchObject([{ text: "Fine." }, { text: "Fine." }]);

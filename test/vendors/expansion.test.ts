@@ -68,6 +68,8 @@ test.each([
     "Use $0; it costs $125, or $1.50, or $1,000 or $1. $1, $1,5 $1,00 $1,0000 $1,000x $1.5x $1.x",
     "a b",
   ],
+  ["$9 $10 $ARGUMENTS[10] \\$10", "0 1 2 3 4 5 6 7 8 \\é\\a\\_ \\.\\1"],
+  ["[$0][$1][$2] \\\\$0 \\\\\\$0", `it's "a b`],
   ["No placeholder but \\$0 and $9", "!a b"],
   [`$0 $one $ARGUMENTS \${CLAUDE_PROJECT_DIR} \${CLAUDE_SKILL_DIR}`, ""],
   ["!`echo out; echo err >&2` x!`echo no` !`true`\n```!\necho a\necho b\n```", "a b"],
