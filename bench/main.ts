@@ -10,8 +10,8 @@ import { localCases } from "./cases/local.ts";
 import { busyBoxCases, pushCases } from "./cases/push.ts";
 import { chartOf } from "./chart.ts";
 import { Input } from "./input.ts";
-import { type Case, formatResult, measure, type Result } from "./measure.ts";
-import { Rig } from "./rig.ts";
+import { type Case, formatResult, measure, type Result, run } from "./measure.ts";
+import { NODE, Rig } from "./rig.ts";
 
 // docs/performance.md explains the options and the cases.
 const { values: options } = parseArgs({
@@ -58,7 +58,7 @@ try {
   });
   const source = options.config ?? `${options.bytes} bytes from seed ${options.seed}`;
   console.log(
-    `${source}, ${pods} pods, ${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}`,
+    `${source}, ${pods} pods, ${availableParallelism()} × ${cpus()[0]?.model}, CLI on Node ${await run(NODE, ["--version"])}`,
   );
   console.log(`Milliseconds: median (min–max) of ${options.runs} runs.\n`);
   console.log(

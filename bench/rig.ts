@@ -9,6 +9,8 @@ import { readySandbox } from "../core/sandbox/pod.ts";
 import type { Input } from "./input.ts";
 import { run, until } from "./measure.ts";
 
+/** The Node that runs the CLI. Builds differ a good deal in how fast they start. */
+export const NODE = process.env.BENCH_NODE ?? process.execPath;
 export const PROMOTE = resolve("bin/promote.js");
 
 /** A namespace with the chart installed, and a scratch folder. */
@@ -56,7 +58,7 @@ export class Rig {
   }
 
   promote(input: Input, ...args: string[]): Promise<string> {
-    return run(process.execPath, [PROMOTE, ...args], this.userOf(input));
+    return run(NODE, [PROMOTE, ...args], this.userOf(input));
   }
 
   push(input: Input, name: string, pool = "default"): Promise<string> {

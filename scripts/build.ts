@@ -17,6 +17,18 @@ const kubeConfigOnly: Plugin = {
     plugin.onLoad({ filter: /./, namespace: "unused" }, () => ({
       contents: "module.exports = {}",
     }));
+    // Few kubeconfigs need these, so each is evaluated when it is first used.
+    plugin.onResolve(
+      { filter: /^(socks|socks-proxy-agent|jsonpath-plus)$/ },
+      ({ path, importer }) =>
+        importer.includes("client-node") ? { path, namespace: "on-demand" } : undefined,
+    );
+    plugin.onLoad({ filter: /./, namespace: "on-demand" }, ({ path }) => {
+      const getters = ["SocksClient", "SocksProxyAgent", "JSONPath"].map(
+        (name) => `get ${name}() { return require(${JSON.stringify(path)}).${name} }`,
+      );
+      return { contents: `module.exports = { ${getters.join()} }`, resolveDir: "." };
+    });
   },
 };
 

@@ -7,14 +7,14 @@ import { runWorkflow } from "../../workflow/run-workflow.ts";
 import type { Spawner } from "../../workflow/spawners/spawner.ts";
 import type { Input } from "../input.ts";
 import { type Case, run, timed } from "../measure.ts";
-import { PROMOTE, type Rig } from "../rig.ts";
+import { NODE, PROMOTE, type Rig } from "../rig.ts";
 
 export async function* localCases(rig: Rig, input: Input): AsyncGenerator<Case> {
   // In a process of its own, since forking one as large as this would be slower.
   const script = `const start = performance.now();
     for (let i = 0; i < 100; i++) child_process.spawnSync("/bin/true");
     console.log(String((performance.now() - start) / 100));`;
-  const spawnTrue = async () => Number(await run(process.execPath, ["-e", script]));
+  const spawnTrue = async () => Number(await run(NODE, ["-e", script]));
   for (const agents of [50, 5000]) {
     yield {
       name: `Workflow engine, for each of ${agents.toLocaleString("en")} agents`,
@@ -27,7 +27,7 @@ export async function* localCases(rig: Rig, input: Input): AsyncGenerator<Case> 
 
   const node = (args: string[], stdin?: string) => () =>
     timed(async () => {
-      const { status } = spawnSync(process.execPath, args, { ...rig.userOf(input), input: stdin });
+      const { status } = spawnSync(NODE, args, { ...rig.userOf(input), input: stdin });
       if (status !== 0) throw new Error(`${args.join(" ")} exited with ${status}`);
     });
   const baseline = { name: "`node -e 0`", run: node(["-e", "0"]) };

@@ -9,7 +9,7 @@ import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { whyNotReady } from "../../core/sandbox/pod.ts";
 import type { Input } from "../input.ts";
 import { type Case, run, type Side, timed, until } from "../measure.ts";
-import { PROMOTE, type Rig } from "../rig.ts";
+import { NODE, PROMOTE, type Rig } from "../rig.ts";
 
 /** Each case is set up when it is asked for, and cleaned up when the next one is. */
 export async function* pushCases(rig: Rig, input: Input): AsyncGenerator<Case> {
@@ -148,7 +148,7 @@ async function* watching(
   caseOf: (ours: Side) => Case,
 ): AsyncGenerator<Case> {
   const args = [PROMOTE, "push", "--watch", "--json", "-n", rig.namespace];
-  const child = spawn(process.execPath, args, {
+  const child = spawn(NODE, args, {
     ...rig.userOf(input),
     stdio: ["ignore", "pipe", "ignore"],
   });

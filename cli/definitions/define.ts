@@ -11,6 +11,7 @@ type Handler = (options: any, ...args: any[]) => Promise<Outcome>;
 export function runs(command: Command, load: () => Promise<Handler>): void {
   command.option("--json", "print the result as JSON").action(async () => {
     const options = command.opts();
+    await import("../configure-zod.ts");
     const handler = await load();
     printOutcome(await handler(options, ...command.processedArgs), Boolean(options.json));
   });
