@@ -1,7 +1,7 @@
 import { basename, resolve } from "node:path";
 import { PromoteError } from "../core/error.ts";
 import { type LockedOptions, nameSchema } from "../core/lockfile.ts";
-import { withinScope } from "./config/deny.ts";
+import { portablePattern } from "./config/deny-pattern.ts";
 import { portablePath, realPathOf } from "./config/disk.ts";
 import type { Locations } from "./config/locations.ts";
 
@@ -24,8 +24,9 @@ const DEFAULTS: Partial<LockedOptions> = {
 export function settleOptions(
   given: BuildOptions,
   remembered: LockedOptions | undefined,
-  { projectRoot, repository, isAuthoring }: Locations,
+  locations: Locations,
 ): LockedOptions {
+  const { projectRoot, isAuthoring } = locations;
   const locked: Partial<LockedOptions> = { ...remembered };
   for (const key of given.forget ?? []) delete locked[key];
   const inProject = (path: string) => {
@@ -47,7 +48,7 @@ export function settleOptions(
     mode: plain("mode"),
     deny: union(
       locked.deny,
-      given.deny?.map((pattern) => withinScope(pattern.replace(`${repository}/`, ""))),
+      given.deny?.map((pattern) => portablePattern(pattern, locations)),
     ),
     memory: plain("memory"),
     memoryDir: pathOption("memoryDir"),

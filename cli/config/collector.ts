@@ -5,7 +5,7 @@ import { createBudget } from "../../core/bundle/limits.ts";
 import { pathProblem } from "../../core/bundle/paths.ts";
 import type { BundleFile } from "../../core/bundle/tar.ts";
 import type { Reason } from "../../core/reasons/index.ts";
-import { gitIgnored, isDebris } from "./debris.ts";
+import { isDebris } from "./debris.ts";
 import type { DenyList } from "./deny.ts";
 import {
   ancestorsOf,
@@ -17,6 +17,7 @@ import {
   statOf,
 } from "./disk.ts";
 import type { Dropped, Kind, Warning } from "./findings.ts";
+import { gitIgnored } from "./git-ignored.ts";
 import type { Locations } from "./locations.ts";
 
 export interface SourceFile extends BundleFile {
@@ -188,9 +189,8 @@ export class Collector {
     // A plugin's place in the cache is no name that a user would mean.
     const keys = [key, actual.startsWith("plugins/") ? "" : actual].filter(Boolean);
     const names = [name, key.startsWith("plugins/") ? name.replace(/^[^:]*:|@[^@]*$/, "") : ""];
-    return (
-      this.#deny.match([...keys.map((path) => path + slash), ...names]) ?? this.#withheldAt(real)
-    );
+    const spellings = [...keys.map((path) => path + slash), ...names];
+    return this.#deny.match(spellings, [origin + slash, real + slash]) ?? this.#withheldAt(real);
   }
 
   #withheldAt(real: string): Dropped | undefined {

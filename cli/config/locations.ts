@@ -26,11 +26,10 @@ export interface Locations {
   lockfile: string;
 }
 
+const LOCKFILE = join(".claude", "promoted.lock.json");
 export const AUTHORING_DIR = join(".promote", "claude");
 /** Not .claude itself, which Claude Code makes wherever it is started, for its local settings. */
-const PROJECT_MARKERS = ["promoted.lock.json", "skills", "commands", "agents"].map((name) =>
-  join(".claude", name),
-);
+const PROJECT_MARKERS = [LOCKFILE, ".claude/skills", ".claude/commands", ".claude/agents"];
 const MARKERS = [
   ...PROJECT_MARKERS,
   "CLAUDE.md",
@@ -55,7 +54,7 @@ export function locate(project = ".", env = process.env): Locations {
     (dir) => isWithin(git ?? dir, dir) && !(isWithin(home, start) && isWithin(dir, home)),
   );
   // A home that is under git, for its dotfiles, does not make everything in it one project.
-  const top = git && git !== home ? git : start;
+  const top = git && git !== home ? git : (chain.find(isPromoted) ?? start);
   const authoring = realPathOf(join(top, AUTHORING_DIR));
   // Otherwise a push from a plain shell would send all of ~/.claude in place of what was tested.
   const chosen = env.CLAUDE_CONFIG_DIR || (statOf(authoring) && authoring);
@@ -73,9 +72,14 @@ export function locate(project = ".", env = process.env): Locations {
     projectDirs: chain.filter((dir) => realPathOf(join(dir, ".claude")) !== configDir),
     projectRoot,
     repository: top,
-    memoryDir: join(configDir, "projects", slugOf(git ? mainCheckout(git) : start), "memory"),
-    lockfile: join(projectRoot, ".claude", "promoted.lock.json"),
+    memoryDir: join(configDir, "projects", slugOf(git ? mainCheckout(git) : top), "memory"),
+    lockfile: join(projectRoot, LOCKFILE),
   };
+}
+
+/** Without git, this is what keeps a push from a subfolder to the options that the project has. */
+function isPromoted(dir: string): boolean {
+  return [LOCKFILE, AUTHORING_DIR].some((name) => existsSync(join(dir, name)));
 }
 
 export function gitRootOf(dir: string): string | undefined {

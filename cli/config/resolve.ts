@@ -32,7 +32,7 @@ export function resolveConfiguration(
   earlier: SourceFile[] = [],
 ): Configuration {
   const repositoryOnly = options.scope === "project";
-  const deny = readDenyList(locations, options.deny ?? [], repositoryOnly);
+  const deny = new DenyList(locations, options.deny ?? [], repositoryOnly);
   const collector = new Collector(locations, deny, repositoryOnly, earlier);
   const settings = readSettings(collector);
   const contents: Contents = {
@@ -49,17 +49,6 @@ export function resolveConfiguration(
     dropped: collector.dropped,
     warnings: [...collector.warnings, ...deny.unmatched()],
   };
-}
-
-function readDenyList(locations: Locations, patterns: string[], repositoryOnly: boolean): DenyList {
-  const deny = new DenyList();
-  if (!repositoryOnly) deny.addFile(locations.configDir, true);
-  for (const dir of locations.projectDirs) {
-    if (!repositoryOnly || isWithin(locations.repository, dir))
-      deny.addFile(join(dir, ".claude"), false);
-  }
-  deny.add(patterns, { private: false });
-  return deny;
 }
 
 function collectDefinitions(collector: Collector, settings: Settings, options: LockedOptions) {
