@@ -12,7 +12,7 @@ import { isReason } from "../../core/reasons/index.ts";
 import { connect } from "../cluster/connect.ts";
 import { describeEvent, describeUsage } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
-import { paint, printable } from "../output/style.ts";
+import { forStdout, paint } from "../output/style.ts";
 import { bundleName } from "../project-lockfile.ts";
 
 interface RunOptions
@@ -51,7 +51,7 @@ export async function run(
   const unsaved = options.patch === undefined ? undefined : savePatch(options.patch, result);
   const patch = options.patch === undefined || unsaved ? result.patch : "";
   const findings = result.findings.map(({ title, body }) => `Finding: ${title}\n${body}`);
-  const text = printable([result.text, ...findings, patch].filter(Boolean).join("\n\n"));
+  const text = forStdout([result.text, ...findings, patch].filter(Boolean).join("\n\n"));
   return { json: result, text, error: failureOf(result) ?? unsaved };
 }
 

@@ -14,7 +14,12 @@ export function paint(
 
 /** Text from files, pods or models must not drive the user's terminal. */
 export function printable(text: string): string {
-  return text.replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
+  return text.replaceAll("\r\n", "\n").replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
+}
+
+/** A result that goes to a file or a program keeps every byte, or a patch would no longer apply. */
+export function forStdout(result: string): string {
+  return process.stdout.isTTY ? printable(result) : result;
 }
 
 export function formatBytes(bytes: number): string {

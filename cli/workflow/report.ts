@@ -26,7 +26,7 @@ export function describeProgress(run: RunState): string {
 }
 
 export function describeResult({ result }: RunState): string {
-  return result === null ? "" : printable(formatValue(result).replaceAll("\r\n", "\n"));
+  return result === null ? "" : printable(formatValue(result));
 }
 
 export function describeResume({ runId, agents }: RunState): string {
