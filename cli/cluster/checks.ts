@@ -1,4 +1,3 @@
-import type { V1Pod } from "@kubernetes/client-node";
 import { FORMAT_VERSION } from "../../core/bundle/manifest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Installation } from "../../core/installation.ts";
@@ -6,6 +5,7 @@ import type { KubeApi } from "../../core/kube/api.ts";
 import { execInPod } from "../../core/kube/pod-stream.ts";
 import { Channel } from "../../core/sandbox/channel.ts";
 import { readySandbox } from "../../core/sandbox/pod.ts";
+import { podsOf } from "./pool.ts";
 
 export function refuseUnsupportedFormat({ formatVersions, version }: Installation): void {
   if (formatVersions.includes(FORMAT_VERSION)) return;
@@ -46,10 +46,4 @@ export async function probePrograms(
   } finally {
     channel.close();
   }
-}
-
-async function podsOf(api: KubeApi, labelSelector: string, query = {}): Promise<V1Pod[]> {
-  const path = api.path("v1", "pods");
-  return (await api.request<{ items: V1Pod[] }>(path, { query: { labelSelector, ...query } }))
-    .items;
 }

@@ -10,6 +10,8 @@ export function connect(options: ClusterOptions): KubeApi {
 }
 
 export async function findBundle(api: KubeApi, name: string): Promise<PromotedBundle | undefined> {
+  // In a URL these name the collection or the namespace. An unset shell variable gives the first.
+  if (["", ".", ".."].includes(name)) return undefined;
   try {
     return await api.request<PromotedBundle>(bundlesPath(api, name));
   } catch (error) {

@@ -9,7 +9,11 @@ export interface PoolPod {
 }
 
 export async function listPool(api: KubeApi, poolLabel: string, pool: string): Promise<PoolPod[]> {
-  const query = { labelSelector: `${poolLabel}=${pool}` };
-  const { items } = await api.request<{ items: V1Pod[] }>(api.path("v1", "pods"), { query });
-  return items.map((pod) => ({ name: pod.metadata?.name ?? "", notReady: whyNotReady(pod) }));
+  const pods = await podsOf(api, `${poolLabel}=${pool}`);
+  return pods.map((pod) => ({ name: pod.metadata?.name ?? "", notReady: whyNotReady(pod) }));
+}
+
+export async function podsOf(api: KubeApi, labelSelector: string, query = {}): Promise<V1Pod[]> {
+  const request = { query: { labelSelector, ...query } };
+  return (await api.request<{ items: V1Pod[] }>(api.path("v1", "pods"), request)).items;
 }

@@ -54,10 +54,13 @@ async function goBack(api: KubeApi, bundle: PromotedBundle, to: string | undefin
     return hold(api, name, revision.digest === bundle.spec.digest ? null : revision.digest);
   }
   const { lockfile, pool, commit, pushedBy } = revision;
+  // An apply removes the annotations that it leaves out, and this one guards personal files.
+  const owner = annotations?.[ANNOTATIONS.personalFilesOf];
+  const personalFilesOf = pushedBy === annotations?.[ANNOTATIONS.pushedBy] ? owner : undefined;
   return applyBundle(
     api,
     { ...lockfile, options: { ...lockfile.options, name, pool } },
-    { commit, pushedBy },
+    { commit, pushedBy, personalFilesOf },
   );
 }
 

@@ -1,4 +1,3 @@
-import type { V1Pod } from "@kubernetes/client-node";
 import { PromoteError } from "../../core/error.ts";
 import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -7,6 +6,7 @@ import { GROUP, PLURAL } from "../../core/resource/names.ts";
 import { whyNotReady } from "../../core/sandbox/pod.ts";
 import { VERSION } from "../../core/versions.ts";
 import { refuseUnsupportedFormat } from "../cluster/checks.ts";
+import { podsOf } from "../cluster/pool.ts";
 import { openStore } from "../cluster/store.ts";
 
 // Each check gives a line about what it found, or throws an error that has the remedy.
@@ -66,9 +66,7 @@ async function checkPods(
   labelSelector: string,
   code: "operator_silent" | "PoolEmpty",
 ) {
-  const { items } = await api.request<{ items: V1Pod[] }>(api.path("v1", "pods"), {
-    query: { labelSelector },
-  });
+  const items = await podsOf(api, labelSelector);
   const causes = items.flatMap((pod) =>
     whyNotReady(pod) ? `${pod.metadata?.name}: ${whyNotReady(pod)}` : [],
   );

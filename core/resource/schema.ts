@@ -81,7 +81,7 @@ const podFailureSchema = z.object({
   message: z.string().describe("The cause, for people."),
 });
 
-export const revisionSchema = z.object({
+const revisionSchema = z.object({
   digest: digestSchema.describe("What a leaf gives as its configRef."),
   manifestDigest: digestSchema.describe("The hash of the manifest, which names every other part."),
   cacheDigest: digestSchema.describe("The fingerprint of an intact copy in a pod's cache."),
