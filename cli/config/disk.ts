@@ -64,11 +64,12 @@ export function readText(path: string): string {
 export function readJson<T>(path: string, schema: z.ZodType<T>): T | undefined {
   const text = statOf(path) ? readText(path).trim() : "";
   if (!text) return undefined;
-  return reading(path, () => {
+  const parse = () => {
     const { data, error } = schema.safeParse(parseJson(text));
     if (error) throw new Error(z.prettifyError(error));
     return data;
-  });
+  };
+  return reading(path, parse, "Fix the file. JSON allows no comment and no trailing comma.");
 }
 
 function parseJson(text: string): unknown {
@@ -81,11 +82,11 @@ function parseJson(text: string): unknown {
   }
 }
 
-export function reading<T>(path: string, read: () => T): T {
+export function reading<T>(path: string, read: () => T, hint?: string): T {
   try {
     return read();
   } catch (error) {
-    throw new PromoteError("unreadable_file", `Cannot read ${path}: ${messageOf(error)}`);
+    throw new PromoteError("unreadable_file", `Cannot read ${path}: ${messageOf(error)}`, { hint });
   }
 }
 

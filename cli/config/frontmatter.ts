@@ -1,3 +1,4 @@
+import { expand } from "brace-expansion";
 import matter from "gray-matter";
 import { parse } from "yaml";
 import { onceForEach } from "../../core/once-for-each.ts";
@@ -82,8 +83,13 @@ export function listField(value: unknown, separators = ", \t\n"): string[] | und
 
 /** The globs of `paths:`. One that matches everything is no condition. */
 export function pathsField(fields: Fields): string[] | undefined {
-  const globs = listField(fields.paths, ",");
+  const globs = listField(fields.paths, ",")?.flatMap(withoutBraces);
   return globs?.every((glob) => /^\*\*(\/\*\*)?$/.test(glob)) ? undefined : globs;
+}
+
+/** Globs are matched as gitignore patterns, which have no `{ts,tsx}`. */
+export function withoutBraces(glob: string): string[] {
+  return expand(glob, { max: 1000 });
 }
 
 function splitOutsideBrackets(text = "", separators: string): string[] {

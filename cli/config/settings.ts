@@ -2,6 +2,7 @@ import { join } from "node:path";
 import * as z from "zod";
 import type { Collector } from "./collector.ts";
 import { readJson } from "./disk.ts";
+import { withoutBraces } from "./frontmatter.ts";
 import { displayPath } from "./locations.ts";
 
 const record = z.record(z.string(), z.unknown());
@@ -68,7 +69,7 @@ export function readSettings(collector: Collector) {
     enabledPlugins: merged(layers.map((layer) => layer.enabledPlugins)),
     marketplaces: merged(layers.map((layer) => layer.extraKnownMarketplaces)),
     skillOverrides: merged(layers.map((layer) => layer.skillOverrides)),
-    excludes: layers.flatMap((layer) => layer.claudeMdExcludes ?? []),
+    excludes: layers.flatMap((layer) => layer.claudeMdExcludes ?? []).flatMap(withoutBraces),
     memoryEnabled: layers.findLast((layer) => "autoMemoryEnabled" in layer)?.autoMemoryEnabled,
     memoryDir: layers.findLast((layer) => layer.autoMemoryDirectory)?.autoMemoryDirectory,
     externalImportsApproved: project?.hasClaudeMdExternalIncludesApproved ?? false,

@@ -9,7 +9,7 @@ import {
   summarize,
   workTime,
 } from "../../workflow/journal/summary.ts";
-import { printable, table } from "../output/style.ts";
+import { forStdout, table } from "../output/style.ts";
 
 /** The stages, and a line of totals. */
 export function describeProgress(run: RunState): string {
@@ -26,7 +26,7 @@ export function describeProgress(run: RunState): string {
 }
 
 export function describeResult({ result }: RunState): string {
-  return result === null ? "" : printable(formatValue(result));
+  return result === null ? "" : forStdout(formatValue(result));
 }
 
 export function describeResume({ runId, agents }: RunState): string {

@@ -64,3 +64,9 @@ test("--scope project stops if git cannot say what it ignores", () => {
     /Cannot ask git/,
   );
 });
+
+test("claudeMdExcludes may use braces", () => {
+  const settings = { claudeMdExcludes: ["**/{billing,other}/CLAUDE.md"] };
+  const { paths } = build({ ...TREE, ".claude/settings.json": settings });
+  expect(paths).toEqual(ALL.filter((path) => path !== "context/project/CLAUDE.md"));
+});

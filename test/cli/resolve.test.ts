@@ -54,7 +54,7 @@ describe("frontmatter", () => {
     expect(built.manifest.skills[0]).toMatchObject({
       name: "a",
       alias: "../prompts",
-      paths: ["src/*.{ts,tsx}", "docs/**"],
+      paths: ["src/*.ts", "src/*.tsx", "docs/**"],
     });
     expect(built.manifest.agents[0]).toMatchObject({
       tools: ["Read", "Bash(git add:*)"],
