@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
-import { basename, join, sep } from "node:path";
+import { basename, dirname, join, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { createBudget } from "../../core/bundle/limits.ts";
 import { pathProblem } from "../../core/bundle/paths.ts";
 import type { BundleFile } from "../../core/bundle/tar.ts";
+import { PromoteError } from "../../core/error.ts";
 import type { Reason } from "../../core/reasons/index.ts";
 import { isDebris } from "./debris.ts";
 import type { DenyList } from "./deny.ts";
@@ -109,7 +110,9 @@ export class Collector {
 
   keep(file: SourceFile): SourceFile | undefined {
     const { origin, path } = file;
-    if ((this.files.get(path) ?? file).origin !== origin) {
+    const known = this.files.get(path) ?? file;
+    if (known.origin !== origin) {
+      refuseMixUp(known, file);
       return this.drop({ kind: "file", origin, key: path }, "unsafe_path", "shares its name");
     }
     this.files.set(path, file);
@@ -215,4 +218,15 @@ export class Collector {
       (isWithin(configDir, origin) && !isWithin(configDir, repository))
     );
   }
+}
+
+/** The scopes share one skills/ in a bundle, where a skill would read the other scope's file. */
+function refuseMixUp(known: SourceFile, file: SourceFile): void {
+  const isSameFolder = dirname(known.origin).normalize() === dirname(file.origin).normalize();
+  if (!file.path.startsWith("skills/") || isSameFolder || known.data.equals(file.data)) return;
+  throw new PromoteError(
+    "usage",
+    `${known.origin} and ${file.origin} differ, and both would travel as ${file.path}.`,
+    { hint: "Rename one of the two folders, or deny the skills that use it." },
+  );
 }

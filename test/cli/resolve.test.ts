@@ -479,3 +479,14 @@ describe("scopes", () => {
     });
   });
 });
+
+test("a skill never gets another scope's shared file in place of its own", () => {
+  const user = untidyLaptop({
+    [`${A}/SKILL.md`]: skill("A", "Read ../shared/style.md"),
+    "~/.claude/skills/shared/style.md": "Mine",
+    ".claude/skills/b/SKILL.md": skill("B", "Read ../shared/style.md"),
+    ".claude/skills/shared/style.md": "Ours",
+  });
+  expect(() => user.build()).toThrow("both would travel as skills/shared/style.md");
+  expect(String(user.build({ deny: ["a"] }).file("skills/shared/style.md").data)).toBe("Ours");
+});
