@@ -53,6 +53,9 @@ async function openStream(
   const socket = new WebSocket(api.url(path, query), ["v4.channel.k8s.io"], {
     ...options,
     perMessageDeflate: false,
+    // Masking protects proxies that can read the stream. Under TLS none can, and with a mask of
+    // zeros ws skips a pass over every byte.
+    generateMask: api.server.startsWith("https:") ? (mask) => mask.fill(0) : undefined,
   });
   const stream = streamOver(socket);
   socket.on("message", (message: Buffer) => onFrame(stream, message[0] ?? -1, message.subarray(1)));
