@@ -168,3 +168,20 @@ test("a script in Claude Code's dialect runs by name, saved with a BOM and CRLF"
   expect(run).toMatchObject({ name: "outer", result: ["plain text", 4, "undefined"] });
   expect((await p.json("workflow", "show")).agents).toMatchObject([{ stage: "first" }]);
 });
+
+test.each([`repoUrl: "."`, `isolation: "worktree"`])(
+  "a Latin-1 patch applies with %s",
+  async (place) => {
+    const p = project(`return agent("edit", {${place}, details: true})`, ({ args, fs }) => {
+      const dir = /checked out at (\S+)\./.exec(args.join(" "))?.[1] ?? ".";
+      fs.appendFileSync(`${dir}/menu.txt`, "th\xe9\n", "latin1");
+      return "ok";
+    });
+    p.write({ "menu.txt": Buffer.from("caf\xe9\n", "latin1") });
+    p.git("add", ".");
+    p.git("commit", "-m", "start");
+    p.write({ "fix.patch": (await p.run()).result.patch });
+    p.git("apply", "fix.patch");
+    expect(readFileSync(p.path("menu.txt"), "latin1")).toBe("caf\xe9\nth\xe9\n");
+  },
+);

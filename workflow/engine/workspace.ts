@@ -1,8 +1,9 @@
+import { isUtf8 } from "node:buffer";
 import { existsSync } from "node:fs";
-import { mkdir, rm } from "node:fs/promises";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { messageOf } from "../../core/error.ts";
-import { git } from "../git.ts";
+import { git, gitBytes } from "../git.ts";
 import { runsDir } from "../journal/runs.ts";
 import type { Job, Outcome } from "./attempts.ts";
 import type { Run } from "./run.ts";
@@ -77,9 +78,24 @@ async function changesSince(run: Run, dir: string, base: string): Promise<string
   try {
     // Named, because without its own .git the folder is part of the user's repository.
     await git(dir, ["--git-dir=.git", "add", "--all"]);
-    return await git(dir, ["--git-dir=.git", "diff-index", "--cached", "--binary", base]);
+    const diff = ["--git-dir=.git", "diff-index", "--cached", "--binary", base];
+    let patch = await gitBytes(dir, diff);
+    // JSON cannot carry the lines of a file in another encoding, but a binary patch is ASCII.
+    if (!isUtf8(patch)) patch = await gitBytes(dir, [...(await allBinary(dir)), ...diff]);
+    if (!isUtf8(patch)) throw new Error("the changes are not UTF-8, and git takes them as text");
+    return patch.toString();
   } catch (error) {
     run.log("warning", `Cannot make a patch, so ${dir} is kept: ${messageOf(error)}`);
     return undefined;
   }
+}
+
+/** Gives the options that make git take every file of a checkout as binary. */
+async function allBinary(dir: string): Promise<string[]> {
+  const own = await git(dir, ["--git-dir=.git", "rev-parse", "--absolute-git-dir"]);
+  const info = join(own.trim(), "info");
+  await mkdir(info, { recursive: true });
+  await writeFile(join(info, "attributes"), "* -diff\n");
+  // A clone reads this file anyway. A worktree reads the user's, which must stay as it is.
+  return ["-c", `core.attributesFile=${join(info, "attributes")}`];
 }
