@@ -44,6 +44,8 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   const mask = (text: string) => maskKey(workspace.mask(text));
   const recorder = new Recorder(mask, options);
   const disarm = arm(stop, options.signal, timeoutSeconds, recorder);
+  // Out here, so that an answer outlives a failure to make its patch.
+  let text = "";
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
     const commit = await prepare(workspace, plan, memory);
@@ -59,12 +61,12 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
     const prompt = plan.entry
       ? await expandEntry(plan.entry.definition, plan.entry.body, envelope.arguments ?? "", leaf)
       : (envelope.prompt ?? "");
-    const text = await converse(leaf, { prompt, model: plan.model, agent: plan.agent, depth: 0 });
+    text = await converse(leaf, { prompt, model: plan.model, agent: plan.agent, depth: 0 });
     const patch = commit && mask(await patchSince(workspace, commit));
     return { ...recorder.progress, status: "responded", text: mask(text), patch };
   } catch (error) {
     const ending = endingFor(stop.signal.reason ?? error);
-    return { ...recorder.progress, ...ending, message: mask(ending.message) };
+    return { ...recorder.progress, ...ending, text: mask(text), message: mask(ending.message) };
   } finally {
     disarm();
   }

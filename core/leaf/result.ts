@@ -21,7 +21,7 @@ export const resultSchema = z.object({
   entry: z.string().optional(),
   pool: z.string(),
   pod: z.string().optional(),
-  /** The model's last message. Empty unless the leaf has responded. */
+  /** The model's last message. Empty unless the model finished; a leaf may still fail on its patch. */
   text: z.string(),
   findings: z.array(findingSchema),
   /** With a repoUrl: what the leaf changed, for `git apply`. Empty if nothing. */
