@@ -11,7 +11,7 @@ import { expandEntry } from "./entry/expand.ts";
 import type { LeafPlan } from "./plan-leaf.ts";
 import { type Progress, Recorder } from "./recorder.ts";
 import { checkOut, patchSince } from "./sandbox/checkout.ts";
-import { maskerFor } from "./sandbox/mask.ts";
+import { MASK, maskerFor } from "./sandbox/mask.ts";
 import { type Sandbox, Workspace } from "./sandbox/workspace.ts";
 
 export const DEFAULT_LIMITS = { maxTurns: 100, timeoutSeconds: 1800 };
@@ -62,7 +62,11 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       ? await expandEntry(plan.entry.definition, plan.entry.body, envelope.arguments ?? "", leaf)
       : (envelope.prompt ?? "");
     text = await converse(leaf, { prompt, model: plan.model, agent: plan.agent, depth: 0 });
-    const patch = commit && mask(await patchSince(workspace, commit));
+    const { patch, addsMask } = commit ? await patchSince(workspace, commit, mask) : {};
+    if (addsMask) {
+      const message = `The patch adds ${MASK} where the leaf wrote a value from a Secret.`;
+      recorder.emit({ type: "notice", message });
+    }
     return { ...recorder.progress, status: "responded", text: mask(text), patch };
   } catch (error) {
     const ending = endingFor(stop.signal.reason ?? error);

@@ -112,13 +112,13 @@ leaf_checkout() {
   echo "$commit"
 }
 
-# DIR COMMIT BYTES [binary]. Prints how the working tree differs from COMMIT, committed or not.
+# DIR COMMIT BYTES [binary] [CONTEXT]. Prints how the working tree differs from COMMIT, committed or not.
 leaf_patch() {
   leaf_enter "$1" patch || exit
   export GIT_DIR="$1/work/.git"
   [ -z "$4" ] || echo '* -diff' >"$GIT_DIR/info/attributes"
   rm -f "$GIT_DIR/index.lock"
-  problem=$(git add -A 2>&1 && git diff-index --cached --binary "$2" 2>&1 >"$1/run/patch") ||
+  problem=$(git add -A 2>&1 && git diff-index --cached --binary "-U${5:-3}" "$2" 2>&1 >"$1/run/patch") ||
     { echo "$problem" && exit 1; }
   head -c "$3" "$1/run/patch"
 }

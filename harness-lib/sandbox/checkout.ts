@@ -23,16 +23,43 @@ export async function checkOut(
   return output.toString().trim().split("\n").at(-1) ?? "";
 }
 
-export async function patchSince(workspace: Workspace, commit: string): Promise<string> {
-  const diff = async (mode: string) => {
-    const argv = ["leaf_patch", workspace.dir, commit, String(MAX_PATCH_BYTES + 1), mode];
-    const result = await workspace.call(argv, { timeoutMs, maxOutputBytes: MAX_PATCH_BYTES + 1 });
-    return succeeded(result, "Cannot make the patch");
-  };
-  let patch = await diff("");
-  // JSON cannot carry the lines of a file in another encoding, but a binary patch is ASCII.
-  if (!isUtf8(patch)) patch = await diff("binary");
-  if (patch.length <= MAX_PATCH_BYTES) return patch.toString();
+/** Gives a patch that applies and shows no secret, and whether it adds a mask in place of one. */
+export async function patchSince(
+  workspace: Workspace,
+  commit: string,
+  mask: (text: string) => string,
+): Promise<{ patch: string; addsMask: boolean }> {
+  // Never 0: `git apply` refuses a hunk without context, or puts it at the end of the file.
+  for (const context of [3, 1]) {
+    const data = await diff(workspace, commit, "", context);
+    const text = data.toString();
+    const patch = mask(text);
+    if (!isUtf8(data)) {
+      // A binary patch holds whole files, and cannot be masked.
+      if (patch !== text) break;
+      // JSON cannot carry the lines of a file in another encoding, but a binary patch is ASCII.
+      const binary = await diff(workspace, commit, "binary", context);
+      return { patch: binary.toString(), addsMask: false };
+    }
+    const lines = text.split("\n");
+    const masked = patch.split("\n").filter((line, at) => line !== lines[at]);
+    // Git does not compare added lines, nor the heading that follows a hunk's numbers.
+    if (masked.every((line) => /^(\+|@@ .* @@ )/.test(line))) {
+      return { patch, addsMask: masked.some((line) => line.startsWith("+")) };
+    }
+  }
+  throw new PromoteError(
+    "checkout_failed",
+    "The patch would show a value from one of the pool's Secrets, and would not apply with it masked. Keep values that are not secret out of those Secrets, or have the leaf push a branch.",
+  );
+}
+
+async function diff(workspace: Workspace, commit: string, mode: "" | "binary", context: number) {
+  const maxOutputBytes = MAX_PATCH_BYTES + 1;
+  const argv = ["leaf_patch", workspace.dir, commit, String(maxOutputBytes), mode, String(context)];
+  const result = await workspace.call(argv, { timeoutMs, maxOutputBytes });
+  const patch = succeeded(result, "Cannot make the patch");
+  if (patch.length <= MAX_PATCH_BYTES) return patch;
   throw new PromoteError("checkout_failed", "The patch is over the limit of 8 MiB.", {
     hint: "Have the leaf push a branch, or add what it generates to .gitignore.",
   });

@@ -9,6 +9,8 @@ import {
 import { MiB } from "../../../core/bundle/limits.ts";
 import { revealer } from "../../config/instructions.ts";
 import { resolvePathVariables } from "../../entry/expand.ts";
+import { MASK } from "../../sandbox/mask.ts";
+import type { Workspace } from "../../sandbox/workspace.ts";
 import type { LeafContext } from "../leaf-context.ts";
 
 const IMAGE_SIGNATURES = {
@@ -24,7 +26,10 @@ const MAX_IMAGE_BYTES = 3.5 * MiB;
 export function fileTools(leaf: LeafContext): ToolDefinition[] {
   const { workspace } = leaf;
   const { cwd } = workspace;
-  const writeFile = (path: string, content: string) => workspace.write(path, content);
+  const writeFile = async (path: string, content: string) => {
+    if (content.includes(MASK)) await refuseMaskOverValue(workspace, path, content);
+    await workspace.write(path, content);
+  };
   // Reading and writing say what is wrong with a path, so asking first would only cost a call.
   const nothing = async () => {};
   const readText = async (path: string) => {
@@ -46,6 +51,18 @@ export function fileTools(leaf: LeafContext): ToolDefinition[] {
       return tool.execute(id, { ...(input as object), path: workspace.resolve(path) }, ...rest);
     },
   }));
+}
+
+/** The model reads masks, and would write them back as if they were the file's text. */
+async function refuseMaskOverValue(workspace: Workspace, path: string, content: string) {
+  const old = await workspace.read(path).then(String, (error) => {
+    if (error.code === "ENOENT") return "";
+    throw error;
+  });
+  if (workspace.mask(old) === old || content.split(MASK).length <= old.split(MASK).length) return;
+  throw new Error(
+    `${MASK} stands for a value in ${path} that is hidden from you, so nothing was written. Edit only the text around it.`,
+  );
 }
 
 function readTool(leaf: LeafContext): ReturnType<typeof createReadToolDefinition> {
