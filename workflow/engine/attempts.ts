@@ -3,7 +3,7 @@ import { formatCost, formatDuration } from "../journal/summary.ts";
 import type { Reply, Spawner, SpawnRequest } from "../spawners/spawner.ts";
 import type { Call } from "./call.ts";
 import type { Run } from "./run.ts";
-import type { Gate } from "./schema.ts";
+import type { Gate, Rejection } from "./schema.ts";
 
 /** An agent that has been admitted. */
 export interface Job extends Call {
@@ -22,20 +22,33 @@ type Place = Pick<SpawnRequest, "cwd" | "note" | "env">;
 
 const DEFAULT_ATTEMPTS = 3;
 
-/** Asks until a reply passes the schema. Other failures are final: the child may have acted. */
+/** Takes from an agent's options all that would set its task going again. */
+const RESTATING = { entry: undefined, repoUrl: undefined, ref: undefined, subagents: undefined };
+
+/**
+ * Only the first child does the task, because it may act. Further ones restate its reply until
+ * that passes the schema. Other failures are final.
+ */
 export async function attemptAgent(
   run: Run,
   job: Job,
   { cwd, note, env }: Place = { cwd: run.plan.cwd, env: {} },
 ): Promise<Outcome> {
   const { gate, options } = job;
-  let rejected: { text: string; problem: string } | undefined;
+  let first: Reply | undefined;
+  let rejected: Rejection[] | undefined;
   for (let attempt = 1; ; attempt++) {
     const prompt = gate?.ask(job.prompt, rejected) ?? job.prompt;
-    const earlierChild = attempt === 1 ? job.earlierChild : undefined;
     const startedAt = Date.now();
-    const reply = await spawnOnce(run, job, { prompt, cwd, note, env, earlierChild });
-    const { text, childId, costUsd, tokens, denied, findings, patch } = reply;
+    const reply = first
+      ? await spawnOnce(
+          run,
+          { ...job, options: { ...options, ...RESTATING } },
+          { prompt, cwd, env },
+        )
+      : await spawnOnce(run, job, { prompt, cwd, note, env, earlierChild: job.earlierChild });
+    first ??= reply;
+    const { text, childId, costUsd, tokens, denied } = reply;
     const { result, error } = judge(reply, gate);
     job.charge(costUsd);
     run.journal.append({
@@ -47,9 +60,10 @@ export async function attemptAgent(
 
     const again = error?.code === "schema_unmet" && !run.signal.aborted;
     if (!again || attempt >= (options.maxAttempts ?? DEFAULT_ATTEMPTS)) {
-      return { result, error, childId, findings, patch };
+      return { result, error, childId, findings: first.findings, patch: first.patch };
     }
-    rejected = { text, problem: error.message };
+    // The first reply always stays: a restatement may have left things out.
+    rejected = [...(rejected?.slice(0, 1) ?? []), { text, problem: error.message }];
   }
 }
 

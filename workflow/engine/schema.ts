@@ -6,12 +6,16 @@ import { messageOf, PromoteError } from "../../core/error.ts";
 
 /** Asks for JSON and checks it. Every harness is asked the same way, so a script can move. */
 export interface Gate {
-  /** The prompt for a first attempt, or for the one after `rejected`. */
-  ask(prompt: string, rejected?: { text: string; problem: string }): string;
+  /** The prompt for a first attempt, or the one that asks to restate `rejected`. */
+  ask(prompt: string, rejected?: Rejection[]): string;
   check(text: string): { value: unknown } | { problem: string };
 }
 
-const MAX_QUOTED = 20_000;
+export interface Rejection {
+  text: string;
+  problem: string;
+}
+
 const MAX_ERRORS = 20;
 
 /** A fan-out uses one schema many times, and compiling it takes milliseconds. */
@@ -29,10 +33,16 @@ function compile(json: string): Gate {
   const validate = validatorFor(JSON.parse(json));
   return {
     ask(prompt, rejected) {
-      const ask = `${prompt}\n\nYour final message must be only JSON that matches this JSON Schema:\n${json}`;
-      if (!rejected) return ask;
-      const quoted = rejected.text.slice(0, MAX_QUOTED);
-      return `${ask}\n\nAn earlier attempt replied:\n${quoted}\n\nThat was rejected: ${rejected.problem}`;
+      const form = `Your final message must be only JSON that matches this JSON Schema:\n${json}`;
+      if (!rejected) return `${prompt}\n\n${form}`;
+      return [
+        "The task below is already done. Do not do it again, repeat any of its actions or use any tool. Only restate its reply in the right form, and invent nothing.",
+        `The task was:\n${prompt}`,
+        ...rejected.map(
+          ({ text, problem }) => `A reply was:\n${text}\n\nThat was rejected: ${problem}`,
+        ),
+        form,
+      ].join("\n\n");
     },
     check(text) {
       const parsed = parseReply(text);

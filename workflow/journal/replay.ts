@@ -26,11 +26,15 @@ export async function loadReplay(root: string, from: string | undefined): Promis
 }
 
 function remember({ finished, unfinished }: Replay, agent: AgentState, runId: string): void {
-  const last = agent.attempts.at(-1);
+  // The first child did the task and has the patch. Later ones only restate its reply.
+  const [first] = agent.attempts;
+  const wasRestating =
+    first?.error?.code === "schema_unmet" && agent.error?.code !== "schema_unmet";
   if (agent.status === "succeeded") {
     finished.set(agent.key, { ...agent, replayedFrom: agent.replayedFrom ?? runId });
-  } else if (last?.childId && !last.error) unfinished.set(agent.key, last.childId);
-  else if (last) unfinished.delete(agent.key);
+  } else if (first?.childId && (!first.error || wasRestating)) {
+    unfinished.set(agent.key, first.childId);
+  } else if (first) unfinished.delete(agent.key);
 }
 
 /** Oldest first. A resume that died early has not copied all that its predecessor finished. */
