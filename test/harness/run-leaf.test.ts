@@ -70,6 +70,18 @@ describe("the prompt", () => {
     expect(existsSync(join(home, "ran"))).toBe(false);
   });
 
+  test("lists the commands that the model may use", async () => {
+    const commands = [
+      definition("plan", "prompts/plan.md"),
+      definition("ship", "prompts/ship.md", { disableModelInvocation: true }),
+    ];
+    const files = { "prompts/plan.md": "Plan.", "prompts/ship.md": "Ship." };
+    await local.run({ prompt: "Hi." }, { bundle: await local.push(files, { commands }) });
+    const sent = JSON.stringify(local.model.requests[0].body);
+    expect(sent).toContain("plan: About plan");
+    expect(sent).not.toContain("About ship");
+  });
+
   test("keeps comments that are code", () => {
     const kept = "`<!-- a -->`\n```\n<!-- b -->\n```\n";
     expect(stripComments(`${kept}<!-- c\nd -->\ne <!-- open`)).toMatch(

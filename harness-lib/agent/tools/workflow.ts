@@ -20,9 +20,14 @@ export function findingTool(leaf: LeafContext): ToolDefinition {
 }
 
 export function skillTool(leaf: LeafContext, config: BundleConfig): ToolDefinition {
+  // Skills are in the system prompt. A command is of use only to an agent that has this tool.
+  const commands = config.manifest.commands
+    .filter(({ disableModelInvocation }) => !disableModelInvocation)
+    .map(({ name, description }) => `\n- ${name}: ${description}`);
+  const listing = commands.length > 0 ? ` The slash commands:${commands.join("")}` : "";
   return textTool(
     "skill",
-    "Loads a skill or slash command by name, with its arguments filled in. Follow what it gives.",
+    `Loads a skill or slash command by name, with its arguments filled in. Follow what it gives.${listing}`,
     { skill: z.string(), args: z.string().default("") },
     async ({ skill, args }) => {
       const entry = findEntry(config.manifest, skill);
