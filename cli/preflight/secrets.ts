@@ -24,12 +24,15 @@ const FORMATS: [kind: string, pattern: RegExp][] = [
     /sk-(?:(?:proj|svcacct|admin|None|or-v1)-[\w-]{32,255}|[A-Za-z0-9]{32,255})/y,
   ],
   ["a Slack token", /(?:xox[abeprs]-\d{1,16}|xapp-\d)-[A-Za-z0-9-]{20,255}/y],
+  ["an npm token", /npm_[A-Za-z0-9]{36}(?![A-Za-z0-9])/y],
+  ["a Stripe live key", /[sr]k_live_[A-Za-z0-9]{24,255}/y],
+  ["a Hugging Face token", /hf_[A-Za-z0-9]{34}(?![A-Za-z0-9])/y],
 ];
 const PRIVATE_KEY =
   /-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----(?:[\s>#*"'+,]|\\{1,2}[nr]|[A-Z][\w-]{2,20}: [^\n]{0,200}\n){0,120}([A-Za-z0-9+/]{40,80})/y;
 /** One pass finds where any format could start. */
 const STARTS =
-  /AKIA|ASIA|gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|oas)-|sk-(?=ant|proj|svc|admin|None|or-|[A-Za-z0-9]{32})|xox[abeprs]-|xapp-|-----BEGIN /g;
+  /AKIA|ASIA|gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|oas)-|sk-(?=ant|proj|svc|admin|None|or-|[A-Za-z0-9]{32})|xox[abeprs]-|xapp-|npm_|[sr]k_live_|hf_|-----BEGIN /g;
 const PROSE =
   /(?:(?:secret|passw(?:or)?d|token|api[_-]?key|(?:access|secret|private)[_-]?key)["'`*]{0,3} {0,3}(?:[:=]| is )[ *]{0,4}["'`]?|bearer )([\w+/.~!@#%^&-]{12,200})(?![\w(])/gi;
 
