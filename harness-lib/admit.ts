@@ -71,7 +71,7 @@ export function revokedError(digest: string): PromoteError {
   return new PromoteError("config_revoked", `${digest} was revoked.`);
 }
 
-export function findRevision(
+function findRevision(
   bundles: PromotedBundle[],
   digest: string,
   pool?: string,

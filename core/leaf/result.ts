@@ -1,6 +1,6 @@
 import * as z from "zod";
 
-export const usageSchema = z.object({
+const usageSchema = z.object({
   inputTokens: z.number(),
   outputTokens: z.number(),
   cacheReadTokens: z.number(),
@@ -12,7 +12,7 @@ export const usageSchema = z.object({
 });
 
 /** Something that a leaf learned, for a person to add to memory. */
-export const findingSchema = z.object({ title: z.string(), body: z.string() });
+const findingSchema = z.object({ title: z.string(), body: z.string() });
 
 export const resultSchema = z.object({
   sessionId: z.string(),

@@ -15,7 +15,7 @@ const priceSchema = z.object({
   cacheWrite: z.number().optional(),
 });
 
-export const modelSettingsSchema = z.object({
+const modelSettingsSchema = z.object({
   /** One of Pi's providers, or any other name together with `api` and `baseUrl`. */
   provider: z.string().default("anthropic"),
   api: z.string().optional(),

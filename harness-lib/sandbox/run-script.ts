@@ -3,7 +3,7 @@ import { MiB } from "../../core/bundle/limits.ts";
 import type { Workspace } from "./workspace.ts";
 
 export const DEFAULT_TIMEOUT_SECONDS = 120;
-export const OUTPUT_BYTES = 50 * 1024;
+const OUTPUT_BYTES = 50 * 1024;
 /** A pod that fills its volume is evicted, with every leaf in it. */
 const MAX_LOG_BYTES = 64 * MiB;
 const WATCH_MS = 1000;

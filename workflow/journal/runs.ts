@@ -14,7 +14,7 @@ export function journalFile(root: string, runId: string): string {
   return join(runsDir(root), runId, "journal.jsonl");
 }
 
-export function runIds(root: string): string[] {
+function runIds(root: string): string[] {
   return namesIn(runsDir(root)).filter((id) => existsSync(journalFile(root, id)));
 }
 
