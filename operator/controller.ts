@@ -67,7 +67,7 @@ export class Controller {
   }
 
   blobPushed(digest: string): void {
-    this.#verifier.pushed(digest);
+    this.#verifier.uploaded();
     this.#purgeQueue.reset(digest);
     this.#queueBundles();
   }

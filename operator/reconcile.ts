@@ -74,7 +74,7 @@ export class Reconciler {
     const { world, verifier, keepersOf } = this.#context;
     const revoked = revokedDigests(world.bundles.values());
     const { pushed, asked, started } = this.#rounds.advance(bundle, revoked);
-    if (pushed) verifier.pushed(bundle.spec.digest);
+    if (pushed) verifier.doubt(bundle.spec.digest);
     if (pushed || asked)
       for (const keeper of keepersOf(bundle.spec.pool)) keeper.failures.retryNow();
 

@@ -26,6 +26,7 @@ interface Check {
   startedAt: number;
   verdict: Promise<Verdict>;
   problem?: Problem;
+  sound?: boolean;
   stale?: boolean;
 }
 
@@ -61,6 +62,7 @@ export class Verifier {
       startedAt: Date.now(),
       verdict: this.#verify(digest, last?.problem).then((verdict) => {
         check.problem = verdict.problem;
+        check.sound = !verdict.problem;
         if (verdict.problem?.reason === "StoreUnavailable") check.stale = true;
         return verdict;
       }),
@@ -69,10 +71,14 @@ export class Verifier {
     return check.verdict;
   }
 
-  /** Drops the verdict on a digest, and every bad one: a push may have restored a shared part. */
-  pushed(digest: string): void {
-    for (const [key, check] of this.#checks)
-      check.stale ||= key === digest || Boolean(check.problem);
+  /** Drops every verdict that is bad or not in yet: an upload may have restored a shared part. */
+  uploaded(): void {
+    for (const check of this.#checks.values()) check.stale ||= !check.sound;
+  }
+
+  doubt(digest: string): void {
+    const check = this.#checks.get(digest);
+    if (check) check.stale = true;
   }
 
   doubtAll(): void {
@@ -101,7 +107,7 @@ export class Verifier {
 
   async #read(digest: string): Promise<StoredBundle> {
     const trusted = this.#checks.get(digest);
-    const wasSound = trusted && !trusted.problem && !trusted.stale;
+    const wasSound = trusted?.sound && !trusted.stale;
     try {
       return await this.#reads(() => this.#store.read(digest));
     } catch (error) {

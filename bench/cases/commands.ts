@@ -24,10 +24,11 @@ export async function* commandCases(
     yield command(args.join(" "), () => args);
   yield command("build --out", () => ["build", "--out", join(rig.dir, "out.tar.gz")]);
   yield { ...inCluster("push"), name: "`push`, unchanged" };
-  yield command("push, after an edit", () => {
+  const afterEdit = command("push", () => {
     input.editOne();
     return ["push", ...namespace];
   });
+  yield { ...afterEdit, name: "`push`, after an edit" };
   yield inCluster("diff", "--cluster");
   yield command("pull", () => ["pull", "bench", join(rig.dir, randomUUID()), ...namespace]);
   yield inCluster("run", input.firstSkill);
