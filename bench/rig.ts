@@ -2,9 +2,9 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import type { V1Pod } from "@kubernetes/client-node";
 import { KubeApi } from "../core/kube/api.ts";
 import { loadKubeConfig } from "../core/kube/config.ts";
+import { podsOf } from "../core/kube/pods.ts";
 import { readySandbox } from "../core/sandbox/pod.ts";
 import type { Input } from "./input.ts";
 import { run, until } from "./measure.ts";
@@ -66,10 +66,7 @@ export class Rig {
   }
 
   async pods(pool = "default"): Promise<string[]> {
-    const query = { labelSelector: `promote.dev/pool=${pool}` };
-    const { items } = await this.api.request<{ items: V1Pod[] }>(this.api.path("v1", "pods"), {
-      query,
-    });
+    const items = await podsOf(this.api, `promote.dev/pool=${pool}`);
     return items.flatMap((pod) => readySandbox(pod, "promote.dev/pool")?.name ?? []);
   }
 

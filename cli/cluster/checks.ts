@@ -3,9 +3,9 @@ import { PromoteError } from "../../core/error.ts";
 import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import { execInPod } from "../../core/kube/pod-stream.ts";
+import { podsOf } from "../../core/kube/pods.ts";
 import { Channel } from "../../core/sandbox/channel.ts";
 import { readySandbox } from "../../core/sandbox/pod.ts";
-import { podsOf } from "./pool.ts";
 
 export function refuseUnsupportedFormat({ formatVersions, version }: Installation): void {
   if (formatVersions.includes(FORMAT_VERSION)) return;

@@ -1,5 +1,5 @@
-import type { V1Pod } from "@kubernetes/client-node";
 import type { KubeApi } from "../../core/kube/api.ts";
+import { podsOf } from "../../core/kube/pods.ts";
 import { whyNotReady } from "../../core/sandbox/pod.ts";
 
 export interface PoolPod {
@@ -11,9 +11,4 @@ export interface PoolPod {
 export async function listPool(api: KubeApi, poolLabel: string, pool: string): Promise<PoolPod[]> {
   const pods = await podsOf(api, `${poolLabel}=${pool}`);
   return pods.map((pod) => ({ name: pod.metadata?.name ?? "", notReady: whyNotReady(pod) }));
-}
-
-export async function podsOf(api: KubeApi, labelSelector: string, query = {}): Promise<V1Pod[]> {
-  const request = { query: { labelSelector, ...query } };
-  return (await api.request<{ items: V1Pod[] }>(api.path("v1", "pods"), request)).items;
 }

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
+import { shellQuote } from "../../core/shell-quote.ts";
 import { AUTHORING_DIR, locate } from "../config/locations.ts";
 import { writeAtomically } from "../lockfile-io.ts";
 import type { Outcome } from "../output/print.ts";
@@ -28,7 +29,7 @@ export async function init(options: { project?: string }): Promise<Outcome> {
     if (created) writeAtomically(path, text);
     return { path, created };
   });
-  const start = `CLAUDE_CONFIG_DIR='${configDir.replaceAll("'", `'\\''`)}' claude`;
+  const start = `CLAUDE_CONFIG_DIR=${shellQuote(configDir)} claude`;
   const text = `${table(files.map(({ path, created }) => [created ? "created" : "kept", relative(".", path)]))}
 
 Start Claude Code with none of your own skills, plugins or memory (it asks you to log in once):

@@ -9,6 +9,7 @@ import { openHarness } from "../../core/leaf/open-harness.ts";
 import { resolveBundle } from "../../core/leaf/resolve-bundle.ts";
 import type { LeafResult } from "../../core/leaf/result.ts";
 import { isReason } from "../../core/reasons/index.ts";
+import { shellQuote } from "../../core/shell-quote.ts";
 import { connect } from "../cluster/connect.ts";
 import { describeEvent, describeUsage } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
@@ -58,8 +59,7 @@ export async function run(
 /** One argument is the text as it would follow `/entry`. Several are quoted, so that each stays one. */
 export function joinArguments(args: string[]): string | undefined {
   if (args.length <= 1) return args[0];
-  const quote = (arg: string) =>
-    /^[^\s"'\\]+$/.test(arg) ? arg : `'${arg.replaceAll("'", `'\\''`)}'`;
+  const quote = (arg: string) => (/^[^\s"'\\]+$/.test(arg) ? arg : shellQuote(arg));
   return args.map(quote).join(" ");
 }
 

@@ -1,12 +1,12 @@
 import { PromoteError } from "../../core/error.ts";
 import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
+import { podsOf } from "../../core/kube/pods.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import { GROUP, PLURAL } from "../../core/resource/names.ts";
 import { whyNotReady } from "../../core/sandbox/pod.ts";
 import { VERSION } from "../../core/versions.ts";
 import { refuseUnsupportedFormat } from "../cluster/checks.ts";
-import { podsOf } from "../cluster/pool.ts";
 import { openStore } from "../cluster/store.ts";
 
 // Each check gives a line about what it found, or throws an error that has the remedy.

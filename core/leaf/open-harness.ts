@@ -1,9 +1,9 @@
 import type { Duplex } from "node:stream";
-import type { V1Pod } from "@kubernetes/client-node";
 import { hasReason, messageOf, PromoteError } from "../error.ts";
 import { readInstallation, readSecret } from "../installation.ts";
 import type { KubeApi } from "../kube/api.ts";
 import { connectToPod } from "../kube/pod-stream.ts";
+import { podsOf } from "../kube/pods.ts";
 import { whyNotReady } from "../sandbox/pod.ts";
 import { HarnessClient } from "./client.ts";
 
@@ -22,8 +22,7 @@ export async function openHarness(api: KubeApi): Promise<HarnessClient> {
 }
 
 async function dialAnyReplica(api: KubeApi, port: number): Promise<Duplex> {
-  const query = { labelSelector: SELECTOR };
-  const { items } = await api.request<{ items: V1Pod[] }>(api.path("v1", "pods"), { query });
+  const items = await podsOf(api, SELECTOR);
   const ready = items.filter((pod) => !whyNotReady(pod));
   // At random, so that a replica that has died and still looks ready is not the only one tried.
   const name = ready[Math.floor(Math.random() * ready.length)]?.metadata?.name;

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
 import pLimit from "p-limit";
 import { messageOf, PromoteError } from "../error.ts";
+import { shellQuote } from "../shell-quote.ts";
 
 export interface CallOptions {
   /** The command's stdin. Without it, stdin is empty. */
@@ -122,7 +123,7 @@ export class Channel {
 
 function quote(word: string): string {
   if (word.includes("\0")) throw new TypeError("A shell argument cannot hold a NUL byte.");
-  return `'${word.replaceAll("'", `'\\''`)}'`;
+  return shellQuote(word);
 }
 
 function lostShell(cause: string): PromoteError {

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { shellQuote } from "../../core/shell-quote.ts";
 
 /** The build puts the hook beside the CLI's own files. Its name marks our entries in settings. */
 export const HOOK_NAME = "promote-coord-hook.cjs";
@@ -18,5 +19,5 @@ export function hookEntry(event: string) {
 }
 
 export function quote(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : shellQuote(word);
 }
