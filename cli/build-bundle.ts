@@ -11,14 +11,14 @@ import {
 } from "../core/lockfile.ts";
 import { PI_VERSION, SANDBOX_IMAGE, VERSION } from "../core/versions.ts";
 import { type BuildOptions, settleOptions } from "./build-options.ts";
-import type { Warning } from "./config/findings.ts";
-import { type Locations, locate } from "./config/locations.ts";
-import { type Configuration, resolveConfiguration } from "./config/resolve.ts";
 import { readLockfile } from "./lockfile-io.ts";
 import { resolveEntry } from "./preflight/entry.ts";
 import { readInventory } from "./preflight/inventory.ts";
 import { preflight } from "./preflight/preflight.ts";
 import { missingPrograms, type Programs } from "./preflight/programs.ts";
+import type { Warning } from "./resolve/findings.ts";
+import { type Locations, locate } from "./resolve/locations.ts";
+import { type Configuration, resolveConfiguration } from "./resolve/resolve.ts";
 
 export interface Built {
   bundle: Bundle;

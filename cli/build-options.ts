@@ -1,9 +1,9 @@
 import { basename, resolve } from "node:path";
 import { PromoteError } from "../core/error.ts";
 import { type LockedOptions, nameSchema } from "../core/lockfile.ts";
-import { portablePattern } from "./config/deny-pattern.ts";
-import { portablePath, realPathOf } from "./config/disk.ts";
-import type { Locations } from "./config/locations.ts";
+import { portablePattern } from "./resolve/deny-pattern.ts";
+import { portablePath, realPathOf } from "./resolve/disk.ts";
+import type { Locations } from "./resolve/locations.ts";
 
 /** As typed. Paths are relative to the current folder; the lockfile's are to the project. */
 export interface BuildOptions extends Partial<LockedOptions> {

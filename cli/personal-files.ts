@@ -3,8 +3,8 @@ import { PromoteError } from "../core/error.ts";
 import { ANNOTATIONS } from "../core/resource/names.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import type { Built } from "./build-bundle.ts";
-import { displayPath } from "./config/locations.ts";
 import { count, printable, table } from "./output/style.ts";
+import { displayPath } from "./resolve/locations.ts";
 
 /** A team often shares one kubeconfig, so the user scope's place is part of who someone is. */
 export function personalIdentity({ locations }: Built, pushedBy = "unknown"): string {

@@ -1,7 +1,7 @@
 import { PromoteError } from "../core/error.ts";
 import type { Lockfile } from "../core/lockfile.ts";
-import { locate } from "./config/locations.ts";
 import { readLockfile } from "./lockfile-io.ts";
+import { locate } from "./resolve/locations.ts";
 
 export function requireLockfile(path: string, hint: string): Lockfile {
   const lockfile = readLockfile(path);

@@ -12,16 +12,14 @@ export type { Store } from "../core/store/keys.ts";
 export { unpin } from "../core/store/pins.ts";
 export { openServiceStore } from "../core/store/service.ts";
 
-export { Admission, type AdmitRequest } from "./admit.ts";
-
-export { Models } from "./agent/models.ts";
-export { type BundleConfig, ConfigResolver } from "./config/bundle-config.ts";
-export { bundledMemory, type MemoryFile, type MemoryResolver } from "./config/memory.ts";
-export { unpackConfig } from "./config/unpack-config.ts";
+export { Admission, type AdmitRequest } from "./leaf/admit.ts";
+export { type BundleConfig, ConfigResolver } from "./leaf/bundle-config.ts";
+export { bundledMemory, type MemoryFile, type MemoryResolver } from "./leaf/memory.ts";
+export { type LeafPlan, planLeaf } from "./leaf/plan.ts";
+export { type Outcome, type RunOptions, runLeaf } from "./leaf/run.ts";
+export { unpackConfig } from "./leaf/unpack-config.ts";
 export { type LeafRequest, LeafRunner, type RunnerOptions } from "./leaf-runner.ts";
-export { type LeafPlan, planLeaf } from "./plan-leaf.ts";
-
-export { type Outcome, type RunOptions, runLeaf } from "./run-leaf.ts";
-export { Pods } from "./sandbox/pods.ts";
-export { type Lease, SandboxPool } from "./sandbox/pool.ts";
-export { removeWorkspace, type Sandbox } from "./sandbox/workspace.ts";
+export { Pods } from "./pool/pods.ts";
+export { type Lease, SandboxPool } from "./pool/pool.ts";
+export { Models } from "./runtimes/pi/models.ts";
+export { removeWorkspace, type Sandbox } from "./workspace/workspace.ts";

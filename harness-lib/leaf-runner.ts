@@ -12,13 +12,13 @@ import type { Store } from "../core/store/keys.ts";
 import { unpin } from "../core/store/pins.ts";
 import { fromStore } from "../core/store/redis.ts";
 import { openServiceStore } from "../core/store/service.ts";
-import { Admission, PIN_MS, revokedError } from "./admit.ts";
-import { Models } from "./agent/models.ts";
-import { ConfigResolver } from "./config/bundle-config.ts";
-import { planLeaf } from "./plan-leaf.ts";
-import { type Outcome, type RunOptions, runLeaf } from "./run-leaf.ts";
-import { Pods } from "./sandbox/pods.ts";
-import { SandboxPool } from "./sandbox/pool.ts";
+import { Admission, PIN_MS, revokedError } from "./leaf/admit.ts";
+import { ConfigResolver } from "./leaf/bundle-config.ts";
+import { planLeaf } from "./leaf/plan.ts";
+import { type Outcome, type RunOptions, runLeaf } from "./leaf/run.ts";
+import { Pods } from "./pool/pods.ts";
+import { SandboxPool } from "./pool/pool.ts";
+import { Models } from "./runtimes/pi/models.ts";
 
 const TIDY_MS = 7500;
 

@@ -2,11 +2,11 @@ import { purgedDigests, revokedDigests } from "../core/resource/revocation.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import { Claims } from "./claims.ts";
-import { PodKeeper } from "./pod-keeper.ts";
+import { PodKeeper } from "./pods/pod-keeper.ts";
 import { Queue } from "./queue.ts";
-import { Reconciler } from "./reconcile.ts";
-import { Retirements } from "./retirements.ts";
-import { Verifier } from "./verifier.ts";
+import { Reconciler } from "./revisions/reconcile.ts";
+import { Retirements } from "./revisions/retirements.ts";
+import { Verifier } from "./revisions/verifier.ts";
 import type { World } from "./world.ts";
 
 /**

@@ -4,7 +4,7 @@ import { purgeBundle } from "../core/store/purge.ts";
 import { CorruptError } from "../core/store/read.ts";
 import { fromStore } from "../core/store/redis.ts";
 import { renew } from "../core/store/upload.ts";
-import { blobReader } from "./blob-reader.ts";
+import { blobReader } from "./revisions/blob-reader.ts";
 import type { BlobStore } from "./world.ts";
 
 export function liveStore(store: Store): BlobStore {

@@ -6,7 +6,7 @@ import { isStatus } from "../core/kube/api-error.ts";
 import { API_VERSION, KIND } from "../core/resource/names.ts";
 import { conditionOf, type PromotedBundle, type Status } from "../core/resource/schema.ts";
 import type { Metrics } from "./metrics.ts";
-import { timestamp } from "./status.ts";
+import { timestamp } from "./revisions/status.ts";
 import type { Happening } from "./world.ts";
 
 interface Notice {

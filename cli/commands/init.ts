@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { shellQuote } from "../../core/shell-quote.ts";
-import { AUTHORING_DIR, locate } from "../config/locations.ts";
 import { writeAtomically } from "../lockfile-io.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
+import { AUTHORING_DIR, locate } from "../resolve/locations.ts";
 
 const FILES = {
   ".gitignore": "# Claude Code keeps its login, history and memory here.\n*\n",

@@ -1,8 +1,8 @@
 import { stringify } from "yaml";
 import { resourceFor } from "../../core/resource/from-lockfile.ts";
-import { locate } from "../config/locations.ts";
 import type { Outcome } from "../output/print.ts";
 import { requireLockfile } from "../project-lockfile.ts";
+import { locate } from "../resolve/locations.ts";
 
 export async function manifest(
   options: { project?: string; namespace?: string },

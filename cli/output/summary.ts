@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import type { Upload } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
-import { displayPath } from "../config/locations.ts";
+import { displayPath } from "../resolve/locations.ts";
 import { count, formatBytes } from "./style.ts";
 import { groupedLines, warningLines } from "./warnings.ts";
 

@@ -1,6 +1,6 @@
 import type { Built } from "../build-bundle.ts";
-import type { Warning } from "../config/findings.ts";
-import { displayPath } from "../config/locations.ts";
+import type { Warning } from "../resolve/findings.ts";
+import { displayPath } from "../resolve/locations.ts";
 
 const WIDTH = 88;
 

@@ -1,4 +1,4 @@
-import type { SourceFile } from "../config/collector.ts";
+import type { SourceFile } from "../resolve/collector.ts";
 import { type Block, blocksOf, lineFinder } from "./markdown.ts";
 
 const MAX_LINE = 16_384;

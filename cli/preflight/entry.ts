@@ -2,7 +2,7 @@ import { closest } from "fastest-levenshtein";
 import { findEntry } from "../../core/bundle/manifest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { reasons } from "../../core/reasons/index.ts";
-import type { Configuration } from "../config/resolve.ts";
+import type { Configuration } from "../resolve/resolve.ts";
 
 /** Gives the full name of the command or skill that `typed` invokes. */
 export function resolveEntry({ contents, dropped }: Configuration, typed: string): string {

@@ -1,6 +1,6 @@
 import { PromoteError } from "../../core/error.ts";
 import shipped from "../../images/sandbox.inventory.json" with { type: "json" };
-import { readText } from "../config/disk.ts";
+import { readText } from "../resolve/disk.ts";
 
 /** The programs of the chart's sandbox image, or of the image that `file` describes. */
 export function readInventory(file?: string): Set<string> {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Warning } from "../config/findings.ts";
+import type { Warning } from "../resolve/findings.ts";
 import { type Document, decoded, isUtf16 } from "./document.ts";
 
 const HOME_PATH = /(?:~|\$HOME|\$\{HOME\})\/|\/Users\/|\/home\/|C:\\Users\\/;

@@ -1,6 +1,6 @@
 import { basename } from "node:path/posix";
 import { onceForEach } from "../../core/once-for-each.ts";
-import type { Warning } from "../config/findings.ts";
+import type { Warning } from "../resolve/findings.ts";
 import type { Document } from "./document.ts";
 import { isShell } from "./markdown.ts";
 import { commandsIn, functionsIn, type Use } from "./shell.ts";

@@ -1,4 +1,4 @@
-import { shellTokens, substitutionsIn } from "../../core/shell-tokens.ts";
+import { shellTokens, substitutionsIn } from "../../core/claude/shell-tokens.ts";
 
 const words = (text: string) => new Set(text.split(/\s+/));
 

@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path/posix";
 import type { Contents } from "../../core/bundle/manifest.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
-import type { Warning } from "../config/findings.ts";
+import type { Warning } from "../resolve/findings.ts";
 import type { Document } from "./document.ts";
 import { isMadeByReader, mentionsIn, pointsAtSibling, VARIABLE } from "./mentions.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync, type FSWatcher, watch } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { messageOf, PromoteError } from "../../core/error.ts";
-import { type Footprint, isWithin } from "../config/disk.ts";
+import { type Footprint, isWithin } from "../resolve/disk.ts";
 
 /**
  * Watches exactly what a build looked at. Folders are watched, not files, since editors save by

@@ -4,8 +4,8 @@ import { join, relative, sep } from "node:path";
 import type { Contents } from "../../core/bundle/manifest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { namesIn } from "../../workflow/project.ts";
-import { locate } from "../config/locations.ts";
-import { resolveConfiguration } from "../config/resolve.ts";
+import { locate } from "../resolve/locations.ts";
+import { resolveConfiguration } from "../resolve/resolve.ts";
 
 const BYTES_PER_TOKEN = 4;
 

@@ -8,11 +8,11 @@ import { loadKubeConfig } from "../../core/kube/config.ts";
 import { createLogger } from "../../core/logger.ts";
 import { openServiceStore } from "../../core/store/service.ts";
 import { PI_VERSION, VERSION } from "../../core/versions.ts";
-import { Admission } from "../admit.ts";
-import { Models } from "../agent/models.ts";
-import { ConfigResolver } from "../config/bundle-config.ts";
-import { Pods } from "../sandbox/pods.ts";
-import { SandboxPool } from "../sandbox/pool.ts";
+import { Admission } from "../leaf/admit.ts";
+import { ConfigResolver } from "../leaf/bundle-config.ts";
+import { Pods } from "../pool/pods.ts";
+import { SandboxPool } from "../pool/pool.ts";
+import { Models } from "../runtimes/pi/models.ts";
 import { Harness } from "./harness.ts";
 import { harnessSettingsSchema } from "./settings.ts";
 

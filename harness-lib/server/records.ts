@@ -4,7 +4,7 @@ import type { EventBody, LeafEvent, LeafResult, LeafSummary } from "../../core/l
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
-import type { LeaseRef } from "../sandbox/pool.ts";
+import type { LeaseRef } from "../pool/pool.ts";
 
 /** A leaf in Redis: a hash with each of these fields as JSON. */
 export interface LeafRecord {

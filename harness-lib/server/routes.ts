@@ -10,7 +10,7 @@ import {
   resultSchema,
 } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
-import { invalidConfigRef } from "../admit.ts";
+import { invalidConfigRef } from "../leaf/admit.ts";
 import type { Services } from "./services.ts";
 import { stopLeaf } from "./stop-leaf.ts";
 import { submit } from "./submit.ts";

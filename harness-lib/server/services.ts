@@ -1,11 +1,11 @@
 import type { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import type { Store } from "../../core/store/keys.ts";
-import type { Admission } from "../admit.ts";
-import type { Models } from "../agent/models.ts";
-import type { ConfigResolver } from "../config/bundle-config.ts";
-import type { Pods } from "../sandbox/pods.ts";
-import type { SandboxPool } from "../sandbox/pool.ts";
+import type { Admission } from "../leaf/admit.ts";
+import type { ConfigResolver } from "../leaf/bundle-config.ts";
+import type { Pods } from "../pool/pods.ts";
+import type { SandboxPool } from "../pool/pool.ts";
+import type { Models } from "../runtimes/pi/models.ts";
 import type { Metrics } from "./metrics.ts";
 import type { LeafQueue } from "./queue.ts";
 import type { Records } from "./records.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { DEFAULT_LIMITS } from "../run-leaf.ts";
+import { DEFAULT_LIMITS } from "../leaf/run.ts";
 
 /** The chart's `harness` values. */
 export const harnessSettingsSchema = z.object({

@@ -1,6 +1,6 @@
 import { PromoteError } from "../../core/error.ts";
-import { revokedError } from "../admit.ts";
-import { endingFor } from "../run-leaf.ts";
+import { revokedError } from "../leaf/admit.ts";
+import { endingFor } from "../leaf/run.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 import { unpinLeaf } from "./submit.ts";

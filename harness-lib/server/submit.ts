@@ -3,8 +3,8 @@ import { PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
-import { PIN_MS } from "../admit.ts";
-import { planLeaf } from "../plan-leaf.ts";
+import { PIN_MS } from "../leaf/admit.ts";
+import { planLeaf } from "../leaf/plan.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 

@@ -1,7 +1,7 @@
 import { statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
-import { readBytes } from "../../cli/config/read-bytes.ts";
+import { readBytes } from "../../cli/resolve/read-bytes.ts";
 import { tempDir } from "../support/files.ts";
 
 afterEach(() => vi.useRealTimers());

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { denyFile } from "../../core/bundle/deny-rules.ts";
-import { mayUse } from "../../harness-lib/agent/agents.ts";
+import { mayUse } from "../../harness-lib/runtimes/pi/agents.ts";
 import { DENY_CASES, DENY_FILES, DENY_RULES } from "../support/deny-cases.ts";
 import { writeTree } from "../support/files.ts";
 import { definition, useLocalLeaves } from "../support/local-leaf.ts";

@@ -1,5 +1,5 @@
 import { beforeEach, expect, test } from "vitest";
-import { Leases } from "../../harness-lib/sandbox/leases.ts";
+import { Leases } from "../../harness-lib/pool/leases.ts";
 import { useRedis } from "../support/redis.ts";
 
 const store = useRedis();

@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { joinArguments } from "../../cli/commands/run.ts";
-import { splitArguments } from "../../harness-lib/entry/arguments.ts";
-import { MASK, Secrets } from "../../harness-lib/sandbox/mask.ts";
+import { splitArguments } from "../../core/claude/arguments.ts";
+import { MASK, Secrets } from "../../harness-lib/workspace/mask.ts";
 
 test("the arguments of `promote run` arrive one for one", async () => {
   const argument = fc.string({ unit: fc.constantFrom(..."ab \t\n'\"\\$é") });

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { removeWorkspace, Workspace } from "../../harness-lib/sandbox/workspace.ts";
+import { removeWorkspace, Workspace } from "../../harness-lib/workspace/workspace.ts";
 import { localSandboxes, useLocalLeaves } from "../support/local-leaf.ts";
 import { bash, call, orders, outputsOf } from "../support/scripts.ts";
 import { SHELLS } from "../support/shell.ts";

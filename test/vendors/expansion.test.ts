@@ -1,10 +1,10 @@
 import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
+import { DenyRules } from "../../core/claude/permissions.ts";
 import { LeafShell } from "../../core/sandbox/leaf-shell.ts";
-import { DenyRules } from "../../harness-lib/agent/deny-rules.ts";
-import { stripComments } from "../../harness-lib/config/instructions.ts";
-import { expandEntry } from "../../harness-lib/entry/expand.ts";
-import { Workspace } from "../../harness-lib/sandbox/workspace.ts";
+import { expandEntry } from "../../harness-lib/runtimes/pi/entry/expand.ts";
+import { stripComments } from "../../harness-lib/runtimes/pi/instructions.ts";
+import { Workspace } from "../../harness-lib/workspace/workspace.ts";
 import { startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { tempDir, writeTree } from "../support/files.ts";
 import { output } from "../support/run.ts";

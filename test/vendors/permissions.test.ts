@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { listField } from "../../cli/config/frontmatter.ts";
-import { CLAUDE_NAMES, mayStart, mayUse } from "../../harness-lib/agent/agents.ts";
-import { DenyRules } from "../../harness-lib/agent/deny-rules.ts";
+import { listField } from "../../cli/resolve/frontmatter.ts";
+import { DenyRules } from "../../core/claude/permissions.ts";
+import { CLAUDE_NAMES, mayStart, mayUse } from "../../harness-lib/runtimes/pi/agents.ts";
 import { type ModelRequest, startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { DENY_CASES, DENY_FILES, DENY_RULES } from "../support/deny-cases.ts";
 import { tempDir, writeTree } from "../support/files.ts";

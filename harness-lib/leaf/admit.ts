@@ -1,0 +1,109 @@
+import { digestSchema } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
+import type { KubeApi } from "../../core/kube/api.ts";
+import { WatchCache } from "../../core/kube/watch-cache.ts";
+import { isReason } from "../../core/reasons/index.ts";
+import { bundlesPath } from "../../core/resource/names.ts";
+import { listBundles } from "../../core/resource/read.ts";
+import { revokedDigests } from "../../core/resource/revocation.ts";
+import { currentReady, type PromotedBundle, type Revision } from "../../core/resource/schema.ts";
+import type { Store } from "../../core/store/keys.ts";
+import { pin } from "../../core/store/pins.ts";
+
+/** A leaf removes its pin when it ends, so this only bounds what a crash can leave. */
+export const PIN_MS = 7 * 24 * 60 * 60_000;
+
+export interface AdmitRequest {
+  configRef: string;
+  pool?: string;
+  /** Whose pin it is. Give the same to `unpin`. */
+  holder: string;
+  ttlMs: number;
+}
+
+/** Decides which digests leaves may run, from the namespace's PromotedBundles. */
+export class Admission {
+  readonly bundles: WatchCache<PromotedBundle>;
+  readonly #api: KubeApi;
+  readonly #store: Store;
+
+  constructor(
+    api: KubeApi,
+    store: Store,
+    hooks: { onChange?(): void; onError?(error: unknown): void } = {},
+  ) {
+    this.#api = api;
+    this.#store = store;
+    this.bundles = new WatchCache(api, bundlesPath(api), hooks);
+  }
+
+  /** Resolves once the resources are known, and follows them until `signal` aborts. */
+  start(signal: AbortSignal): Promise<void> {
+    return this.bundles.start(signal);
+  }
+
+  /** Gives the revision, pinned, or throws the reason why no leaf may run it. */
+  async admit({ configRef, pool, holder, ttlMs }: AdmitRequest): Promise<Revision> {
+    if (!digestSchema.safeParse(configRef).success) throw invalidConfigRef(configRef);
+    let found = findRevision([...this.bundles.items.values()], configRef, pool);
+    // The watch may lag behind a push that has just returned.
+    if (found instanceof PromoteError) {
+      found = findRevision(await listBundles(this.#api), configRef, pool);
+    }
+    if (found instanceof PromoteError) throw found;
+    if (await pin(this.#store, found, holder, ttlMs)) return found;
+    throw new PromoteError("config_deleted", `${configRef} has retired.`);
+  }
+
+  revoked(): Set<string> {
+    return revokedDigests(this.bundles.items.values());
+  }
+}
+
+export function invalidConfigRef(configRef: unknown): PromoteError {
+  const shown = JSON.stringify(configRef).slice(0, 100);
+  return new PromoteError(
+    "config_invalid",
+    `configRef: ${shown} is not sha256: and 64 hex digits.`,
+  );
+}
+
+export function revokedError(digest: string): PromoteError {
+  return new PromoteError("config_revoked", `${digest} was revoked.`);
+}
+
+function findRevision(
+  bundles: PromotedBundle[],
+  digest: string,
+  pool?: string,
+): Revision | PromoteError {
+  if (revokedDigests(bundles).has(digest)) return revokedError(digest);
+  const verdicts = bundles.flatMap((bundle) => judge(bundle, digest, pool) ?? []);
+  const where = pool ? ` in the pool "${pool}"` : "";
+  return (
+    verdicts.find((verdict) => !(verdict instanceof PromoteError)) ??
+    verdicts[0] ??
+    new PromoteError("config_unknown", `No PromotedBundle has ${digest}${where}.`)
+  );
+}
+
+const BLOB_FAULTS = ["BlobMissing", "BlobCorrupt", "BlobInvalid", "FormatUnsupported"];
+
+function judge(bundle: PromotedBundle, digest: string, pool?: string) {
+  const { metadata, spec, status } = bundle;
+  const matches = (each: { digest: string; pool: string }) =>
+    each.digest === digest && (pool === undefined || each.pool === pool);
+  const revision = status?.revisions?.find(matches);
+  if (!revision && !matches(spec)) return undefined;
+  const subject = `${digest}, of the bundle "${metadata.name}",`;
+  if (metadata.deletionTimestamp) {
+    return new PromoteError("config_deleted", `${subject} is being deleted.`);
+  }
+  // The conditions are about the spec's digest, and say nothing of earlier revisions.
+  const ready = spec.digest === digest ? currentReady(bundle) : undefined;
+  const message = `${subject} is not ready. ${ready?.message ?? "The operator has not seen it yet."}`;
+  if (ready && BLOB_FAULTS.includes(ready.reason) && isReason(ready.reason)) {
+    return new PromoteError(ready.reason, message);
+  }
+  return revision ?? new PromoteError("config_not_ready", message);
+}

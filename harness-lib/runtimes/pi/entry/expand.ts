@@ -1,0 +1,85 @@
+import { posix } from "node:path";
+import type { Definition } from "../../../../core/bundle/manifest.ts";
+import { defuse, substitutionFor } from "../../../../core/claude/arguments.ts";
+import type { DenyRules } from "../../../../core/claude/permissions.ts";
+import type { Workspace } from "../../../workspace/workspace.ts";
+import { runEmbedded } from "./embedded-command.ts";
+
+const EMBEDDED = /(```![\s\S]*?```|(?<=^|\s)!`[^`]+`)/;
+const MENTION = /(?<=^|\s)@(?:"([^"\n]+)"|(\S*\w))/g;
+const MAX_ATTACHMENTS = 50;
+const ATTACHMENT_BYTES = 256 * 1024;
+
+export interface EntryContext {
+  sessionId: string;
+  workspace: Workspace;
+  denied: DenyRules;
+}
+
+/** Turns a command or skill into the prompt that `/name arguments` gives in Claude Code. */
+export async function expandEntry(
+  entry: Definition,
+  body: string,
+  typed: string,
+  context: EntryContext,
+): Promise<string> {
+  const { workspace } = context;
+  const given = typed.trim();
+  const substitution = substitutionFor(given, entry.arguments);
+  const paths = (text: string) => resolvePathVariables(text, entry, context);
+  const folder = skillFolder(entry, workspace);
+  let prose = "";
+  let prompt = folder ? `Base directory for this skill: ${folder}\n\n` : "";
+  // Commands are found before arguments go in, so an argument can neither add nor end one.
+  for (const [index, piece] of body
+    .replace(entry.bodyOffset > 0 ? /^\s*\n/ : /^/, "")
+    .split(EMBEDDED)
+    .entries()) {
+    if (index % 2 === 0) {
+      const text = paths(substitution.apply(piece, ({ text }) => defuse(text)));
+      prose += `${text}\n`;
+      prompt += text;
+    } else {
+      const command = piece.startsWith("!") ? piece.slice(2, -1) : piece.slice(4, -3);
+      prompt += await runEmbedded(paths(command.trim()), substitution, context);
+    }
+  }
+  if (given && !substitution.used) prompt += `\n\nARGUMENTS: ${paths(defuse(given))}`;
+  return prompt + (await attachments(`${prose}${given}`, context));
+}
+
+export function resolvePathVariables(
+  text: string,
+  definition: Definition,
+  { sessionId, workspace }: EntryContext,
+): string {
+  const values: Record<string, string | undefined> = {
+    SKILL_DIR: skillFolder(definition, workspace),
+    PLUGIN_ROOT: definition.plugin && workspace.locate(`plugins/${definition.plugin}`),
+    PROJECT_DIR: workspace.cwd,
+    SESSION_ID: sessionId,
+  };
+  return text.replace(/\$\{CLAUDE_([A-Z_]+)\}/g, (match, name) => values[name] ?? match);
+}
+
+function skillFolder({ path }: Definition, workspace: Workspace): string | undefined {
+  return posix.basename(path) === "SKILL.md" ? workspace.locate(posix.dirname(path)) : undefined;
+}
+
+/** A mention of something that is not a file, such as a person, is only text. */
+async function attachments(text: string, { workspace, denied }: EntryContext): Promise<string> {
+  const mentions = [...text.matchAll(MENTION)].map(([, quoted, bare]) =>
+    workspace.resolve((quoted ?? bare ?? "").replace(/#L\d+(-\d+)?$/, "")),
+  );
+  let attached = "";
+  const paths = [...new Set(mentions)].filter((path) => denied.mayRead(path));
+  for (const path of paths.slice(0, MAX_ATTACHMENTS)) {
+    const data = await workspace.readStart(path, ATTACHMENT_BYTES + 1).catch(() => undefined);
+    if (!data) continue;
+    const fits = data.length <= ATTACHMENT_BYTES && !data.includes(0);
+    const content = fits ? workspace.mask(data.toString()) : "[Not attached. Use the read tool.]";
+    attached += `\n\n<file path="${path}">\n${content}\n</file>`;
+  }
+  if (paths.length <= MAX_ATTACHMENTS) return attached;
+  return `${attached}\n\n[Files after the first ${MAX_ATTACHMENTS} mentions are not attached. Use the read tool.]`;
+}

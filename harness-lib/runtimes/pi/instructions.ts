@@ -1,0 +1,95 @@
+import { posix } from "node:path";
+import ignore from "ignore";
+import type { Definition } from "../../../core/bundle/manifest.ts";
+import type { BundleConfig } from "../../leaf/bundle-config.ts";
+import type { MemoryFile } from "../../leaf/memory.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+
+const MEMORY_INDEX_LINES = 200;
+
+/** `path` opens in the sandbox. */
+interface Instruction {
+  path: string;
+  content: string;
+  /** Globs. It is held back until the model reads a matching file. */
+  paths?: string[];
+}
+
+/** What a bundle tells the model. Empty for a leaf without one. */
+export interface Instructions {
+  systemPrompt?: string;
+  appended: string[];
+  context: Instruction[];
+  skills: (Definition & { location: string })[];
+}
+
+export async function loadInstructions(
+  config: BundleConfig | undefined,
+  memory: MemoryFile[],
+  workspace: Workspace,
+): Promise<Instructions> {
+  if (!config) return { appended: [], context: [], skills: [] };
+  const { systemPrompt, appendSystemPrompt, context, skills } = config.manifest;
+  const files = context.map(async (file) => ({
+    path: workspace.locate(file.path),
+    content: stripComments(await config.text(file)),
+    paths: file.paths,
+  }));
+  return {
+    systemPrompt: systemPrompt && (await config.text({ path: systemPrompt })),
+    appended: [
+      ...(memory.length > 0 ? [memoryNote(workspace.locate("memory"))] : []),
+      ...(await Promise.all(appendSystemPrompt.map((path) => config.text({ path })))),
+    ],
+    context: [...(await Promise.all(files)), ...memoryIndex(memory, workspace)],
+    skills: skills
+      .filter((skill) => !skill.disableModelInvocation)
+      .map((skill) => ({ ...skill, location: workspace.locate(skill.path) })),
+  };
+}
+
+/** Gives a function from a file that the model has read to the rules and skills that this reveals. */
+export function revealer(
+  { context, skills }: Instructions,
+  cwd: string,
+): (file: string) => string[] {
+  const hidden = new Set(
+    [
+      ...context.map(({ path, content, paths }) => ({
+        paths,
+        text: `<project_instructions path="${path}">\n${content}\n</project_instructions>`,
+      })),
+      ...skills.map(({ name, description, location, paths }) => ({
+        paths,
+        text: `The skill ${name} is now available, at ${location}: ${description}`,
+      })),
+    ].flatMap(({ paths, text }) => (paths ? { text, globs: ignore().add(paths) } : [])),
+  );
+  return (file) => {
+    const relative = posix.relative(cwd, file);
+    if (!ignore.isPathValid(relative)) return [];
+    const matching = [...hidden].filter(({ globs }) => globs.ignores(relative));
+    for (const item of matching) hidden.delete(item);
+    return matching.map(({ text }) => text);
+  };
+}
+
+/** As in Claude Code, a comment stays if it is in code, follows text on its line, or never closes. */
+export function stripComments(markdown: string): string {
+  const codeOrComment =
+    /(?<=^|\n)(?:[ \t]*(`{3,}|~{3,})[\s\S]*?(?:\n[ \t]*\1|$)| {0,3}<!--[\s\S]*?(?:(-->)|$))/g;
+  return markdown.replace(codeOrComment, (match, _fence, closed) => (closed ? "" : match));
+}
+
+function memoryIndex(memory: MemoryFile[], workspace: Workspace): Instruction[] {
+  const index = memory.find(({ name }) => name === "MEMORY.md");
+  if (!index) return [];
+  const lines = stripComments(new TextDecoder().decode(index.data)).trim().split("\n");
+  const rest = lines.length > MEMORY_INDEX_LINES ? ["[Read the file for the rest.]"] : [];
+  const content = [...lines.slice(0, MEMORY_INDEX_LINES), ...rest].join("\n");
+  return [{ path: workspace.locate("memory/MEMORY.md"), content }];
+}
+
+function memoryNote(folder: string): string {
+  return `Your memory from earlier work is in ${folder}/. MEMORY.md is its index: read the files that it links when they bear on the task. Memory is read-only, so use report_finding for whatever should be added or corrected.`;
+}

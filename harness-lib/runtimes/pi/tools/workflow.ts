@@ -1,0 +1,62 @@
+import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
+import * as z from "zod";
+import { findEntry } from "../../../../core/bundle/manifest.ts";
+import type { BundleConfig } from "../../../leaf/bundle-config.ts";
+import { type Agent, CLAUDE_NAMES, findAgent } from "../agents.ts";
+import { expandEntry } from "../entry/expand.ts";
+import type { LeafContext } from "../leaf-context.ts";
+import { textTool } from "./define.ts";
+
+export function findingTool(leaf: LeafContext): ToolDefinition {
+  return textTool(
+    "report_finding",
+    "Reports something you learned that later runs should know, such as a fact that memory lacks or has wrong. It is returned beside your result, for a person to review.",
+    { title: z.string().min(1).max(200), body: z.string().max(10_000) },
+    (finding) => {
+      leaf.report(finding);
+      return "Recorded.";
+    },
+  );
+}
+
+export function skillTool(leaf: LeafContext, config: BundleConfig): ToolDefinition {
+  // Skills are in the system prompt. A command is of use only to an agent that has this tool.
+  const commands = config.manifest.commands
+    .filter(({ disableModelInvocation }) => !disableModelInvocation)
+    .map(({ name, description }) => `\n- ${name}: ${description}`);
+  const listing = commands.length > 0 ? ` The slash commands:${commands.join("")}` : "";
+  return textTool(
+    "skill",
+    `Loads a skill or slash command by name, with its arguments filled in. Follow what it gives.${listing}`,
+    { skill: z.string(), args: z.string().default("") },
+    async ({ skill, args }) => {
+      const entry = findEntry(config.manifest, skill);
+      if (!entry || entry.disableModelInvocation) throw new Error(`You have no skill "${skill}".`);
+      leaf.denied.checkName(CLAUDE_NAMES.skill, `${entry.name} ${args}`.trim());
+      leaf.denied.checkName(CLAUDE_NAMES.skill, entry.name);
+      return expandEntry(entry, await config.text(entry), args, leaf);
+    },
+  );
+}
+
+export function taskTool(
+  leaf: LeafContext,
+  agents: Agent[],
+  delegate: (agent: Agent, prompt: string) => Promise<string>,
+): ToolDefinition {
+  const listing = agents.map(({ name, description }) => `- ${name}: ${description}`);
+  return textTool(
+    "task",
+    `Hands a task to a subagent, and gives its answer. It shares your files but not your conversation, so tell it all that it needs. Tasks of one message run at the same time. The agents:\n${listing.join("\n")}`,
+    {
+      subagent_type: z.string().default("general-purpose"),
+      description: z.string().optional().describe("The task in a few words."),
+      prompt: z.string().min(1),
+    },
+    ({ subagent_type, prompt }) => {
+      const agent = findAgent(agents, subagent_type);
+      leaf.denied.checkName(CLAUDE_NAMES.task, agent.name);
+      return delegate(agent, prompt);
+    },
+  );
+}

@@ -1,0 +1,66 @@
+import { LRUCache } from "lru-cache";
+import { MiB } from "../../core/bundle/limits.ts";
+import { digestOf } from "../../core/digest.ts";
+import { hasReason } from "../../core/error.ts";
+import { onceForEach } from "../../core/once-for-each.ts";
+import { type Copy, describeCopy, listPart } from "../../core/sandbox/copy.ts";
+import type { Store } from "../../core/store/keys.ts";
+import {
+  type BundleHead,
+  readGzipped,
+  readHead,
+  type StoredPart,
+  scanBundle,
+} from "../../core/store/read.ts";
+import type { VerifiedBlob } from "../world.ts";
+
+/** What a digest's verification found. It holds for as long as the same bytes are stored. */
+interface Proof {
+  manifestDigest: string;
+  /** The hash of each part's compressed bytes. */
+  stored: string[];
+  copy: Copy;
+}
+
+/** Every read takes the whole blob from Redis, but inflates only what it has not verified before. */
+export function blobReader(store: Store): (digest: string) => Promise<VerifiedBlob> {
+  const proofs = new LRUCache<string, Proof>({
+    maxSize: 100_000,
+    sizeCalculation: (proof) => proof.stored.length + 10,
+  });
+  // A new digest is the hash of all its parts, most of which the revision before it had.
+  const memo = new LRUCache<string, StoredPart>({
+    maxSize: 32 * MiB,
+    sizeCalculation: (part) => part.raw.length + part.gzipped.length,
+  });
+
+  async function reread(head: BundleHead): Promise<VerifiedBlob | undefined> {
+    const proof = proofs.get(head.digest);
+    if (proof?.manifestDigest !== head.manifestDigest) return undefined;
+    // If one part is missing, a verification still has to find any that is corrupt.
+    const parts = await readGzipped(store, head.manifest.parts).catch((error) => {
+      if (!hasReason(error, "BlobMissing")) throw error;
+    });
+    const isSame = parts?.every(({ gzipped }, index) => digestOf(gzipped) === proof.stored[index]);
+    return parts && isSame ? { ...head, copy: proof.copy, parts } : undefined;
+  }
+
+  async function verify(head: BundleHead): Promise<VerifiedBlob> {
+    const { digest, manifestDigest } = head;
+    const parts = await scanBundle(store, head, summarize, memo);
+    const copy = describeCopy(digest, parts);
+    proofs.set(digest, { manifestDigest, stored: parts.map((part) => part.stored), copy });
+    return { ...head, copy, parts };
+  }
+
+  return async (digest) => {
+    const head = await readHead(store, digest);
+    return (await reread(head)) ?? verify(head);
+  };
+}
+
+const summarize = onceForEach((part: StoredPart) => ({
+  ...listPart(part),
+  gzipped: part.gzipped,
+  stored: digestOf(part.gzipped),
+}));

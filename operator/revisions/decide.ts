@@ -1,0 +1,100 @@
+import { shortDigest } from "../../core/digest.ts";
+import type { PodFailure, Spec } from "../../core/resource/schema.ts";
+import type { Warmth } from "../pods/pod-keeper.ts";
+import type { Problem } from "./verifier.ts";
+
+/** After this long a pod that is not warm has failed its attempt, so that it blocks nothing. */
+export const ATTEMPT_MS = 30_000;
+
+export interface PodView {
+  name: string;
+  isolated: boolean;
+  warmth: Warmth;
+  /** When the pod's attempt at this digest began. */
+  since: number;
+}
+
+export interface Observation {
+  spec: Pick<Spec, "pool" | "minReady">;
+  /** The digest that should be current. */
+  digest: string;
+  /** Why its blob, or its lockfile, cannot be trusted. */
+  problem: Problem | undefined;
+  /** Whether it is the newest revision in the history. */
+  isCurrent: boolean;
+  /** Whether status called this digest Ready. */
+  wasReady: boolean;
+  pods: PodView[];
+  now: number;
+}
+
+export interface Decision {
+  /** Why the resource is not Ready. */
+  blocker: Problem | undefined;
+  /** Whether to add the digest to the history now. */
+  admit: boolean;
+  warm: number;
+  failures: PodFailure[];
+  /** The pods that are still at their attempt. */
+  pending: PodView[];
+}
+
+/** Whether a revision is ready: the operator's one judgement, as a pure function. */
+export function decide(observation: Observation): Decision {
+  const tally = tallyPods(observation);
+  const blocker = findBlocker(observation, tally);
+  return { ...tally, blocker, admit: !blocker && !observation.isCurrent && !observation.problem };
+}
+
+type Tally = Pick<Decision, "warm" | "failures" | "pending">;
+
+function tallyPods({ pods, problem, now }: Observation): Tally {
+  const tally: Tally = { warm: 0, failures: [], pending: [] };
+  // A copy is warm only as a copy of something trusted.
+  if (problem && problem.reason !== "StoreUnavailable") return tally;
+  for (const pod of pods) {
+    const { name, warmth, since } = pod;
+    if (warmth.state === "warm") tally.warm += 1;
+    else if (problem) continue;
+    else if (warmth.state === "failed") tally.failures.push({ pod: name, ...warmth.problem });
+    else if (now < since + ATTEMPT_MS) tally.pending.push(pod);
+    else tally.failures.push({ pod: name, reason: "PodTimeout", message: "Not warm after 30 s." });
+  }
+  return tally;
+}
+
+function findBlocker(observation: Observation, tally: Tally): Problem | undefined {
+  const { spec, digest, problem, isCurrent, wasReady, pods } = observation;
+  const { warm, pending, failures } = tally;
+  const holds = isCurrent && wasReady;
+  // A Redis that is away has not been shown to have lost anything.
+  if (problem && !(holds && problem.reason === "StoreUnavailable")) return problem;
+  if (pods.length === 0) {
+    return { reason: "PoolEmpty", message: `The pool "${spec.pool}" has no ready pod.` };
+  }
+  // A new operator has yet to look into the pods, which is no reason to think them cold.
+  if (
+    holds &&
+    pods.some((pod) => pod.warmth.state === "checking" && (problem || pending.includes(pod)))
+  ) {
+    return undefined;
+  }
+  if (holds && warm > 0) return undefined;
+  if (pending.length > 0) {
+    const waiting = pending.length === 1 ? pending[0]?.name : `${pending.length} pods`;
+    return {
+      reason: "Warming",
+      message: `Warming ${shortDigest(digest)}: waiting for ${waiting}.`,
+    };
+  }
+  const needed = isCurrent ? 1 : neededWarm(spec.minReady, pods.length);
+  if (warm >= needed) return undefined;
+  const cause = failures[0] ? ` ${failures[0].pod}: ${failures[0].message}` : "";
+  const message = `${warm} of ${pods.length} pods are warm, and ${needed} must be.${cause}`;
+  return { reason: "TooFewWarm", message };
+}
+
+function neededWarm(minReady: Spec["minReady"], total: number): number {
+  if (typeof minReady === "number") return minReady;
+  return Math.ceil((Number.parseInt(minReady, 10) * total) / 100);
+}

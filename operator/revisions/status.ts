@@ -1,0 +1,180 @@
+import { shortDigest } from "../../core/digest.ts";
+import type { Reason } from "../../core/reasons/index.ts";
+import { ANNOTATIONS } from "../../core/resource/names.ts";
+import {
+  type Condition,
+  conditionOf,
+  type PromotedBundle,
+  type Revision,
+  type Status,
+} from "../../core/resource/schema.ts";
+import { cachePath } from "../../core/sandbox/paths.ts";
+import type { Decision, Observation } from "./decide.ts";
+import type { Problem } from "./verifier.ts";
+
+const MAX_FAILURES = 20;
+
+/** Waiting cannot fix these: the spec has to change. */
+const STALLING: Reason[] = [
+  "BlobInvalid",
+  "FormatUnsupported",
+  "LockfileMismatch",
+  "Revoked",
+  "RollbackUnknown",
+  "Suspended",
+];
+
+export interface StatusFacts {
+  observation: Observation;
+  decision: Decision;
+  /** The newest revision in the history, even if its blob is lost: nothing falls back in silence. */
+  current: string | undefined;
+  revisions: Revision[];
+  evictionPolicy: string | undefined;
+  roundStartedAt: number;
+}
+
+type Draft = Pick<Condition, "type" | "status" | "reason" | "message">;
+
+export function describeStatus(bundle: PromotedBundle, facts: StatusFacts): Status {
+  const { observation, decision, current, revisions } = facts;
+  const { annotations = {}, generation } = bundle.metadata;
+  const total = observation.pods.length;
+  const drafts = [
+    ...readiness(decision.blocker, readyDraft(bundle, facts)),
+    verifiedDraft(facts),
+    isolatedDraft(observation),
+  ];
+  return {
+    observedGeneration: generation,
+    conditions: stamp(bundle, drafts, observation.now),
+    digest: current,
+    shortDigest: current && shortDigest(current),
+    path: current && cachePath(current),
+    pods: {
+      warm: decision.warm,
+      total,
+      summary: `${decision.warm}/${total}`,
+      failures: decision.failures.slice(0, MAX_FAILURES),
+    },
+    revisions: revisions.map(listed),
+    lastHandledPushAt: annotations[ANNOTATIONS.pushedAt],
+    lastHandledReconcileAt: roundIsDone(facts)
+      ? annotations[ANNOTATIONS.reconcileAt]
+      : bundle.status?.lastHandledReconcileAt,
+  };
+}
+
+/** A suspended resource keeps its status, and stays Ready only if that is true of its spec. */
+export function describeSuspended(
+  bundle: PromotedBundle,
+  revisions: Revision[],
+  isCurrent: boolean,
+): Status {
+  const { status, metadata } = bundle;
+  const message = "Suspended: the operator leaves this resource as it is.";
+  const stillReady = isCurrent && conditionOf(status, "Ready")?.status === "True";
+  const drafts = [
+    ...readiness(stillReady ? undefined : { reason: "Suspended", message }, {
+      reason: "Suspended",
+      message,
+    }),
+    ...(status?.conditions ?? []).filter(({ type }) => type === "Verified" || type === "Isolated"),
+  ];
+  return {
+    ...status,
+    observedGeneration: metadata.generation,
+    conditions: stamp(bundle, drafts, Date.now()),
+    revisions: revisions.map(listed),
+    lastHandledPushAt: metadata.annotations?.[ANNOTATIONS.pushedAt],
+  };
+}
+
+/** Leaves out what else a history entry has. */
+function listed({ digest, manifestDigest, cacheDigest, pool, readyAt }: Revision): Revision {
+  return { digest, manifestDigest, cacheDigest, pool, readyAt };
+}
+
+/** Whether the store and every pod that can be have been checked in this round. */
+function roundIsDone({ observation, decision, roundStartedAt }: StatusFacts): boolean {
+  const waits = observation.pods.some(
+    ({ warmth }) => warmth.state === "warm" && warmth.checkedAt < roundStartedAt,
+  );
+  if (observation.problem) return observation.problem.reason !== "StoreUnavailable";
+  return !waits && decision.pending.length === 0;
+}
+
+/** As kstatus expects, Reconciling and Stalled are present only while they are true. */
+function readiness(
+  blocker: Problem | undefined,
+  ready: Pick<Draft, "reason" | "message">,
+): Draft[] {
+  if (!blocker) return [{ type: "Ready", status: "True", ...ready }];
+  const type = STALLING.includes(blocker.reason) ? "Stalled" : "Reconciling";
+  return [
+    { type: "Ready", status: "False", ...blocker },
+    { type, status: "True", ...blocker },
+  ];
+}
+
+function readyDraft({ spec }: PromotedBundle, { observation, decision }: StatusFacts) {
+  if (observation.digest !== spec.digest) {
+    const message = `Rolled back by annotation; the spec asks for ${shortDigest(spec.digest)}.`;
+    return { reason: "RolledBack", message };
+  }
+  const failed = decision.failures.length;
+  const except = failed > 0 ? `, except in ${failed} ${failed === 1 ? "pod" : "pods"}` : "";
+  return { reason: "Warm", message: `Verified and warm${except}.` };
+}
+
+function verifiedDraft({ observation: { problem }, evictionPolicy }: StatusFacts): Draft {
+  const type = "Verified";
+  if (problem)
+    return {
+      type,
+      status: problem.reason === "StoreUnavailable" ? "Unknown" : "False",
+      ...problem,
+    };
+  if (evictionPolicy) {
+    const message = `The blob is sound, but Redis may drop it: maxmemory-policy is ${evictionPolicy}.`;
+    return { type, status: "True", reason: "StoreEvicts", message };
+  }
+  return {
+    type,
+    status: "True",
+    reason: "Verified",
+    message: "The blob matches the digest and the lockfile.",
+  };
+}
+
+function isolatedDraft({ pods }: Observation): Draft {
+  const type = "Isolated";
+  if (pods.length === 0)
+    return { type, status: "Unknown", reason: "PoolEmpty", message: "The pool has no ready pod." };
+  return pods.every((pod) => pod.isolated)
+    ? {
+        type,
+        status: "True",
+        reason: "ReadOnlyCache",
+        message: "Leaves cannot write to the cache.",
+      }
+    : { type, status: "False", reason: "SharedCache", message: "Leaves can write to the cache." };
+}
+
+function stamp(bundle: PromotedBundle, drafts: Draft[], now: number): Condition[] {
+  return drafts.map((draft) => {
+    const previous = conditionOf(bundle.status, draft.type);
+    return {
+      ...draft,
+      message: draft.message.slice(0, 1024),
+      observedGeneration: bundle.metadata.generation,
+      lastTransitionTime:
+        previous?.status === draft.status ? previous.lastTransitionTime : timestamp(now),
+    };
+  });
+}
+
+/** To the second, as Kubernetes writes times. */
+export function timestamp(ms: number): string {
+  return new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
+}

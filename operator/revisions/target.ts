@@ -1,0 +1,57 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Lockfile } from "../../core/lockfile.ts";
+import type { HistoryEntry } from "../../core/resource/history.ts";
+import { ANNOTATIONS } from "../../core/resource/names.ts";
+import type { PromotedBundle } from "../../core/resource/schema.ts";
+import type { Placement } from "../../core/store/pins.ts";
+import type { Problem, Verdict } from "./verifier.ts";
+
+/** The revision that should be current. */
+export interface Target extends Placement, Pick<HistoryEntry, "lockfile" | "commit" | "pushedBy"> {
+  problem?: Problem;
+}
+
+/** The spec, unless the rollback annotation names an earlier revision. */
+export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEntry[]): Target {
+  const { annotations = {} } = metadata;
+  const { digest, pool, lockfile } = spec;
+  const rollbackTo = annotations[ANNOTATIONS.rollbackTo];
+  if (!rollbackTo || rollbackTo === digest) {
+    const origin = {
+      commit: annotations[ANNOTATIONS.commit],
+      pushedBy: annotations[ANNOTATIONS.pushedBy],
+    };
+    return { digest, pool, lockfile, ...origin };
+  }
+  const entry = history.find((candidate) => candidate.digest === rollbackTo);
+  if (entry) {
+    return {
+      digest: entry.digest,
+      pool,
+      lockfile: entry.lockfile,
+      commit: entry.commit,
+      pushedBy: entry.pushedBy,
+    };
+  }
+  const message = `The rollback annotation names ${rollbackTo.slice(0, 71)}, which is not in the history.`;
+  return { digest, pool, lockfile, problem: { reason: "RollbackUnknown", message } };
+}
+
+/** Narrows the verdict on a blob to one on a target, whose lockfile must describe that blob. */
+export function judgeTarget(target: Target, verdict: Verdict): Verdict {
+  if (target.problem) return { problem: target.problem };
+  if (!verdict.verified) return verdict;
+  const { description, entry } = verdict.verified;
+  const { lockfile } = target;
+  const wrong = Object.entries(description)
+    .filter(([field, value]) => !isDeepStrictEqual(lockfile[field as keyof Lockfile], value))
+    .map(([field]) => field);
+  if (lockfile.options.entry !== entry) wrong.push("entry");
+  if (wrong.length === 0) return verdict;
+  const message = `The lockfile and the blob differ in: ${wrong.join(", ")}.`;
+  return { problem: { reason: "LockfileMismatch", message } };
+}
+
+export function samePlacement(a: Placement | undefined, b: Placement): boolean {
+  return a?.digest === b.digest && a.pool === b.pool;
+}

@@ -1,0 +1,140 @@
+import pLimit from "p-limit";
+import { hasReason, messageOf } from "../../core/error.ts";
+import { describeBundle } from "../../core/lockfile.ts";
+import type { Reason } from "../../core/reasons/index.ts";
+import type { Copy } from "../../core/sandbox/copy.ts";
+import type { BlobStore, VerifiedBlob } from "../world.ts";
+
+export interface Problem {
+  reason: Reason;
+  message: string;
+}
+
+/** What is worth keeping of a bundle that has verified. It follows from the digest alone. */
+export interface Verified {
+  manifestDigest: string;
+  entry: string | undefined;
+  description: ReturnType<typeof describeBundle>;
+  copy: Copy;
+}
+
+export type Verdict =
+  { verified: Verified; problem?: undefined } | { verified?: undefined; problem: Problem };
+
+interface Check {
+  startedAt: number;
+  verdict: Promise<Verdict>;
+  problem?: Problem;
+  sound?: boolean;
+  stale?: boolean;
+}
+
+interface Loan {
+  bundle: Promise<VerifiedBlob>;
+  users: number;
+}
+
+/** How long bytes stay in memory after their last use, for the pods that are about to ask. */
+const LINGER_MS = 1000;
+
+/** Knows which blobs are sound, and lends their bytes to every pod from one copy. */
+export class Verifier {
+  readonly #store: BlobStore;
+  readonly #onDoubt: () => void;
+  readonly #checks = new Map<string, Check>();
+  readonly #loans = new Map<string, Loan>();
+  /** Bounds memory: a read holds a whole bundle, compressed. */
+  readonly #reads = pLimit(2);
+
+  /** `onDoubt` is called when verdicts that were given may no longer hold. */
+  constructor(store: BlobStore, onDoubt: () => void) {
+    this.#store = store;
+    this.#onDoubt = onDoubt;
+  }
+
+  /** The verdict of a read of the store that began at `since` or later. */
+  check(digest: string, since: number): Promise<Verdict> {
+    const last = this.#checks.get(digest);
+    if (last && !last.stale && last.startedAt >= since) return last.verdict;
+    this.#loans.delete(digest);
+    const check: Check = {
+      startedAt: Date.now(),
+      verdict: this.#verify(digest, last?.problem).then((verdict) => {
+        check.problem = verdict.problem;
+        check.sound = !verdict.problem;
+        if (verdict.problem?.reason === "StoreUnavailable") check.stale = true;
+        return verdict;
+      }),
+    };
+    this.#checks.set(digest, check);
+    return check.verdict;
+  }
+
+  /** Drops every verdict that is bad or not in yet: an upload may have restored a shared part. */
+  uploaded(): void {
+    for (const check of this.#checks.values()) check.stale ||= !check.sound;
+  }
+
+  doubt(digest: string): void {
+    const check = this.#checks.get(digest);
+    if (check) check.stale = true;
+  }
+
+  doubtAll(): void {
+    for (const check of this.#checks.values()) check.stale = true;
+    this.#onDoubt();
+  }
+
+  keepOnly(digests: Set<string>): void {
+    for (const digest of this.#checks.keys()) if (!digests.has(digest)) this.#checks.delete(digest);
+  }
+
+  /** Lends a bundle's verified bytes. */
+  async use<T>(digest: string, user: (bundle: VerifiedBlob) => T | Promise<T>): Promise<T> {
+    const loan = this.#loans.get(digest) ?? { bundle: this.#read(digest), users: 0 };
+    this.#loans.set(digest, loan);
+    loan.users += 1;
+    try {
+      return await user(await loan.bundle);
+    } finally {
+      setTimeout(() => {
+        loan.users -= 1;
+        if (loan.users === 0 && this.#loans.get(digest) === loan) this.#loans.delete(digest);
+      }, LINGER_MS);
+    }
+  }
+
+  async #read(digest: string): Promise<VerifiedBlob> {
+    const trusted = this.#checks.get(digest);
+    const wasSound = trusted?.sound && !trusted.stale;
+    try {
+      return await this.#reads(() => this.#store.read(digest));
+    } catch (error) {
+      // What took this blob away, or spoiled a part of it, may have done so to others.
+      if (wasSound && hasReason(error, "BlobMissing", "BlobCorrupt")) this.doubtAll();
+      throw error;
+    }
+  }
+
+  async #verify(digest: string, last: Problem | undefined): Promise<Verdict> {
+    try {
+      return await this.use(digest, (bundle) => ({
+        verified: {
+          manifestDigest: bundle.manifestDigest,
+          entry: bundle.manifest.entry,
+          description: describeBundle(bundle.manifest),
+          copy: bundle.copy,
+        },
+      }));
+    } catch (error) {
+      const message = messageOf(error);
+      // It is missing because it was corrupt, which is the cause worth showing.
+      if (hasReason(error, "BlobMissing") && last?.reason === "BlobCorrupt")
+        return { problem: last };
+      if (hasReason(error, "BlobMissing", "BlobCorrupt", "BlobInvalid", "FormatUnsupported")) {
+        return { problem: { reason: error.code, message } };
+      }
+      return { problem: { reason: "StoreUnavailable", message } };
+    }
+  }
+}
