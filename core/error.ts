@@ -1,4 +1,5 @@
-import { type Reason, reasons } from "./reasons/index.ts";
+import type { Kind } from "./reasons/define.ts";
+import { isOfKind, type Reason, reasons } from "./reasons/index.ts";
 
 /** A failure that the user can act on. Anything else that is thrown is a bug. */
 export class PromoteError extends Error {
@@ -13,8 +14,12 @@ export class PromoteError extends Error {
   }
 }
 
-export function hasReason(error: unknown, ...codes: Reason[]): error is PromoteError {
-  return error instanceof PromoteError && codes.includes(error.code);
+export function hasReason(error: unknown, code: Reason): error is PromoteError {
+  return error instanceof PromoteError && error.code === code;
+}
+
+export function hasKind(error: unknown, ...kinds: Kind[]): error is PromoteError {
+  return error instanceof PromoteError && isOfKind(error.code, ...kinds);
 }
 
 export function messageOf(error: unknown): string {

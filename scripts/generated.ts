@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { EXIT, type ReasonTable } from "../core/reasons/define.ts";
+import { EXIT, KINDS, type ReasonTable } from "../core/reasons/define.ts";
 import { reasonGroups } from "../core/reasons/index.ts";
 import { customResourceDefinition } from "../core/resource/crd.ts";
 
@@ -19,15 +19,21 @@ export function generatedFiles(): Record<string, string> {
 
 function reasonsPage(): string {
   const sections = Object.entries<ReasonTable>(reasonGroups).map(([heading, group]) => {
-    const rows = Object.entries(group).map(([code, { meaning, remedy, exit }]) => {
-      const cells = [`\`${code}\``, meaning, remedy, exit && exit !== EXIT.failure ? exit : ""];
+    const rows = Object.entries(group).map(([code, { kind, meaning, remedy, exit }]) => {
+      const cells = [
+        `\`${code}\``,
+        kind,
+        meaning,
+        remedy,
+        exit && exit !== EXIT.failure ? exit : "",
+      ];
       return `| ${cells.map((cell) => String(cell).replaceAll("|", "\\|")).join(" | ")} |`;
     });
     return [
       `## ${heading}`,
       "",
-      "| Code | Meaning | Remedy | Exit |",
-      "| --- | --- | --- | --- |",
+      "| Code | Kind | Meaning | Remedy | Exit |",
+      "| --- | --- | --- | --- | --- |",
       ...rows,
       "",
     ];
@@ -40,6 +46,10 @@ function reasonsPage(): string {
     "Errors, findings and conditions carry one of these codes. A command exits with 0 on success, 1 on a",
     "runtime failure, 2 on a usage or preflight error, 3 on a secret and 4 on drift. Where Exit is empty,",
     "a command that fails for that reason exits with 1.",
+    "",
+    "| Kind | What its codes have in common |",
+    "| --- | --- |",
+    ...Object.entries(KINDS).map(([kind, meaning]) => `| ${kind} | ${meaning} |`),
     "",
     ...sections.flat(),
   ].join("\n");

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
 import type { RedisOptions } from "ioredis";
-import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
+import { hasKind, messageOf, PromoteError } from "../../core/error.ts";
 import { type Installation, readSecret, tlsOptions } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import { connectToPod } from "../../core/kube/pod-stream.ts";
@@ -50,7 +50,7 @@ async function tunnel(api: KubeApi, { redis }: Installation): Promise<Duplex> {
     });
     return secure;
   } catch (error) {
-    if (hasReason(error, "forbidden", "unauthorized", "cluster_unreachable")) throw error;
+    if (hasKind(error, "access", "unreachable")) throw error;
     throw new PromoteError(
       "store_unreachable",
       `Cannot reach Redis through the pod ${pod}: ${messageOf(error)}`,

@@ -4,7 +4,7 @@ import { PromoteError } from "../../core/error.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import { isStatus } from "../../core/kube/api-error.ts";
 import { WatchCache } from "../../core/kube/watch-cache.ts";
-import { isReason } from "../../core/reasons/index.ts";
+import { isOfKind, isReason } from "../../core/reasons/index.ts";
 import { ANNOTATIONS, bundlesPath } from "../../core/resource/names.ts";
 import {
   type Condition,
@@ -56,7 +56,7 @@ function describeProgress({ status }: PromotedBundle, ready: Condition | undefin
 }
 
 function isBlobLost(ready: Condition | undefined): boolean {
-  return ready?.reason === "BlobMissing" || ready?.reason === "BlobCorrupt";
+  return isOfKind(ready?.reason, "blob_lost");
 }
 
 /** The Ready condition, if the operator wrote it after it saw the latest spec and push. */
@@ -117,8 +117,8 @@ async function mayImprove(
 ) {
   const ready = freshReady(bundle);
   if (!ready) return Date.now() < startedAt + OPERATOR_GRACE_MS;
-  if (ready.reason === "Warming" || ready.reason === "StoreUnavailable") return true;
-  if (ready.reason !== "PoolEmpty" && ready.reason !== "TooFewWarm") return false;
+  if (ready.reason === "Warming" || isOfKind(ready.reason, "unreachable")) return true;
+  if (!isOfKind(ready.reason, "pool")) return false;
   const pods = await listPool(api, options.poolLabel, bundle.spec.pool);
   return pods.some(
     ({ notReady }) =>
@@ -134,7 +134,7 @@ async function explain(api: KubeApi, bundle: PromotedBundle, options: WaitOption
       `The operator has not answered for ${bundle.metadata.name}.`,
     );
   const failures = bundle.status?.pods?.failures ?? [];
-  const aboutPods = ["Warming", "PoolEmpty", "TooFewWarm"].includes(ready.reason);
+  const aboutPods = isOfKind(ready.reason, "pool");
   const pods = aboutPods ? await listPool(api, options.poolLabel, bundle.spec.pool) : [];
   const lines = [
     ...failures.map(describeFailure),

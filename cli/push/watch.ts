@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { shortDigest } from "../../core/digest.ts";
-import { hasReason } from "../../core/error.ts";
-import type { Reason } from "../../core/reasons/index.ts";
+import { hasKind, hasReason } from "../../core/error.ts";
 import { type Built, buildBundle } from "../build-bundle.ts";
 import { describeError, printError } from "../output/print.ts";
 import { count, formatBytes } from "../output/style.ts";
@@ -15,18 +14,6 @@ import { Session } from "./session.ts";
 /** An editor's save is several writes. */
 const QUIET_MS = 15;
 const RETRY_MS = 2000;
-/** Failures that end without an edit. */
-const PASSING: Reason[] = [
-  "cluster_unreachable",
-  "unauthorized",
-  "api_error",
-  "store_unreachable",
-  "store_denied",
-  "store_error",
-  "operator_silent",
-  "PoolEmpty",
-  "StoreUnavailable",
-];
 
 /** `push --watch`. A bad edit or a lost connection is reported, and the watch goes on. */
 export async function pushOnEverySave(options: PushOptions): Promise<never> {
@@ -115,7 +102,7 @@ class Watch {
   }
 
   async #recover(error: unknown): Promise<void> {
-    const hopeless = hasReason(error, "watch_failed", "no_kubeconfig", "personal_files_declined");
+    const hopeless = hasKind(error, "machine", "stopped");
     if (hopeless || (!this.#hasPushed && hasReason(error, "usage"))) throw error;
     const described = JSON.stringify({ error: describeError(error) });
     if (described !== this.#last) {
@@ -123,7 +110,8 @@ class Watch {
       printError(error, false);
     }
     this.#last = described;
-    if (!hasReason(error, ...PASSING)) return;
+    const mayPassWithoutEdit = hasKind(error, "unreachable", "access", "service", "pool");
+    if (!mayPassWithoutEdit) return;
     this.#session?.close();
     await sleep(RETRY_MS);
     this.#changed();

@@ -3,8 +3,8 @@ import http2, { type ClientHttp2Session, type ClientHttp2Stream } from "node:htt
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasReason, messageOf, PromoteError } from "../error.ts";
-import { isReason } from "../reasons/index.ts";
+import { messageOf, PromoteError } from "../error.ts";
+import { isOfKind, isReason } from "../reasons/index.ts";
 
 export interface HarnessRequest {
   method: "GET" | "POST" | "PUT" | "DELETE";
@@ -71,13 +71,7 @@ export class HarnessConnection {
     return async (error) => {
       signal?.throwIfAborted();
       this.#closed.signal.throwIfAborted();
-      const passing = hasReason(
-        error,
-        "harness_unreachable",
-        "cluster_unreachable",
-        "store_unreachable",
-      );
-      if (error instanceof PromoteError && !passing) throw error;
+      if (error instanceof PromoteError && !isOfKind(error.code, "unreachable")) throw error;
       const now = Date.now();
       if (now - last > OUTAGE_MS) since = now;
       last = now;

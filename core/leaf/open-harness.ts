@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import { hasReason, messageOf, PromoteError } from "../error.ts";
+import { hasKind, messageOf, PromoteError } from "../error.ts";
 import { readInstallation, readSecret } from "../installation.ts";
 import type { KubeApi } from "../kube/api.ts";
 import { connectToPod } from "../kube/pod-stream.ts";
@@ -33,7 +33,7 @@ async function dialAnyReplica(api: KubeApi, port: number): Promise<Duplex> {
   try {
     return await connectToPod(api, name, port);
   } catch (error) {
-    if (hasReason(error, "forbidden", "unauthorized", "cluster_unreachable")) throw error;
+    if (hasKind(error, "access", "unreachable")) throw error;
     throw new PromoteError("harness_unreachable", `Cannot reach ${name}: ${messageOf(error)}`);
   }
 }

@@ -1,9 +1,10 @@
 import { buildReasons } from "./build.ts";
 import { clusterReasons } from "./cluster.ts";
-import type { ReasonInfo } from "./define.ts";
+import type { Kind, ReasonInfo } from "./define.ts";
+import { dropReasons } from "./dropped.ts";
 import { leafReasons } from "./leaf.ts";
-import { dropReasons, warningReasons } from "./preflight.ts";
 import { statusReasons } from "./status.ts";
+import { warningReasons } from "./warnings.ts";
 import { workflowReasons } from "./workflow.ts";
 
 /** Every reason code, under the heading that docs/reasons.md gives it. */
@@ -28,4 +29,9 @@ export const reasons: Record<Reason, ReasonInfo> = Object.assign(
 /** For codes that come from outside, such as a status written by a newer operator. */
 export function isReason(code: string): code is Reason {
   return Object.hasOwn(reasons, code);
+}
+
+/** Whether a code is of one of these kinds. A code that this release does not know is of none. */
+export function isOfKind(code: string | undefined, ...kinds: Kind[]): boolean {
+  return code !== undefined && isReason(code) && kinds.includes(reasons[code].kind);
 }

@@ -2,101 +2,131 @@ import { EXIT, type ReasonTable } from "./define.ts";
 
 export const leafReasons = {
   harness_unreachable: {
+    kind: "unreachable",
     meaning: "No replica of the harness answers.",
     remedy:
       "Check `kubectl get pods -l app.kubernetes.io/component=harness`, and harness.replicas.",
   },
   harness_error: {
+    kind: "service",
     meaning: "The harness failed in a way that it has no code for.",
     remedy: "Read its log: `kubectl logs -l app.kubernetes.io/component=harness`.",
+    http: 500,
   },
   bad_token: {
+    kind: "access",
     meaning: "The request lacks the harness's bearer token.",
     remedy: "Send the token in the Secret promote-harness. If it was changed, restart the harness.",
+    http: 401,
   },
   invalid_request: {
+    kind: "refused",
     meaning: "An envelope or a query is malformed.",
     remedy: "Correct the field that the message names. docs/leaves.md lists the fields.",
     exit: EXIT.usage,
+    http: 400,
   },
   envelope_too_large: {
+    kind: "refused",
     meaning: "An envelope is over 1 MiB.",
     remedy: "Put large input in the repository or the bundle, and name it in the prompt.",
     exit: EXIT.usage,
+    http: 413,
   },
   session_conflict: {
+    kind: "refused",
     meaning: "The sessionId was used before, for a different envelope.",
     remedy: "Give each leaf its own sessionId.",
+    http: 409,
   },
   leaf_not_found: {
+    kind: "refused",
     meaning: "No leaf has that sessionId, or its result has expired.",
     remedy: "`promote leaves list` shows the leaves that are kept.",
+    http: 404,
   },
   config_invalid: {
+    kind: "refused",
     meaning: "The configRef is empty, or not a digest.",
     remedy: "Give `sha256:` and 64 hex digits. Leave the field out to run without a bundle.",
     exit: EXIT.usage,
+    http: 400,
   },
   config_unknown: {
+    kind: "refused",
     meaning: "No PromotedBundle has the digest as a revision in that pool.",
     remedy: "`promote status` lists the bundles. Push this one, or name another.",
   },
   config_not_ready: {
+    kind: "refused",
     meaning: "The bundle is not verified and warm yet, or no longer.",
     remedy: "`promote status NAME` says why.",
   },
   config_deleted: {
+    kind: "refused",
     meaning: "The digest's PromotedBundle is being deleted, or the revision has retired.",
     remedy: "Push it again.",
   },
   config_revoked: {
+    kind: "stopped",
     meaning: "The digest was revoked.",
     remedy: "Push a corrected bundle, or name another revision.",
   },
   unknown_agent: {
+    kind: "refused",
     meaning: "The bundle has no agent of that name.",
     remedy: "The lockfile lists a bundle's agents. For claude, they are in .claude/agents.",
     exit: EXIT.usage,
   },
   model_not_configured: {
+    kind: "refused",
     meaning: "The harness has no such model, or no credential for it.",
     remedy: "Set the chart's `model` values, as docs/models.md shows.",
   },
   model_error: {
+    kind: "cut_short",
     meaning: "The model's provider refused a request or failed, or the model gave no whole answer.",
     remedy: "The message is the provider's. Check the chart's `model` values and your quota.",
   },
   no_sandbox: {
+    kind: "failed",
     meaning: "The pool has no ready pod that holds the bundle.",
     remedy: "Check the pool's name, and `promote status NAME`.",
   },
   sandbox_lost: {
+    kind: "lost",
     meaning: "The leaf's pod died, or stopped answering, after the leaf had run something in it.",
     remedy: "See what it did with `promote leaves logs`, then run it again under a new sessionId.",
   },
   interrupted: {
+    kind: "lost",
     meaning:
       "The leaf's harness died after the leaf had run something, so a rerun might repeat it.",
     remedy: "See what it did with `promote leaves logs`, then run it again under a new sessionId.",
   },
   checkout_failed: {
+    kind: "failed",
     meaning: "Git could not fetch the ref, or the patch cannot be given whole.",
     remedy:
       "For a fetch, check repoUrl and ref, and that the pool has a token for the host and may reach it. For a patch, partialPatch in the result has what could be kept.",
   },
   expansion_failed: {
+    kind: "failed",
     meaning: "A shell command that is embedded in the entry failed.",
     remedy: "Check that the pool's image has the program, and whether the leaf needs a repoUrl.",
   },
   max_turns: {
+    kind: "cut_short",
     meaning: "The leaf used all its turns without answering.",
     remedy: "Raise maxTurns, or narrow the task.",
   },
   timed_out: {
+    kind: "cut_short",
     meaning: "The leaf passed its time limit.",
     remedy: "Raise timeoutSeconds (`--timeout`), or narrow the task.",
   },
   cancelled: {
+    kind: "stopped",
     meaning: "Someone cancelled the leaf.",
     remedy: "Run it again under a new sessionId.",
   },

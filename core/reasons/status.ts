@@ -3,82 +3,102 @@ import type { ReasonTable } from "./define.ts";
 /** In CamelCase, as Kubernetes conditions require. */
 export const statusReasons = {
   Warming: {
+    kind: "pool",
     meaning: "The blob is verified, and is being copied to the pods.",
     remedy: "Wait. `promote status` names the pods that are not warm yet.",
   },
   BlobMissing: {
+    kind: "blob_lost",
     meaning: "Redis does not hold the digest, or a part of it.",
     remedy: "Run `promote push` from the configuration that the lockfile describes.",
   },
   BlobCorrupt: {
+    kind: "blob_lost",
     meaning: "What Redis holds does not match its hash. The operator has deleted it.",
     remedy: "Run `promote push` again.",
   },
   BlobInvalid: {
+    kind: "blob_unusable",
     meaning: "The blob breaks the bundle format, by its paths, entry types or size.",
     remedy: "Build the bundle with `promote push`.",
   },
   FormatUnsupported: {
+    kind: "blob_unusable",
     meaning: "A newer promote built the bundle.",
     remedy: "Upgrade the chart and the CLI to the same version.",
   },
   LockfileMismatch: {
+    kind: "stalled",
     meaning: "spec.lockfile does not describe the blob.",
     remedy: "Generate the lockfile again with `promote build`; never edit it.",
   },
   StoreUnavailable: {
+    kind: "unreachable",
     meaning: "The operator cannot reach Redis. It keeps trying.",
     remedy: "Check `kubectl get pods -l app.kubernetes.io/component=redis`.",
   },
   PoolEmpty: {
+    kind: "pool",
     meaning: "The pool has no ready pod.",
     remedy: "Check the pool's name and pods: `kubectl get pods -L promote.dev/pool`.",
   },
   TooFewWarm: {
+    kind: "pool",
     meaning: "Fewer pods are warm than minReady asks for.",
     remedy: "`promote status` gives the cause for each pod.",
   },
   Suspended: {
+    kind: "stalled",
     meaning: "spec.suspend is set, so nothing is admitted, warmed or retired.",
     remedy: "Set spec.suspend to false.",
   },
   RolledBack: {
+    kind: "finding",
     meaning: "The rollback annotation holds an earlier revision in place of the spec's.",
     remedy: "Once the spec is fixed, run `promote rollback --release`.",
   },
   RollbackUnknown: {
+    kind: "stalled",
     meaning: "The rollback annotation names a digest that is not in the history.",
     remedy: "Pick one from `promote history`, or run `promote rollback --release`.",
   },
   Revoked: {
+    kind: "stalled",
     meaning: "The digest was revoked, so no leaf may run it.",
     remedy: "Push a fixed bundle, or run `promote rollback`.",
   },
   StoreEvicts: {
+    kind: "finding",
     meaning: "Redis drops keys when it is full, so a blob can vanish.",
     remedy: "Set its maxmemory-policy to noeviction.",
   },
   SharedCache: {
+    kind: "finding",
     meaning: "Leaves can write to the cache in some pods of the pool.",
     remedy: "Give the pods a cache container, as the chart's pools have.",
   },
   ExecFailed: {
+    kind: "pod_unreachable",
     meaning: "The operator cannot run a shell in the pod, or lost its connection.",
     remedy: "Check that `kubectl exec POD -- sh -c true` works.",
   },
   NoShell: {
+    kind: "failed",
     meaning: "The pod's image lacks `sh` or a tool that BusyBox has.",
     remedy: "Use an image with BusyBox or coreutils, or add a cache container that has them.",
   },
   PodTimeout: {
+    kind: "pod_unreachable",
     meaning: "The pod did not finish in time.",
     remedy: "Check the pod's node and CPU limit, or delete the pod.",
   },
   DiskFull: {
+    kind: "failed",
     meaning: "The pod has no room for the bundle.",
     remedy: "Raise the size limit of the pod's cache volume.",
   },
   CacheWriteFailed: {
+    kind: "failed",
     meaning: "The pod could not write or check its cache.",
     remedy: "Mount a writable volume at /workspace.",
   },

@@ -2,96 +2,117 @@ import { EXIT, type ReasonTable } from "./define.ts";
 
 export const workflowReasons = {
   script_not_found: {
+    kind: "refused",
     meaning: "There is no workflow script at that path or of that name.",
     remedy: "Give a path, or the name of a script in .claude/workflows or ~/.claude/workflows.",
     exit: EXIT.usage,
   },
   script_invalid: {
+    kind: "refused",
     meaning: "The script does not load, or calls the engine with arguments that are not valid.",
     remedy: "A script is `export default async ({agent, parallel}) => …`. See docs/workflows.md.",
     exit: EXIT.usage,
   },
   script_failed: {
+    kind: "failed",
     meaning: "The script threw an error, or waits for something that cannot happen.",
     remedy: "Fix the script, and keep the finished agents with --resume-from.",
   },
   schema_unsupported: {
+    kind: "refused",
     meaning: "An agent's schema is not JSON Schema that can be checked in full.",
     remedy: "Use JSON Schema draft 7 or 2020-12, with standard keywords and no remote $ref.",
     exit: EXIT.usage,
   },
   schema_unmet: {
+    kind: "failed",
     meaning: "No reply of an agent matched its schema.",
     remedy: "Read the replies with `promote workflow show RUN AGENT`, or raise maxAttempts.",
   },
   agent_limit: {
+    kind: "failed",
     meaning: "The script asked for more agents than the run may start.",
     remedy: "Raise --max-agents, and keep the finished agents with --resume-from.",
   },
   cost_limit: {
+    kind: "failed",
     meaning: "The run has spent what --max-cost allows.",
     remedy: "Raise --max-cost, and keep the finished agents with --resume-from.",
   },
   cost_unreported: {
+    kind: "refused",
     meaning: "--max-cost cannot be enforced, because the harness reports no cost.",
     remedy: "Bound the run with --max-agents and --timeout instead.",
     exit: EXIT.usage,
   },
   run_timeout: {
+    kind: "failed",
     meaning: "The run took longer than --timeout.",
     remedy: "Continue it with --resume-from.",
   },
   run_cancelled: {
+    kind: "stopped",
     meaning: "The run was interrupted, or ended while an agent was still at work.",
     remedy: "Continue it with --resume-from. A script must await each agent that it needs.",
   },
   run_not_found: {
+    kind: "refused",
     meaning: "The project has no workflow run with that id.",
     remedy: "`promote workflow list` lists the runs.",
     exit: EXIT.usage,
   },
   run_active: {
+    kind: "refused",
     meaning: "The run to resume is still going.",
     remedy: "Wait for it to end, or stop it with Ctrl-C.",
     exit: EXIT.usage,
   },
   run_nested: {
+    kind: "refused",
     meaning: "An agent of a workflow tried to start a workflow.",
     remedy: "Start the agents from the outer script, where its limits apply.",
     exit: EXIT.usage,
   },
   journal_unreadable: {
+    kind: "failed",
     meaning: "A run's journal is damaged, or a newer version of promote wrote it.",
     remedy: "Upgrade promote, or repair or delete the line that the message names.",
   },
   agent_failed: {
+    kind: "failed",
     meaning: "An agent ended with an error, or without a reply.",
     remedy: "See `promote workflow show RUN AGENT`. --resume-from retries the failed agents.",
   },
   agent_timeout: {
+    kind: "failed",
     meaning: "An agent took longer than its time limit.",
     remedy: "Raise --agent-timeout, or the agent's timeoutMs.",
   },
   writes_denied: {
+    kind: "failed",
     meaning: "An agent replied, but was not allowed to write a file that it tried to.",
     remedy: "Give parallel agents separate files, or check your permission rules.",
   },
   agent_cli_missing: {
+    kind: "machine",
     meaning: "The harness's program is not on PATH.",
     remedy: "Install it, or choose another --harness.",
     exit: EXIT.usage,
   },
   option_unsupported: {
+    kind: "refused",
     meaning: "The harness cannot honour one of an agent's options.",
     remedy: "Remove the option, or choose another harness. See docs/workflows.md.",
     exit: EXIT.usage,
   },
   billing_override: {
+    kind: "refused",
     meaning: "An API key would be billed, although you are logged in to a subscription.",
     remedy: "Pass --subscription-only to use the login, or --allow-api-billing to use the key.",
     exit: EXIT.usage,
   },
   subscription_missing: {
+    kind: "refused",
     meaning: "Only a subscription may be used, and the harness has none.",
     remedy: "Log in, or drop --subscription-only, PROMOTE_SUBSCRIPTION_ONLY and the config pin.",
     exit: EXIT.usage,

@@ -1,4 +1,4 @@
-import { hasReason } from "../error.ts";
+import { hasKind } from "../error.ts";
 import { indexKey, partKey, type Store } from "./keys.ts";
 import { readManifest } from "./read.ts";
 import { fromStore } from "./redis.ts";
@@ -26,8 +26,7 @@ async function partsUnder(store: Store, index: string): Promise<string[]> {
   const manifestDigest = await fromStore(store.redis.get(index));
   if (!manifestDigest) return [];
   const manifest = await readManifest(store, manifestDigest).catch((error) => {
-    if (!hasReason(error, "BlobMissing", "BlobCorrupt", "BlobInvalid", "FormatUnsupported"))
-      throw error;
+    if (!hasKind(error, "blob_lost", "blob_unusable")) throw error;
   });
   return [manifestDigest, ...(manifest?.parts ?? []).map((part) => part.hash)];
 }

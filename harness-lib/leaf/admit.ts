@@ -2,7 +2,7 @@ import { digestSchema } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import { WatchCache } from "../../core/kube/watch-cache.ts";
-import { isReason } from "../../core/reasons/index.ts";
+import { isOfKind, isReason } from "../../core/reasons/index.ts";
 import { bundlesPath } from "../../core/resource/names.ts";
 import { listBundles } from "../../core/resource/read.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
@@ -87,8 +87,6 @@ function findRevision(
   );
 }
 
-const BLOB_FAULTS = ["BlobMissing", "BlobCorrupt", "BlobInvalid", "FormatUnsupported"];
-
 function judge(bundle: PromotedBundle, digest: string, pool?: string) {
   const { metadata, spec, status } = bundle;
   const matches = (each: { digest: string; pool: string }) =>
@@ -102,7 +100,7 @@ function judge(bundle: PromotedBundle, digest: string, pool?: string) {
   // The conditions are about the spec's digest, and say nothing of earlier revisions.
   const ready = spec.digest === digest ? currentReady(bundle) : undefined;
   const message = `${subject} is not ready. ${ready?.message ?? "The operator has not seen it yet."}`;
-  if (ready && BLOB_FAULTS.includes(ready.reason) && isReason(ready.reason)) {
+  if (ready && isReason(ready.reason) && isOfKind(ready.reason, "blob_lost", "blob_unusable")) {
     return new PromoteError(ready.reason, message);
   }
   return revision ?? new PromoteError("config_not_ready", message);

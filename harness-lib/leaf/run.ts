@@ -4,6 +4,7 @@ import { denyRulesIn } from "../../core/bundle/deny-rules.ts";
 import { DenyRules } from "../../core/claude/permissions.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody, LeafResult } from "../../core/leaf/result.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
 import { converse } from "../runtimes/pi/converse.ts";
 import { expandEntry } from "../runtimes/pi/entry/expand.ts";
 import { loadInstructions } from "../runtimes/pi/instructions.ts";
@@ -17,8 +18,6 @@ import type { LeafPlan } from "./plan.ts";
 import { type Progress, Recorder } from "./recorder.ts";
 
 export const DEFAULT_LIMITS = { maxTurns: 100, timeoutSeconds: 1800 };
-/** After these the pod is still the leaf's, and nobody has asked to be rid of its work. */
-const CUT_SHORT = ["timed_out", "max_turns", "model_error"];
 const SALVAGE_SECONDS = 30;
 
 export interface RunOptions {
@@ -77,7 +76,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
     throw withheld;
   } catch (error) {
     const { status, reason, message } = endingFor(stop.signal.reason ?? error);
-    if (commit && CUT_SHORT.includes(reason)) {
+    if (commit && isOfKind(reason, "cut_short")) {
       partialPatch = await salvage(workspace, commit, options.signal, recorder);
     }
     return {
@@ -92,7 +91,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
 /** How a leaf ends that was stopped by `error`. */
 export function endingFor(error: unknown) {
   const reason = error instanceof PromoteError ? error.code : "harness_error";
-  const status = reason === "cancelled" || reason === "config_revoked" ? "aborted" : "failed";
+  const status = isOfKind(reason, "stopped") ? "aborted" : "failed";
   return { status, text: "", reason, message: messageOf(error) } as const;
 }
 

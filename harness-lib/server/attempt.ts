@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
+import { hasKind, messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
 import { planLeaf } from "../leaf/plan.ts";
 import { addUsage, type Progress } from "../leaf/recorder.ts";
 import { endingFor, type Outcome, runLeaf } from "../leaf/run.ts";
@@ -129,8 +130,7 @@ export class Attempt {
 
   #mayRestart({ reason }: Ending): boolean {
     const { began, starts = 0 } = this.#record;
-    const passing = ["interrupted", "sandbox_lost", "store_unreachable"].includes(reason ?? "");
-    return passing && !began && starts < MAX_STARTS;
+    return isOfKind(reason, "lost", "unreachable") && !began && starts < MAX_STARTS;
   }
 
   async #end({ status, reason, message, text, patch, partialPatch }: Ending): Promise<void> {
@@ -145,7 +145,7 @@ export class Attempt {
         if (!(await records.end(summary, output, this.#owner))) return;
         break;
       } catch (error) {
-        if (!hasReason(error, "store_unreachable", "store_full") || tries === 300) throw error;
+        if (!hasKind(error, "unreachable", "service") || tries === 300) throw error;
         await sleep(1000);
       }
     }

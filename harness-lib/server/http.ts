@@ -4,26 +4,9 @@ import { pipeline } from "node:stream/promises";
 import { digestOf } from "../../core/digest.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { MAX_ENVELOPE_BYTES } from "../../core/leaf/envelope.ts";
-import type { Reason } from "../../core/reasons/index.ts";
+import { isOfKind, type Reason, reasons } from "../../core/reasons/index.ts";
 import { routes } from "./routes.ts";
 import type { Services } from "./services.ts";
-
-const HTTP_STATUS: Partial<Record<Reason, number>> = {
-  invalid_request: 400,
-  config_invalid: 400,
-  bad_token: 401,
-  leaf_not_found: 404,
-  session_conflict: 409,
-  envelope_too_large: 413,
-  harness_error: 500,
-  cluster_unreachable: 503,
-  store_unreachable: 503,
-  store_full: 503,
-  store_error: 503,
-  store_denied: 503,
-};
-/** For the other reasons, which all say why a well-formed leaf cannot run. */
-const UNPROCESSABLE = 422;
 
 export interface HttpOptions {
   token: string;
@@ -40,7 +23,7 @@ export function requestHandler(services: Services, options: HttpOptions) {
       services.metrics.refused.inc({ reason });
       if (reason === "bad_token") response.setHeader("www-authenticate", "Bearer");
       const json = { status: "failed", reason, message: messageOf(error), hint: error.hint };
-      return sendJson(response, HTTP_STATUS[reason] ?? UNPROCESSABLE, json);
+      return sendJson(response, statusFor(reason), json);
     });
   };
 }
@@ -77,6 +60,11 @@ async function serve(
   if ("json" in answer) return sendJson(response, answer.status ?? 200, answer.json);
   response.writeHead(200, { "content-type": "application/x-ndjson" });
   await pipeline(answer.lines, response);
+}
+
+/** 422 says that the request is well formed, and that the leaf cannot run. */
+function statusFor(reason: Reason): number {
+  return reasons[reason].http ?? (isOfKind(reason, "unreachable", "service", "access") ? 503 : 422);
 }
 
 function authenticate({ headers }: IncomingMessage, token: string): void {

@@ -1,4 +1,4 @@
-import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
+import { hasKind, hasReason, messageOf, PromoteError } from "../../core/error.ts";
 import type { Copy } from "../../core/sandbox/copy.ts";
 import type { SandboxPod } from "../../core/sandbox/pod.ts";
 import type { Claims, Want } from "../claims.ts";
@@ -133,10 +133,7 @@ export class PodKeeper {
       if (this.#closed) return;
       const reason = error instanceof PromoteError ? error.code : "CacheWriteFailed";
       const problem = { reason, message: messageOf(error) };
-      const isNew = this.failures.add(
-        hasReason(error, "ExecFailed", "PodTimeout") ? POD : subject,
-        problem,
-      );
+      const isNew = this.failures.add(hasKind(error, "pod_unreachable") ? POD : subject, problem);
       if (isNew) this.#context.world.report({ kind: "pod-failed", pod: this.pod.name, ...problem });
     }
   }

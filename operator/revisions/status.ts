@@ -1,5 +1,5 @@
 import { shortDigest } from "../../core/digest.ts";
-import type { Reason } from "../../core/reasons/index.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
 import { ANNOTATIONS } from "../../core/resource/names.ts";
 import {
   type Condition,
@@ -13,16 +13,6 @@ import type { Decision, Observation } from "./decide.ts";
 import type { Problem } from "./verifier.ts";
 
 const MAX_FAILURES = 20;
-
-/** Waiting cannot fix these: the spec has to change. */
-const STALLING: Reason[] = [
-  "BlobInvalid",
-  "FormatUnsupported",
-  "LockfileMismatch",
-  "Revoked",
-  "RollbackUnknown",
-  "Suspended",
-];
 
 export interface StatusFacts {
   observation: Observation;
@@ -110,7 +100,7 @@ function readiness(
   ready: Pick<Draft, "reason" | "message">,
 ): Draft[] {
   if (!blocker) return [{ type: "Ready", status: "True", ...ready }];
-  const type = STALLING.includes(blocker.reason) ? "Stalled" : "Reconciling";
+  const type = isOfKind(blocker.reason, "stalled", "blob_unusable") ? "Stalled" : "Reconciling";
   return [
     { type: "Ready", status: "False", ...blocker },
     { type, status: "True", ...blocker },

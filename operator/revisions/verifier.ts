@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { hasReason, messageOf } from "../../core/error.ts";
+import { hasKind, hasReason, messageOf } from "../../core/error.ts";
 import { describeBundle } from "../../core/lockfile.ts";
 import type { Reason } from "../../core/reasons/index.ts";
 import type { Copy } from "../../core/sandbox/copy.ts";
@@ -111,7 +111,7 @@ export class Verifier {
       return await this.#reads(() => this.#store.read(digest));
     } catch (error) {
       // What took this blob away, or spoiled a part of it, may have done so to others.
-      if (wasSound && hasReason(error, "BlobMissing", "BlobCorrupt")) this.doubtAll();
+      if (wasSound && hasKind(error, "blob_lost")) this.doubtAll();
       throw error;
     }
   }
@@ -131,7 +131,7 @@ export class Verifier {
       // It is missing because it was corrupt, which is the cause worth showing.
       if (hasReason(error, "BlobMissing") && last?.reason === "BlobCorrupt")
         return { problem: last };
-      if (hasReason(error, "BlobMissing", "BlobCorrupt", "BlobInvalid", "FormatUnsupported")) {
+      if (hasKind(error, "blob_lost", "blob_unusable")) {
         return { problem: { reason: error.code, message } };
       }
       return { problem: { reason: "StoreUnavailable", message } };

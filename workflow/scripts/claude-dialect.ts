@@ -109,7 +109,7 @@ function translate({ phase, ...options }: Record<string, unknown>): AgentOptions
 }
 
 function nullUnlessMisused(error: unknown): null {
-  if (hasReason(error, "schema_unmet", "unknown_agent")) throw error;
+  if (hasReason(error, "schema_unmet") || hasReason(error, "unknown_agent")) throw error;
   return null;
 }
 
