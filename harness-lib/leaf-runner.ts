@@ -7,7 +7,7 @@ import type { KubeApi } from "../core/kube/api.ts";
 import type { ClusterOptions } from "../core/kube/config.ts";
 import { connect } from "../core/kube/connect.ts";
 import { envelopeSchema, type LeafEnvelope } from "../core/leaf/envelope.ts";
-import { resolveBundle } from "../core/leaf/resolve-bundle.ts";
+import { resolveBundle } from "../core/resource/reference.ts";
 import type { Store } from "../core/store/keys.ts";
 import { unpin } from "../core/store/pins.ts";
 import { fromStore } from "../core/store/redis.ts";

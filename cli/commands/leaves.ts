@@ -3,9 +3,8 @@ import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
-import { resolveBundle } from "../../core/leaf/resolve-bundle.ts";
 import type { LeafEvent } from "../../core/leaf/result.ts";
-import type { PromotedBundle } from "../../core/resource/schema.ts";
+import { latestDigest, resolveBundle } from "../../core/resource/reference.ts";
 import { describeCost, describeEvent } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
@@ -15,9 +14,8 @@ export async function list(
 ): Promise<Outcome> {
   const { status, bundle, limit } = options;
   // Not only while it is Ready: its leaves matter most when it has just been revoked.
-  const latest = (resource: PromotedBundle) => resource.status?.digest ?? resource.spec.digest;
   const configRef =
-    bundle === undefined ? undefined : await resolveBundle(connect(options), bundle, latest);
+    bundle === undefined ? undefined : await resolveBundle(connect(options), bundle, latestDigest);
   const leaves = await withHarness(options, (harness) =>
     harness.list({ status, configRef, limit }),
   );

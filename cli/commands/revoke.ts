@@ -3,9 +3,9 @@ import { type KubeApi, MERGE_PATCH } from "../../core/kube/api.ts";
 import { isStatus } from "../../core/kube/api-error.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
-import { completeDigest, digestsOf } from "../../core/leaf/resolve-bundle.ts";
 import { ANNOTATIONS, bundlesPath } from "../../core/resource/names.ts";
 import { getBundle, listBundles } from "../../core/resource/read.ts";
+import { completeDigest, digestsOf } from "../../core/resource/reference.ts";
 import { purgedDigests, revokedDigests } from "../../core/resource/revocation.ts";
 import type { PromotedBundle } from "../../core/resource/schema.ts";
 import type { Outcome } from "../output/print.ts";
@@ -20,15 +20,13 @@ export async function revoke(options: RevokeOptions, reference: string): Promise
   const { purge = false, undo = false } = options;
   const api = connect(options);
   const bundles = await listBundles(api);
-  const digest = completeDigest(bundles, reference);
+  const digest = completeDigest(digestsOf(bundles), reference);
   if (!digest || bundles.length === 0) {
     throw new PromoteError("bundle_not_found", `No bundle has a revision "${reference}".`, {
       hint: "Give a digest. `promote history NAME` and `promote leaves list` show them.",
     });
   }
-  const owners = bundles.filter((bundle) =>
-    [...digestsOf(bundle), ...revokedDigests([bundle])].includes(digest),
-  );
+  const owners = bundles.filter((bundle) => digestsOf([bundle]).includes(digest));
   // Leaves may still run a digest that no resource names, and any resource can carry the mark.
   const marked = owners.length > 0 || undo ? owners : bundles;
   await Promise.all(marked.map((bundle) => mark(api, bundle, digest, options)));

@@ -1,4 +1,3 @@
-import { hexOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { readInstallation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -6,6 +5,7 @@ import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import { ANNOTATIONS } from "../../core/resource/names.ts";
 import { getBundle } from "../../core/resource/read.ts";
+import { completeDigest } from "../../core/resource/reference.ts";
 import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { annotateBundle, applyBundle, pushAnnotations } from "../cluster/apply.ts";
 import { managingTool } from "../cluster/ownership.ts";
@@ -81,15 +81,11 @@ async function chooseRevision(api: KubeApi, bundle: PromotedBundle, to: string |
     if (!previous) throw refuse(`${name} has no earlier revision that can run.`);
     return previous;
   }
-  const hex = to.replace(/^sha256[:-]/, "");
-  const matches = revisions.filter(
-    ({ number, digest }) =>
-      String(number) === to || (hex.length >= 6 && hexOf(digest).startsWith(hex)),
-  );
-  const [match] = matches;
+  const digests = revisions.map(({ digest }) => digest);
+  const match =
+    revisions.find(({ number }) => String(number) === to) ??
+    revisions[digests.indexOf(completeDigest(digests, to) ?? "")];
   if (!match) throw refuse(`${name} has no revision "${to}".`);
-  if (matches.some(({ digest }) => digest !== match.digest))
-    throw refuse(`"${to}" matches several revisions.`);
   if (!runnable.includes(match))
     throw refuse(`Revision ${match.number} of ${name} is ${match.state}.`);
   return match;
