@@ -75,7 +75,7 @@ export class Controller {
 
   /** Redis may have come back empty, and pushes were not heard while it was away. */
   storeReconnected(): void {
-    this.#verifier.doubtAll();
+    this.#verifier.markAllStale();
   }
 
   stop(): void {

@@ -7,7 +7,7 @@ import { API_VERSION, KIND } from "../core/resource/names.ts";
 import { conditionOf, type PromotedBundle, type Status } from "../core/resource/schema.ts";
 import type { Metrics } from "./metrics.ts";
 import { timestamp } from "./revisions/status.ts";
-import type { Happening } from "./world.ts";
+import type { OperatorEvent } from "./world.ts";
 
 interface Notice {
   type: "Normal" | "Warning";
@@ -39,40 +39,40 @@ export function createReporter(api: KubeApi, log: Logger, metrics: Metrics) {
       );
   }
 
-  return (happening: Happening): void => {
-    switch (happening.kind) {
+  return (event: OperatorEvent): void => {
+    switch (event.kind) {
       case "status":
         metrics.statusWrites.inc();
-        for (const notice of transitions(happening.bundle.status, happening.status)) {
-          announce(happening.bundle, notice);
+        for (const notice of transitions(event.bundle.status, event.status)) {
+          announce(event.bundle, notice);
         }
         break;
       case "retired": {
-        const message = `Retired ${shortDigest(happening.digest)}.`;
-        announce(happening.bundle, { type: "Normal", reason: "Retired", message });
+        const message = `Retired ${shortDigest(event.digest)}.`;
+        announce(event.bundle, { type: "Normal", reason: "Retired", message });
         break;
       }
       case "installed":
-        metrics.sentBytes.inc(happening.bytes);
-        metrics.installSeconds.observe(happening.ms / 1000);
-        log.info(happening, "Warmed a pod.");
+        metrics.sentBytes.inc(event.bytes);
+        metrics.installSeconds.observe(event.ms / 1000);
+        log.info(event, "Warmed a pod.");
         break;
       case "damaged":
         metrics.damagedCopies.inc();
-        log.warn(happening, "A pod's copy is damaged; replacing it.");
+        log.warn(event, "A pod's copy is damaged; replacing it.");
         break;
       case "removed":
-        log.info(happening, "Removed a copy that nothing needs.");
+        log.info(event, "Removed a copy that nothing needs.");
         break;
       case "pod-failed":
-        metrics.podFailures.inc({ reason: happening.reason });
-        log.warn(happening, "Cannot warm a pod.");
+        metrics.podFailures.inc({ reason: event.reason });
+        log.warn(event, "Cannot warm a pod.");
         break;
       case "reconcile-failed":
         // A conflict only means that the watch is about to bring a newer version.
-        if (isStatus(happening.error, 409)) break;
+        if (isStatus(event.error, 409)) break;
         metrics.reconcileErrors.inc();
-        log.error({ name: happening.name, error: messageOf(happening.error) }, "Reconcile failed.");
+        log.error({ name: event.name, error: messageOf(event.error) }, "Reconcile failed.");
     }
   };
 }

@@ -14,7 +14,7 @@ export interface World {
   pods: ReadonlyMap<string, SandboxPod>;
   cluster: Cluster;
   store: BlobStore;
-  report(happening: Happening): void;
+  report(event: OperatorEvent): void;
 }
 
 export interface Cluster {
@@ -47,7 +47,7 @@ export interface BlobStore {
 }
 
 /** What logs, metrics and Events are made from. */
-export type Happening =
+export type OperatorEvent =
   | { kind: "status"; bundle: PromotedBundle; status: Status }
   | { kind: "retired"; bundle: PromotedBundle; digest: string }
   | { kind: "installed"; pod: string; digest: string; bytes: number; ms: number }

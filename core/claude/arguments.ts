@@ -69,7 +69,7 @@ export function splitArguments(typed: string): string[] {
 }
 
 /** An argument as it appears in prose, where it must not look like an embedded command. */
-export function defuse(text: string): string {
+export function escapeEmbeddedCommands(text: string): string {
   return text
     .replaceAll("`!", "` !")
     .replaceAll("!`", "! `")

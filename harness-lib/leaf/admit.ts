@@ -78,21 +78,21 @@ function findRevision(
   pool?: string,
 ): Revision | PromoteError {
   if (revokedDigests(bundles).has(digest)) return revokedError(digest);
-  const verdicts = bundles.flatMap((bundle) => judge(bundle, digest, pool) ?? []);
+  const matches = bundles.flatMap((bundle) => revisionIn(bundle, digest, pool) ?? []);
   const where = pool ? ` in the pool "${pool}"` : "";
   return (
-    verdicts.find((verdict) => !(verdict instanceof PromoteError)) ??
-    verdicts[0] ??
+    matches.find((match) => !(match instanceof PromoteError)) ??
+    matches[0] ??
     new PromoteError("config_unknown", `No PromotedBundle has ${digest}${where}.`)
   );
 }
 
-function judge(bundle: PromotedBundle, digest: string, pool?: string) {
+function revisionIn(bundle: PromotedBundle, digest: string, pool?: string) {
   const { metadata, spec, status } = bundle;
-  const matches = (each: { digest: string; pool: string }) =>
+  const isWanted = (each: { digest: string; pool: string }) =>
     each.digest === digest && (pool === undefined || each.pool === pool);
-  const revision = status?.revisions?.find(matches);
-  if (!revision && !matches(spec)) return undefined;
+  const revision = status?.revisions?.find(isWanted);
+  if (!revision && !isWanted(spec)) return undefined;
   const subject = `${digest}, of the bundle "${metadata.name}",`;
   if (metadata.deletionTimestamp) {
     return new PromoteError("config_deleted", `${subject} is being deleted.`);

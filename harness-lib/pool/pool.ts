@@ -59,14 +59,14 @@ export class SandboxPool {
   async lease({ pool, revision, signal }: LeaseRequest): Promise<Lease> {
     const tenant = revision?.digest ?? "unconfigured";
     let problem = "it has no ready pod";
-    for (let hopeful = Date.now(); Date.now() - hopeful < PATIENCE_MS; ) {
+    for (let lastUsableAt = Date.now(); Date.now() - lastUsableAt < PATIENCE_MS; ) {
       signal.throwIfAborted();
       const pods = this.#pods
         .ready()
         .filter((pod) => pod.pool === pool && !this.#unfit.has(pod.uid + tenant));
       const taken = await this.#take(pool, tenant, pods);
       if (!taken) {
-        if (pods.length > 0 && (await this.#anyBusy(pods))) hopeful = Date.now();
+        if (pods.length > 0 && (await this.#anyBusy(pods))) lastUsableAt = Date.now();
         const pause = AbortSignal.any([signal, AbortSignal.timeout(POLL_MS)]);
         await once(this.#released, pool, { signal: pause }).catch(() => {});
         continue;

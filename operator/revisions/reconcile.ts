@@ -12,7 +12,7 @@ import type { Retirements } from "./retirements.ts";
 import { Rounds } from "./rounds.ts";
 import { describeStatus, describeSuspended, timestamp } from "./status.ts";
 import { StatusWriter } from "./status-writer.ts";
-import { judgeTarget, samePlacement, type Target, targetOf } from "./target.ts";
+import { checkLockfile, samePlacement, type Target, targetOf } from "./target.ts";
 import type { Verdict, Verified, Verifier } from "./verifier.ts";
 
 export interface ReconcileContext {
@@ -74,7 +74,7 @@ export class Reconciler {
     const { world, verifier, keepersOf } = this.#context;
     const revoked = revokedDigests(world.bundles.values());
     const { pushed, asked, started } = this.#rounds.advance(bundle, revoked);
-    if (pushed) verifier.doubt(bundle.spec.digest);
+    if (pushed) verifier.markStale(bundle.spec.digest);
     if (pushed || asked)
       for (const keeper of keepersOf(bundle.spec.pool)) keeper.failures.retryNow();
 
@@ -90,7 +90,7 @@ export class Reconciler {
     return {
       bundle,
       target,
-      verdict: judgeTarget(target, own[1]),
+      verdict: checkLockfile(target, own[1]),
       verdicts: new Map([...others, own]),
     };
   }

@@ -38,7 +38,7 @@ export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEnt
 }
 
 /** Narrows the verdict on a blob to one on a target, whose lockfile must describe that blob. */
-export function judgeTarget(target: Target, verdict: Verdict): Verdict {
+export function checkLockfile(target: Target, verdict: Verdict): Verdict {
   if (target.problem) return { problem: target.problem };
   if (!verdict.verified) return verdict;
   const { description, entry } = verdict.verified;

@@ -29,7 +29,7 @@ interface Check {
   stale?: boolean;
 }
 
-interface Loan {
+interface SharedRead {
   bundle: Promise<VerifiedBlob>;
   users: number;
 }
@@ -37,26 +37,26 @@ interface Loan {
 /** How long bytes stay in memory after their last use, for the pods that are about to ask. */
 const LINGER_MS = 1000;
 
-/** Knows which blobs are sound, and lends their bytes to every pod from one copy. */
+/** Knows which blobs are sound, and shares one read of each among the pods that need it. */
 export class Verifier {
   readonly #store: BlobStore;
-  readonly #onDoubt: () => void;
+  readonly #onStale: () => void;
   readonly #checks = new Map<string, Check>();
-  readonly #loans = new Map<string, Loan>();
+  readonly #sharedReads = new Map<string, SharedRead>();
   /** Bounds memory: a read holds a whole bundle, compressed. */
   readonly #reads = pLimit(2);
 
-  /** `onDoubt` is called when verdicts that were given may no longer hold. */
-  constructor(store: BlobStore, onDoubt: () => void) {
+  /** `onStale` is called when verdicts that were given may no longer hold. */
+  constructor(store: BlobStore, onStale: () => void) {
     this.#store = store;
-    this.#onDoubt = onDoubt;
+    this.#onStale = onStale;
   }
 
   /** The verdict of a read of the store that began at `since` or later. */
   check(digest: string, since: number): Promise<Verdict> {
     const last = this.#checks.get(digest);
     if (last && !last.stale && last.startedAt >= since) return last.verdict;
-    this.#loans.delete(digest);
+    this.#sharedReads.delete(digest);
     const check: Check = {
       startedAt: Date.now(),
       verdict: this.#verify(digest, last?.problem).then((verdict) => {
@@ -75,31 +75,32 @@ export class Verifier {
     for (const check of this.#checks.values()) check.stale ||= !check.sound;
   }
 
-  doubt(digest: string): void {
+  markStale(digest: string): void {
     const check = this.#checks.get(digest);
     if (check) check.stale = true;
   }
 
-  doubtAll(): void {
+  markAllStale(): void {
     for (const check of this.#checks.values()) check.stale = true;
-    this.#onDoubt();
+    this.#onStale();
   }
 
   keepOnly(digests: Set<string>): void {
     for (const digest of this.#checks.keys()) if (!digests.has(digest)) this.#checks.delete(digest);
   }
 
-  /** Lends a bundle's verified bytes. */
+  /** Calls `user` with the verified bytes. Calls that overlap share one read. */
   async use<T>(digest: string, user: (bundle: VerifiedBlob) => T | Promise<T>): Promise<T> {
-    const loan = this.#loans.get(digest) ?? { bundle: this.#read(digest), users: 0 };
-    this.#loans.set(digest, loan);
-    loan.users += 1;
+    const shared = this.#sharedReads.get(digest) ?? { bundle: this.#read(digest), users: 0 };
+    this.#sharedReads.set(digest, shared);
+    shared.users += 1;
     try {
-      return await user(await loan.bundle);
+      return await user(await shared.bundle);
     } finally {
       setTimeout(() => {
-        loan.users -= 1;
-        if (loan.users === 0 && this.#loans.get(digest) === loan) this.#loans.delete(digest);
+        shared.users -= 1;
+        if (shared.users === 0 && this.#sharedReads.get(digest) === shared)
+          this.#sharedReads.delete(digest);
       }, LINGER_MS);
     }
   }
@@ -111,7 +112,7 @@ export class Verifier {
       return await this.#reads(() => this.#store.read(digest));
     } catch (error) {
       // What took this blob away, or spoiled a part of it, may have done so to others.
-      if (wasSound && hasKind(error, "blob_lost")) this.doubtAll();
+      if (wasSound && hasKind(error, "blob_lost")) this.markAllStale();
       throw error;
     }
   }

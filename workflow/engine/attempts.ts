@@ -49,7 +49,7 @@ export async function attemptAgent(
     first ??= reply;
     const reported = run.spending.release(job.number);
     const { text, childId, costUsd = reported, tokens, denied } = reply;
-    const { result, error } = judge(reply, gate);
+    const { result, error } = outcomeOf(reply, gate);
     job.charge(costUsd);
     run.journal.append({
       ...{ type: "attempt.end", agent: job.number, childId, durationMs: Date.now() - startedAt },
@@ -96,7 +96,7 @@ async function spawnOnce(
   }
 }
 
-function judge({ text, error }: Reply, gate: Gate | undefined): Outcome {
+function outcomeOf({ text, error }: Reply, gate: Gate | undefined): Outcome {
   if (error) return { error };
   const checked = gate?.check(text) ?? { value: text };
   if ("value" in checked) return { result: checked.value };

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { Definition } from "../../../../core/bundle/manifest.ts";
-import { defuse, substitutionFor } from "../../../../core/claude/arguments.ts";
+import { escapeEmbeddedCommands, substitutionFor } from "../../../../core/claude/arguments.ts";
 import type { DenyRules } from "../../../../core/claude/permissions.ts";
 import type { Workspace } from "../../../workspace/workspace.ts";
 import { runEmbedded } from "./embedded-command.ts";
@@ -36,7 +36,7 @@ export async function expandEntry(
     .split(EMBEDDED)
     .entries()) {
     if (index % 2 === 0) {
-      const text = paths(substitution.apply(piece, ({ text }) => defuse(text)));
+      const text = paths(substitution.apply(piece, ({ text }) => escapeEmbeddedCommands(text)));
       prose += `${text}\n`;
       prompt += text;
     } else {
@@ -44,7 +44,8 @@ export async function expandEntry(
       prompt += await runEmbedded(paths(command.trim()), substitution, context);
     }
   }
-  if (given && !substitution.used) prompt += `\n\nARGUMENTS: ${paths(defuse(given))}`;
+  if (given && !substitution.used)
+    prompt += `\n\nARGUMENTS: ${paths(escapeEmbeddedCommands(given))}`;
   return prompt + (await attachments(`${prose}${given}`, context));
 }
 
