@@ -12,8 +12,8 @@ const installationSchema = z.object({
   version: z.string(),
   /** The bundle formats that the operator and the harness read. */
   formatVersions: z.array(z.int()),
-  /** Whether its harness holds leaves to a bundle's permissions.deny. One that does not ignores them. */
-  enforcesDenyRules: z.boolean().optional(),
+  /** What a bundle may require of its harness. */
+  features: z.array(z.string()).default([]),
   /** The label whose value names a pod's pool. */
   poolLabel: z.string(),
   redis: z.object({

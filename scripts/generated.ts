@@ -1,7 +1,9 @@
 import { stringify } from "yaml";
+import { FORMAT_VERSIONS } from "../core/bundle/manifest.ts";
 import { EXIT, KINDS, type ReasonTable } from "../core/reasons/define.ts";
 import { reasonGroups } from "../core/reasons/index.ts";
 import { customResourceDefinition } from "../core/resource/crd.ts";
+import { PI_FEATURES } from "../harness-lib/runtimes/pi/features.ts";
 
 /** The checked-in files that derive from source, by path. A test fails if one has drifted. */
 export function generatedFiles(): Record<string, string> {
@@ -9,10 +11,12 @@ export function generatedFiles(): Record<string, string> {
     customResourceDefinition(),
     { aliasDuplicateObjects: false, lineWidth: 100 },
   )}`;
+  const capabilities = { formatVersions: FORMAT_VERSIONS, features: PI_FEATURES };
   return {
     "crds/promotedbundles.yaml": crd,
     // A chart can read only its own folder.
     "charts/promote/files/promotedbundles.yaml": crd,
+    "charts/promote/files/capabilities.json": `${JSON.stringify(capabilities, null, 2)}\n`,
     "docs/reasons.md": reasonsPage(),
   };
 }

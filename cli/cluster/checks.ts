@@ -1,5 +1,5 @@
-import { isDenyFile } from "../../core/bundle/deny-rules.ts";
-import { FORMAT_VERSION } from "../../core/bundle/manifest.ts";
+import type { Manifest } from "../../core/bundle/manifest.ts";
+import { refuseUnmet } from "../../core/bundle/requirements.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -8,23 +8,21 @@ import { podsOf } from "../../core/kube/pods.ts";
 import { Channel } from "../../core/sandbox/channel.ts";
 import { readySandbox } from "../../core/sandbox/pod.ts";
 
-export function refuseUnsupportedFormat({ formatVersions, version }: Installation): void {
-  if (formatVersions.includes(FORMAT_VERSION)) return;
-  throw new PromoteError(
-    "FormatUnsupported",
-    `This promote writes bundle format ${FORMAT_VERSION}, and the cluster's ${version} reads ${formatVersions.join(", ")}.`,
-    { hint: "Upgrade the chart or the CLI, whichever is older." },
-  );
+/** Stops a bundle that the cluster could store, and never run. */
+export function refuseUnrunnable(installation: Installation, manifest: Manifest): void {
+  refuseUnmet(manifest, installation.features, `The cluster's promote ${installation.version}`);
+  refuseUnsupportedFormat(installation, manifest.formatVersion);
 }
 
-export function refuseUnenforcedRules(installation: Installation, files: { path: string }[]): void {
-  if (installation.enforcesDenyRules || !files.some(isDenyFile)) return;
+export function refuseUnsupportedFormat(
+  { formatVersions, version }: Installation,
+  format: number,
+): void {
+  if (formatVersions.includes(format)) return;
   throw new PromoteError(
     "FormatUnsupported",
-    `The cluster's promote ${installation.version} would ignore your permissions.deny rules.`,
-    {
-      hint: "Upgrade the chart. To push without the rules, pass --deny 'permissions/*'.",
-    },
+    `This promote writes bundle format ${format}, and the cluster's ${version} reads ${formatVersions.join(", ")}.`,
+    { hint: "Upgrade the chart or the CLI, whichever is older." },
   );
 }
 

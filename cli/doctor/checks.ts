@@ -1,3 +1,4 @@
+import { FORMAT_VERSIONS } from "../../core/bundle/manifest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -82,7 +83,7 @@ export async function checkHarness(api: KubeApi): Promise<string> {
 }
 
 export async function checkVersions(installation: Installation): Promise<string> {
-  refuseUnsupportedFormat(installation);
+  for (const format of FORMAT_VERSIONS) refuseUnsupportedFormat(installation, format);
   const same = installation.version === VERSION;
   return same
     ? `CLI and chart are ${VERSION}`

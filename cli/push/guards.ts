@@ -4,12 +4,7 @@ import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { indexKey, type Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
 import type { Built } from "../build-bundle.ts";
-import {
-  probePrograms,
-  refuseUnenforcedRules,
-  refuseUnknownPool,
-  refuseUnsupportedFormat,
-} from "../cluster/checks.ts";
+import { probePrograms, refuseUnknownPool, refuseUnrunnable } from "../cluster/checks.ts";
 import { refuseDrift, refuseWarnings } from "../gates.ts";
 import { ownerOf } from "../personal-files.ts";
 import { missingPrograms } from "../preflight/programs.ts";
@@ -37,8 +32,7 @@ export async function checkAgainstCluster(
 ): Promise<Built> {
   const { poolLabel } = installation;
   const pool = built.lockfile.options.pool ?? existing?.spec.pool ?? "default";
-  refuseUnsupportedFormat(installation);
-  refuseUnenforcedRules(installation, built.configuration.files);
+  refuseUnrunnable(installation, built.bundle.manifest);
   const isKnown = existing?.spec.pool === pool && Boolean(existing.status?.pods?.total);
   if (apply && wait && !isKnown) await refuseUnknownPool(api, poolLabel, pool);
   if (!verify) return built;

@@ -1,10 +1,11 @@
 import * as z from "zod";
 import { digestSchema } from "../digest.ts";
 
-export const FORMAT_VERSION = 1;
+/** Every format that has been released. 2 is 1 with `requires`, and the fields that those bring. */
+export const FORMAT_VERSIONS = [1, 2] as const;
 
 /** A skill, slash command or agent, with its frontmatter parsed, so that no reader parses it again. */
-const definitionSchema = z.object({
+const definitionSchema = z.strictObject({
   /** What a user types after `/`, such as `plan`, `ns:command` or `plugin:skill`. */
   name: z.string(),
   /** The Markdown file in the bundle. A skill's folder is the one that holds it. */
@@ -27,9 +28,14 @@ const definitionSchema = z.object({
   disableModelInvocation: z.boolean().optional(),
   /** Globs. The model is shown the skill only after it reads a matching file. */
   paths: z.array(z.string()).optional(),
+  effort: z.string().optional(),
+  /** For an agent: its limit of turns, the skills that it starts with, and its memory's folder. */
+  maxTurns: z.int().min(1).optional(),
+  skills: z.array(z.string()).optional(),
+  memory: z.string().optional(),
 });
 
-const contextFileSchema = z.object({
+const contextFileSchema = z.strictObject({
   path: z.string(),
   /** The byte of the file at which the text after any frontmatter starts. */
   bodyOffset: z.int().min(0),
@@ -37,8 +43,11 @@ const contextFileSchema = z.object({
   paths: z.array(z.string()).optional(),
 });
 
-export const manifestSchema = z.object({
-  formatVersion: z.literal(FORMAT_VERSION),
+/** Strict throughout: a field that a reader does not know would be lost without a word. */
+export const manifestSchema = z.strictObject({
+  formatVersion: z.literal(FORMAT_VERSIONS),
+  /** The features that a runtime must have to run the bundle. See requirements.ts. */
+  requires: z.array(z.string()).optional(),
   /** The command or skill that a leaf runs by default. */
   entry: z.string().optional(),
   skills: z.array(definitionSchema),
@@ -51,8 +60,16 @@ export const manifestSchema = z.object({
   /** Files that are appended to the system prompt, in order. */
   appendSystemPrompt: z.array(z.string()),
   memory: z.array(z.string()),
+  /** The settings' effortLevel. */
+  effort: z.string().optional(),
+  /** The file with the settings' `env`. */
+  env: z.string().optional(),
+  /** The files with the settings' `permissions.ask`. */
+  askRules: z.array(z.string()).optional(),
+  /** Files under a `.claude` that a command, agent or skill names, such as scripts and templates. */
+  namedFiles: z.array(z.string()).optional(),
   /** Every part after the manifest's own, in order. `size` is its uncompressed length. */
-  parts: z.array(z.object({ name: z.string(), hash: digestSchema, size: z.int().min(1) })),
+  parts: z.array(z.strictObject({ name: z.string(), hash: digestSchema, size: z.int().min(1) })),
 });
 
 export type Definition = z.infer<typeof definitionSchema>;
@@ -60,7 +77,7 @@ export type Manifest = z.infer<typeof manifestSchema>;
 export type PartRef = Manifest["parts"][number];
 
 /** What a manifest says besides the fields that packing derives. */
-export type Contents = Omit<Manifest, "formatVersion" | "parts">;
+export type Contents = Omit<Manifest, "formatVersion" | "requires" | "parts">;
 
 /** Finds what `/name` runs. As in Claude Code, a skill beats a command. */
 export function findEntry(contents: Contents, name: string): Definition | undefined {
@@ -73,11 +90,14 @@ export function findEntry(contents: Contents, name: string): Definition | undefi
 }
 
 export function namedPaths(contents: Contents): string[] {
-  const { skills, commands, agents, context, systemPrompt, appendSystemPrompt, memory } = contents;
+  const { skills, commands, agents, context } = contents;
   return [
-    ...[...skills, ...commands, ...agents, ...context].map((item) => item.path),
-    ...(systemPrompt === undefined ? [] : [systemPrompt]),
-    ...appendSystemPrompt,
-    ...memory,
-  ];
+    [...skills, ...commands, ...agents, ...context].map((item) => item.path),
+    contents.systemPrompt,
+    contents.appendSystemPrompt,
+    contents.memory,
+    contents.env,
+    contents.askRules,
+    contents.namedFiles,
+  ].flatMap((paths) => paths ?? []);
 }

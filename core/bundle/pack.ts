@@ -1,8 +1,9 @@
 import { digestOf } from "../digest.ts";
 import { PromoteError } from "../error.ts";
 import { LIMITS } from "./limits.ts";
-import { type Contents, FORMAT_VERSION, type Manifest, manifestSchema } from "./manifest.ts";
+import { type Contents, type Manifest, manifestSchema } from "./manifest.ts";
 import { comparePaths, MANIFEST_PATH, orderProblem, partOf, pathProblem } from "./paths.ts";
+import { requirementsOf } from "./requirements.ts";
 import { type BundleFile, encodeEntries, TAR_END } from "./tar.ts";
 
 export interface Part {
@@ -22,10 +23,12 @@ export interface Bundle {
 /** Packs files, in any order, into the canonical tar. Nothing is compressed until it is needed. */
 export function packBundle(contents: Contents, files: BundleFile[]): Bundle {
   const body = [...groupByPart(files)].map(([name, members]) => packPart(name, members));
+  const requires = requirementsOf(contents);
   // Parsing puts the keys in the schema's order, so the caller's order cannot reach the digest.
   const manifest = manifestSchema.parse({
     ...contents,
-    formatVersion: FORMAT_VERSION,
+    // A bundle that requires nothing keeps the digest that it had before there was format 2.
+    ...(requires.length > 0 ? { formatVersion: 2, requires } : { formatVersion: 1 }),
     parts: body.map(({ name, hash, raw }) => ({ name, hash, size: raw.length })),
   });
   const data = Buffer.from(`${JSON.stringify(manifest, null, 2)}\n`);

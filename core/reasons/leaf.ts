@@ -72,6 +72,12 @@ export const leafReasons = {
     meaning: "The digest was revoked.",
     remedy: "Push a corrected bundle, or name another revision.",
   },
+  requirement_unmet: {
+    kind: "refused",
+    meaning: "The bundle uses a feature that the harness's runtime lacks.",
+    remedy: "Upgrade the chart, or leave behind what the message names with --deny.",
+    exit: EXIT.usage,
+  },
   unknown_agent: {
     kind: "refused",
     meaning: "The bundle has no agent of that name.",

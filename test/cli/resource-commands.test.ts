@@ -22,7 +22,7 @@ const BUNDLE = {
 };
 const INSTALLATION = {
   version: "0",
-  formatVersions: [1],
+  formatVersions: [1, 2],
   poolLabel: "pool",
   redis: {
     ...{ keyPrefix: "p", host: "redis", port: 1, tunnel: { pod: "redis", port: 1 } },

@@ -93,7 +93,7 @@ test.each([
   expect([(await closed)[0], await exists(`asked-${answer}`)]).toEqual([sent ? 0 : 1, sent]);
 });
 
-test("an unknown pool, an unsupported format and unenforced rules are refused before anything is applied", async () => {
+test("an unknown pool, an unsupported format and an unmet requirement are refused before anything is applied", async () => {
   const user = ns.laptop({ "CLAUDE.md": "Text" });
   expect(await user.promote("push", "--name", "refused", "--pool", "defualt")).toMatchObject({
     code: 2,
@@ -107,9 +107,9 @@ test("an unknown pool, an unsupported format and unenforced rules are refused be
   };
   await pretend({ formatVersions: [9] });
   expect((await user.promote("push", "--name", "refused")).stderr).toContain("FormatUnsupported");
-  await pretend({ enforcesDenyRules: undefined });
-  user.write({ ".claude/settings.json": JSON.stringify({ permissions: { deny: ["Bash"] } }) });
-  expect((await user.promote("push", "--name", "refused")).stderr).toContain("would ignore");
-  await user.json("push", "--no-apply", "--deny", "permissions/*");
+  await pretend({ features: [] });
+  user.write({ ".claude/commands/think.md": "---\neffort: max\n---\nThink." });
+  expect((await user.promote("push", "--name", "refused")).stderr).toContain("effort (think)");
+  await user.json("push", "--no-apply", "--deny", "think");
   expect(await exists("refused")).toBe(false);
 });

@@ -113,13 +113,25 @@ test("a damaged part is refused by name, or is itself canonical", async () => {
   );
 });
 
-test("bytes after a part's gzip stream make it corrupt", async () => {
-  const gzipped = gzipSync("part");
-  expect(String(await inflatePart(gzipped, 4))).toBe("part");
-  expect(
-    await inflatePart(Buffer.concat([gzipped, Buffer.from("\x1f\x9d", "latin1")]), 4),
-  ).toBeUndefined();
-  expect(await inflatePart(Buffer.concat([gzipped, Buffer.from("more")]), 4)).toBeUndefined();
+// zlib itself refuses the first two, and takes a NUL for the start of padding that it skips.
+test.each(["\x1f\x9d", "more", "\0", "\0more"])(
+  "%j after a part's gzip stream makes it corrupt",
+  async (tail) => {
+    const gzipped = gzipSync("part");
+    expect(String(await inflatePart(gzipped, 4))).toBe("part");
+    expect(
+      await inflatePart(Buffer.concat([gzipped, Buffer.from(tail, "latin1")]), 4),
+    ).toBeUndefined();
+  },
+);
+
+test("only a bundle that requires something has format 2, and it reads back whole", () => {
+  const tree = { "skills/a/SKILL.md": "A" };
+  expect(bundleOf(tree).manifest.formatVersion).toBe(1);
+  expect(bundleOf(tree).manifest).not.toHaveProperty("requires");
+  const { manifest, parts } = bundleOf(tree, { effort: "max" });
+  expect(manifest).toMatchObject({ formatVersion: 2, requires: ["effort"], effort: "max" });
+  expect(parseManifest(parts[0].raw)).toEqual(manifest);
 });
 
 test.each(SHELLS)("the tar of %s reads the archive", async (_, PATH) => {

@@ -8,6 +8,8 @@ import { NO_CONTENTS } from "./bundles.ts";
 const file = (path: string, text = "x") =>
   encodeEntries([{ path, data: Buffer.from(text), executable: false }]);
 
+const SKILL = { name: "a", path: "skills/a/x", source: "user", description: "", bodyOffset: 0 };
+
 function link(type: string) {
   const block = Buffer.alloc(512);
   new Header({
@@ -70,5 +72,26 @@ export const FORGERIES = [
     "BlobCorrupt",
     () => forge(Buffer.alloc(2 ** 26), { size: 1024 }),
   ],
-  ["a newer format", "FormatUnsupported", () => forge(file("skills/a/x"), { formatVersion: 2 })],
+  ["a newer format", "FormatUnsupported", () => forge(file("skills/a/x"), { formatVersion: 3 })],
+  [
+    "an unknown requirement",
+    "FormatUnsupported",
+    () => forge(file("skills/a/x"), { formatVersion: 2, requires: ["later"], later: [] }),
+  ],
+  ["an unknown field", "BlobInvalid", () => forge(file("skills/a/x"), { hooks: [] })],
+  [
+    "an unknown field of a skill",
+    "BlobInvalid",
+    () => forge(file("skills/a/x"), { skills: [{ ...SKILL, hooks: [] }] }),
+  ],
+  [
+    "requirements in format 1",
+    "BlobInvalid",
+    () => forge(file("skills/a/x"), { requires: ["effort"] }),
+  ],
+  [
+    "a feature that is used and not declared",
+    "BlobInvalid",
+    () => forge(file("skills/a/x"), { formatVersion: 2, requires: ["env"], effort: "max" }),
+  ],
 ] as const;

@@ -85,7 +85,8 @@ data:
 {{- if $external.tls }}{{ $_ = set $redis "tls" (ternary (dict) (dict "ca" $external.ca) (empty $external.ca)) }}{{ end -}}
 {{- end -}}
 {{- $harness := dict "secret" (include "promote.harnessSecret" .) "key" "token" "port" 8081 -}}
-{{ dict "version" .Chart.AppVersion "formatVersions" (list 1) "enforcesDenyRules" true "poolLabel" .Values.poolLabel "redis" $redis "harness" $harness | toJson }}
+{{- $capabilities := .Files.Get "files/capabilities.json" | fromJson -}}
+{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "redis" $redis "harness" $harness) $capabilities | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}
