@@ -12,19 +12,21 @@ import type { Store } from "../core/store/keys.ts";
 import { unpin } from "../core/store/pins.ts";
 import { fromStore } from "../core/store/redis.ts";
 import { openServiceStore } from "../core/store/service.ts";
-import { Admission, PIN_MS, revokedError } from "./leaf/admit.ts";
+import { Admission } from "./leaf/admit.ts";
 import { ConfigResolver } from "./leaf/bundle-config.ts";
-import { planLeaf } from "./leaf/plan.ts";
-import { type Outcome, type RunOptions, runLeaf } from "./leaf/run.ts";
+import { admitLeaf, type ExecuteOptions, executeLeaf, type LeafServices } from "./leaf/execute.ts";
+import type { Outcome, RunOptions } from "./leaf/run.ts";
+import type { Runtime } from "./leaf/runtime.ts";
 import { Pods } from "./pool/pods.ts";
 import { SandboxPool } from "./pool/pool.ts";
-import { Models } from "./runtimes/pi/models.ts";
+import type { ModelSettings } from "./runtimes/pi/models.ts";
+import { PiRuntime } from "./runtimes/pi/runtime.ts";
 
 const TIDY_MS = 7500;
 
 export interface RunnerOptions extends ClusterOptions {
   /** As the chart's `model` values, with the key as `apiKey`. */
-  model: Parameters<typeof Models.create>[0];
+  model: ModelSettings;
   redisPassword: string | undefined;
   /** For trouble in the background, such as a lost watch, which is retried. */
   onError?(error: unknown): void;
@@ -37,39 +39,40 @@ export type LeafRequest = Partial<Omit<LeafEnvelope, "async">> & { bundle?: stri
 export class LeafRunner {
   readonly #api: KubeApi;
   readonly #store: Store;
-  readonly #models: Models;
   readonly #pods: Pods;
-  readonly #pool: SandboxPool;
-  readonly #configs: ConfigResolver;
-  readonly #admission: Admission;
-  readonly #running = new Map<AbortController, { digest?: string; done: Promise<unknown> }>();
+  readonly #services: LeafServices & { admission: Admission; sandboxes: SandboxPool };
+  readonly #onError: (error: unknown) => void;
+  readonly #running = new Set<Promise<unknown>>();
   readonly #closed = new AbortController();
 
   private constructor(
     api: KubeApi,
     store: Store,
-    models: Models,
+    runtime: Runtime,
     pods: Pods,
-    onError?: RunnerOptions["onError"],
+    onError: (error: unknown) => void,
   ) {
     this.#api = api;
     this.#store = store;
-    this.#models = models;
     this.#pods = pods;
-    this.#pool = new SandboxPool(pods, store);
-    this.#configs = new ConfigResolver(store);
-    this.#admission = new Admission(api, store, { onError, onChange: () => this.#stopRevoked() });
+    this.#onError = onError;
+    this.#services = {
+      admission: new Admission(api, store, { onError }),
+      configs: new ConfigResolver(store),
+      runtime,
+      sandboxes: new SandboxPool(pods, store),
+    };
   }
 
   static async open(options: RunnerOptions): Promise<LeafRunner> {
     const { onError = () => {} } = options;
     const api = connect(options);
     const installation = await readInstallation(api);
-    const models = await Models.create(options.model);
+    const runtime = await PiRuntime.create(options.model);
     const store = openServiceStore(installation, options.redisPassword);
     const pods = new Pods(api, installation.poolLabel, onError);
-    const runner = new LeafRunner(api, store, models, pods, onError);
-    await runner.#start(onError).catch(async (error) => {
+    const runner = new LeafRunner(api, store, runtime, pods, onError);
+    await runner.#start().catch(async (error) => {
       await runner.close();
       throw error;
     });
@@ -77,20 +80,18 @@ export class LeafRunner {
   }
 
   /** Throws a PromoteError if the leaf cannot start. Once it has, the outcome says how it ended. */
-  async run(
-    request: LeafRequest,
-    options: Omit<RunOptions, "sandbox" | "models"> = {},
-  ): Promise<Outcome> {
+  async run(request: LeafRequest, options: Omit<RunOptions, "sandbox"> = {}): Promise<Outcome> {
     const envelope = await this.#envelopeFor(request);
     this.#closed.signal.throwIfAborted();
     const stop = new AbortController();
     const cancel = () => stop.abort(new PromoteError("cancelled", "The leaf was cancelled."));
     if (options.signal?.aborted) cancel();
     options.signal?.addEventListener("abort", cancel);
-    const done = this.#run(envelope, { ...options, signal: stop.signal });
-    this.#running.set(stop, { digest: envelope.configRef, done });
+    const signal = AbortSignal.any([stop.signal, this.#closed.signal]);
+    const done = this.#run(envelope, { ...options, signal });
+    this.#running.add(done);
     return done.finally(() => {
-      this.#running.delete(stop);
+      this.#running.delete(done);
       options.signal?.removeEventListener("abort", cancel);
     });
   }
@@ -98,19 +99,19 @@ export class LeafRunner {
   /** Cancels the leaves that still run, and lets the process exit. */
   async close(): Promise<void> {
     this.#closed.abort(new PromoteError("cancelled", "The runner was closed."));
-    for (const stop of this.#running.keys()) stop.abort(this.#closed.signal.reason);
-    await Promise.allSettled([...this.#running.values()].map(({ done }) => done));
+    await Promise.allSettled(this.#running);
     this.#pods.close();
     this.#store.redis.disconnect();
   }
 
-  async #start(onError: (error: unknown) => void): Promise<void> {
+  async #start(): Promise<void> {
+    const { admission, sandboxes } = this.#services;
     const { signal } = this.#closed;
     // An error of ioredis's own holds the password.
-    this.#store.redis.on("error", (error) => onError(new Error(error.message)));
+    this.#store.redis.on("error", (error) => this.#onError(new Error(error.message)));
     await fromStore(once(this.#store.redis, "ready"));
-    await Promise.all([this.#admission.start(signal), this.#pods.watch.start(signal)]);
-    const tidying = setInterval(() => this.#pool.tidy().catch(onError), TIDY_MS);
+    await Promise.all([admission.start(signal), this.#pods.watch.start(signal)]);
+    const tidying = setInterval(() => sandboxes.tidy().catch(this.#onError), TIDY_MS);
     signal.addEventListener("abort", () => clearInterval(tidying));
   }
 
@@ -122,36 +123,13 @@ export class LeafRunner {
     throw new PromoteError("usage", z.prettifyError(error));
   }
 
-  async #run(
-    envelope: LeafEnvelope,
-    options: Omit<RunOptions, "sandbox" | "models"> & { signal: AbortSignal },
-  ): Promise<Outcome> {
-    const { configRef, pool } = envelope;
-    const models = this.#models;
+  async #run(envelope: LeafEnvelope, options: ExecuteOptions): Promise<Outcome> {
     const holder = randomUUID();
-    const revision = configRef
-      ? await this.#admission.admit({ configRef, pool, holder, ttlMs: PIN_MS })
-      : undefined;
-    // What a failed clean-up leaves lapses by itself, and is not worth the outcome.
-    const cleanUp = (step: Promise<unknown>) => step.catch(() => {});
+    const leaf = await admitLeaf(this.#services, envelope, holder);
     try {
-      const config = revision && (await this.#configs.resolve(revision));
-      const plan = await planLeaf(envelope, config, models);
-      const where = { pool: revision?.pool ?? pool ?? "default", revision };
-      const sandbox = await this.#pool.lease({ ...where, signal: options.signal });
-      const signal = AbortSignal.any([options.signal, sandbox.signal]);
-      const outcome = await runLeaf(plan, { ...options, sandbox, models, signal });
-      await cleanUp(sandbox.release());
-      return outcome;
+      return await executeLeaf(this.#services, leaf, { ...options, onError: this.#onError });
     } finally {
-      if (revision) await cleanUp(unpin(this.#store, revision, holder));
-    }
-  }
-
-  #stopRevoked(): void {
-    const revoked = this.#admission.revoked();
-    for (const [stop, { digest = "" }] of this.#running) {
-      if (revoked.has(digest)) stop.abort(revokedError(digest));
+      if (leaf.revision) await unpin(this.#store, leaf.revision, holder).catch(this.#onError);
     }
   }
 }

@@ -10,11 +10,14 @@ import type { Replay } from "./journal/replay.ts";
 import { isOpen, type RunState } from "./journal/state.ts";
 import { formatDuration } from "./journal/summary.ts";
 import { Journal } from "./journal/write.ts";
+import type { Script } from "./scripts/script.ts";
 
 const HEARTBEAT_MS = 5000;
 
 /** Runs a script to its end. Once this settles, none of its agents is left. */
-export async function runWorkflow(plan: Plan): Promise<{ state: RunState; error?: PromoteError }> {
+export async function runWorkflow(
+  plan: Plan & { script: Script },
+): Promise<{ state: RunState; error?: PromoteError }> {
   const { root, script, args, harness, digest, replay } = plan;
   const start = { name: script.name, script: script.path, args, harness, digest };
   const journal = new Journal(root, { ...start, resumedFrom: replay.from?.runId }, plan.observe);
@@ -24,7 +27,7 @@ export async function runWorkflow(plan: Plan): Promise<{ state: RunState; error?
   const timers = startTimers(run, agents);
   if (replay.from) takeOver(run, replay.from);
 
-  const { result, error } = await runScript(run, agents, stages);
+  const { result, error } = await runScript(script, run, agents, stages);
   await run.settled();
   for (const timer of timers) clearTimeout(timer);
 
@@ -51,8 +54,8 @@ function takeOver(run: Run, { runId, harness, digest }: NonNullable<Replay["from
   run.log("warning", `Run ${runId} had ${changed.join(" ")}. Without that, its agents run again.`);
 }
 
-async function runScript(run: Run, agents: Agents, stages: Stages) {
-  const { script, signal } = run.plan;
+async function runScript(script: Script, run: Run, agents: Agents, stages: Stages) {
+  const { signal } = run.plan;
   const stopped = once(run.signal, "abort");
   if (signal.aborted) run.fail(signal.reason);
   signal.addEventListener("abort", () => run.fail(signal.reason));

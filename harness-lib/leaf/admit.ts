@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { digestSchema } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -26,6 +27,7 @@ export class Admission {
   readonly bundles: WatchCache<PromotedBundle>;
   readonly #api: KubeApi;
   readonly #store: Store;
+  readonly #changes = new EventEmitter().setMaxListeners(0);
 
   constructor(
     api: KubeApi,
@@ -34,7 +36,13 @@ export class Admission {
   ) {
     this.#api = api;
     this.#store = store;
-    this.bundles = new WatchCache(api, bundlesPath(api), hooks);
+    this.bundles = new WatchCache(api, bundlesPath(api), {
+      onError: hooks.onError,
+      onChange: () => {
+        this.#changes.emit("change");
+        hooks.onChange?.();
+      },
+    });
   }
 
   /** Resolves once the resources are known, and follows them until `signal` aborts. */
@@ -57,6 +65,20 @@ export class Admission {
 
   revoked(): Set<string> {
     return revokedDigests(this.bundles.items.values());
+  }
+
+  /** Gives a signal that aborts when the digest is revoked, until it is disposed of. */
+  watchRevocation(digest: string | undefined): Disposable & { signal: AbortSignal } {
+    const revocation = new AbortController();
+    const check = () => {
+      if (digest && this.revoked().has(digest)) revocation.abort(revokedError(digest));
+    };
+    check();
+    this.#changes.on("change", check);
+    return {
+      signal: revocation.signal,
+      [Symbol.dispose]: () => this.#changes.off("change", check),
+    };
   }
 }
 
@@ -87,6 +109,7 @@ function findRevision(
   );
 }
 
+/** Gives nothing if the resource does not know the digest, and an error if it may not run. */
 function revisionIn(bundle: PromotedBundle, digest: string, pool?: string) {
   const { metadata, spec, status } = bundle;
   const isWanted = (each: { digest: string; pool: string }) =>

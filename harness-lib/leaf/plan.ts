@@ -1,36 +1,30 @@
-import { type Definition, findEntry } from "../../core/bundle/manifest.ts";
+import { findEntry } from "../../core/bundle/manifest.ts";
+import { refuseUnmet } from "../../core/bundle/requirements.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
-import { type Agent, agentsOf, findAgent } from "../runtimes/pi/agents.ts";
-import type { Models, PiModel } from "../runtimes/pi/models.ts";
 import type { BundleConfig } from "./bundle-config.ts";
+import type { Runtime, Turn, TurnRequest } from "./runtime.ts";
 
 /** An envelope with every name in it looked up. */
-export interface LeafPlan {
-  envelope: LeafEnvelope;
-  config?: BundleConfig;
-  entry?: { definition: Definition; body: string };
-  agent?: Agent;
-  model: PiModel;
+export interface LeafPlan extends TurnRequest {
+  runtime: Runtime;
+  turn: Turn;
 }
 
 /** Throws for whatever would make the leaf fail, and can be known without a sandbox or a model call. */
 export async function planLeaf(
   envelope: LeafEnvelope,
   config: BundleConfig | undefined,
-  models: Models,
+  runtime: Runtime,
 ): Promise<LeafPlan> {
   if (envelope.configRef !== config?.digest) {
     throw new TypeError("The configuration is not the one that the envelope names.");
   }
+  if (config) refuseUnmet(config.manifest, runtime.features, `The runtime ${runtime.name}`);
   const entry =
     config && envelope.prompt === undefined ? await loadEntry(config, envelope.entry) : undefined;
-  const agent = envelope.agentType
-    ? findAgent(agentsOf(config?.manifest), envelope.agentType)
-    : undefined;
-  const asked = [envelope.model, entry?.definition.model, agent?.model];
-  const model = models.resolve(asked.find((name) => name && name !== "inherit"));
-  return { envelope, config, entry, agent, model };
+  const request = { envelope, config, entry };
+  return { ...request, runtime, turn: runtime.plan(request) };
 }
 
 async function loadEntry(config: BundleConfig, name = config.manifest.entry) {

@@ -16,14 +16,15 @@ interface Listeners {
 
 /** What a leaf has done so far. Everything that leaves it is masked and bounded. */
 export class Recorder {
-  progress: Progress = { usage: NO_USAGE, findings: [] };
+  progress: Progress;
   /** The last event's message if it was a notice, which then says what the leaf is waiting for. */
   pendingNotice = "";
   readonly #mask: (text: string) => string;
   readonly #listeners: Listeners;
   #events = 0;
 
-  constructor(mask: (text: string) => string, listeners: Listeners) {
+  constructor(mask: (text: string) => string, listeners: Listeners, spent = NO_USAGE) {
+    this.progress = { usage: spent, findings: [] };
     this.#mask = mask;
     this.#listeners = listeners;
   }
@@ -62,7 +63,7 @@ export class Recorder {
   }
 }
 
-export function addUsage(a: Usage, b: Usage): Usage {
+function addUsage(a: Usage, b: Usage): Usage {
   return {
     inputTokens: a.inputTokens + b.inputTokens,
     outputTokens: a.outputTokens + b.outputTokens,

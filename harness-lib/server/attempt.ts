@@ -3,16 +3,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { hasKind, messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
-import { planLeaf } from "../leaf/plan.ts";
-import { addUsage, type Progress } from "../leaf/recorder.ts";
-import { endingFor, type Outcome, runLeaf } from "../leaf/run.ts";
+import { executeLeaf, MAX_STARTS } from "../leaf/execute.ts";
+import type { Progress } from "../leaf/recorder.ts";
+import { endingFor, type Outcome } from "../leaf/run.ts";
 import { heartbeat } from "../pool/heartbeat.ts";
+import type { LeaseRef } from "../pool/pool.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 import { stopError } from "./stop-leaf.ts";
 import { unpinLeaf } from "./submit.ts";
 
-const MAX_STARTS = 3;
 const FIELDS = [
   "envelope",
   "fingerprint",
@@ -71,61 +71,43 @@ export class Attempt {
   }
 
   async #conclude(): Promise<Ending> {
-    const { sandboxes, configs, models } = this.#services;
-    const { envelope, revision, lease, began } = this.#record;
+    const { sandboxes, settings } = this.#services;
+    const { envelope, revision, summary, lease, began, starts = 0 } = this.#record;
     if (lease) await sandboxes.release(lease);
     await this.#isOwner();
     this.#stop.signal.throwIfAborted();
-    if (began || (this.#record.starts ?? 0) >= MAX_STARTS) {
+    if (began || starts >= MAX_STARTS) {
       throw new PromoteError("interrupted", "The harness that ran the leaf died.");
     }
-    const plan = await planLeaf(envelope, revision && (await configs.resolve(revision)), models);
-    for (;;) {
-      const ending = await this.#runInSandbox(plan);
-      if (ending.reason !== "sandbox_lost" || !this.#mayRestart(ending)) return ending;
-    }
+    const leaf = { envelope, revision, pool: summary.pool };
+    return executeLeaf(this.#services, leaf, {
+      limits: settings,
+      starts,
+      spent: summary.usage,
+      signal: this.#stop.signal,
+      onStart: (lease, starts) => this.#recordStart(lease, starts),
+      beforeFirstRun: () => this.#write({ began: true }),
+      // A gap in the transcript is better than a failed leaf. The result is written with care.
+      onEvent: (event) => void this.#write({}, event).catch(() => {}),
+      onProgress: (progress) => void this.#recordProgress(progress).catch(() => {}),
+      onError: (error) => this.#warn(error),
+    });
   }
 
-  async #runInSandbox(plan: Parameters<typeof runLeaf>[0]): Promise<Ending> {
-    const { sandboxes, models, settings } = this.#services;
-    const { revision, summary, starts = 0 } = this.#record;
-    const lease = await sandboxes.lease({
-      pool: summary.pool,
-      revision,
-      signal: this.#stop.signal,
-    });
-    const { pod } = lease.ref;
-    const advance = ({ usage, findings }: Progress) => ({
-      summary: { ...this.#record.summary, usage: addUsage(summary.usage, usage) },
-      output: { text: "", findings },
-    });
-    try {
-      this.#running = true;
-      if (starts > 0)
-        await this.#write({}, { type: "notice", message: "Starting again: nothing had run yet." });
-      const running = {
-        ...summary,
-        status: "running" as const,
-        pod,
-        startedAt: new Date().toISOString(),
-      };
-      await this.#write(
-        { summary: running, lease: lease.ref, starts: starts + 1 },
-        { type: "started", pod },
-      );
-      return await runLeaf(plan, {
-        sandbox: lease,
-        models,
-        limits: settings,
-        signal: AbortSignal.any([this.#stop.signal, lease.signal]),
-        beforeFirstRun: () => this.#write({ began: true }),
-        // A gap in the transcript is better than a failed leaf. The result is written with care.
-        onEvent: (event) => void this.#write({}, event).catch(() => {}),
-        onProgress: (progress) => void this.#write(advance(progress)).catch(() => {}),
-      });
-    } finally {
-      await lease.release().catch((error) => this.#warn(error));
+  async #recordStart(lease: LeaseRef, starts: number): Promise<void> {
+    const { pod } = lease;
+    this.#running = true;
+    if (starts > 1) {
+      await this.#write({}, { type: "notice", message: "Starting again: nothing had run yet." });
     }
+    const startedAt = new Date().toISOString();
+    const summary = { ...this.#record.summary, status: "running" as const, pod, startedAt };
+    await this.#write({ summary, lease, starts }, { type: "started", pod });
+  }
+
+  #recordProgress({ usage, findings }: Progress): Promise<void> {
+    const summary = { ...this.#record.summary, usage };
+    return this.#write({ summary, output: { text: "", findings } });
   }
 
   #mayRestart({ reason }: Ending): boolean {
@@ -162,12 +144,9 @@ export class Attempt {
 
   /** Also stops the leaf if someone has asked for that. */
   async #isOwner(): Promise<boolean> {
-    const { records, admission } = this.#services;
-    const { configRef = "" } = this.#record.summary;
-    if (admission.revoked().has(configRef))
-      this.#stop.abort(stopError("config_revoked", configRef));
+    const { records } = this.#services;
     const { owner, stop } = await records.read(this.#sessionId, "owner", "stop");
-    if (stop) this.#stop.abort(stopError(stop, configRef));
+    if (stop) this.#stop.abort(stopError(stop, this.#record.summary.configRef));
     if (owner !== this.#owner) this.interrupt("Another replica has taken the leaf over.");
     return owner === this.#owner;
   }

@@ -12,7 +12,7 @@ import { Admission } from "../leaf/admit.ts";
 import { ConfigResolver } from "../leaf/bundle-config.ts";
 import { Pods } from "../pool/pods.ts";
 import { SandboxPool } from "../pool/pool.ts";
-import { Models } from "../runtimes/pi/models.ts";
+import { PiRuntime } from "../runtimes/pi/runtime.ts";
 import { Harness } from "./harness.ts";
 import { harnessSettingsSchema } from "./settings.ts";
 
@@ -37,7 +37,7 @@ setGlobalProxyFromEnv();
 
 const installation = parseInstallation(env.PROMOTE_INSTALLATION);
 const settings = harnessSettingsSchema.parse(JSON.parse(env.PROMOTE_HARNESS));
-const models = await Models.create({
+const runtime = await PiRuntime.create({
   ...JSON.parse(env.PROMOTE_MODEL),
   apiKey: env.PROMOTE_MODEL_KEY,
 });
@@ -52,7 +52,7 @@ const admission = new Admission(api, store, {
 const pods = new Pods(api, installation.poolLabel, warn);
 const sandboxes = new SandboxPool(pods, store, settings);
 const configs = new ConfigResolver(store);
-const harness = new Harness({ settings, log, store, admission, configs, models, pods, sandboxes });
+const harness = new Harness({ settings, log, store, admission, configs, runtime, pods, sandboxes });
 
 for (const signal of ["SIGTERM", "SIGINT"]) {
   process.once(signal, () => {

@@ -3,8 +3,7 @@ import { PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
-import { PIN_MS } from "../leaf/admit.ts";
-import { planLeaf } from "../leaf/plan.ts";
+import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 
@@ -17,10 +16,10 @@ export async function submit(services: Services, request: LeafEnvelope): Promise
   const fingerprint = digestOf(JSON.stringify(envelope));
   const taken = async () => (await records.read(sessionId, "fingerprint")).fingerprint;
 
-  const owner =
+  const holder =
     (await taken()) ??
     ((await create(services, envelope, fingerprint)) ? fingerprint : await taken());
-  if (owner !== fingerprint) {
+  if (holder !== fingerprint) {
     throw new PromoteError(
       "session_conflict",
       `sessionId: "${sessionId}" belongs to a different envelope.`,
@@ -43,24 +42,12 @@ async function create(
   envelope: LeafEnvelope,
   fingerprint: string,
 ): Promise<boolean> {
-  const { admission, configs, models, pods, records } = services;
+  const { pods, records } = services;
   const { sessionId, configRef } = envelope;
-  const revision =
-    configRef === undefined
-      ? undefined
-      : await admission.admit({
-          configRef,
-          pool: envelope.pool,
-          holder: fingerprint,
-          ttlMs: PIN_MS,
-        });
+  const leaf = await admitLeaf(services, envelope, fingerprint);
+  const { revision, pool } = leaf;
   try {
-    const { entry } = await planLeaf(
-      envelope,
-      revision && (await configs.resolve(revision)),
-      models,
-    );
-    const pool = revision?.pool ?? envelope.pool ?? "default";
+    const { entry } = await planAdmitted(services, leaf);
     if (!pods.pools().has(pool))
       throw new PromoteError("no_sandbox", `The pool "${pool}" has no pod.`);
     const queued = {

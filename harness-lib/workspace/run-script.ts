@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { MiB } from "../../core/bundle/limits.ts";
-import type { Workspace } from "./workspace.ts";
+import type { CallOptions, CallResult } from "../../core/sandbox/channel.ts";
 
 export const DEFAULT_TIMEOUT_SECONDS = 120;
 const OUTPUT_BYTES = 50 * 1024;
@@ -22,8 +22,14 @@ export interface RunResult {
   output: string;
 }
 
+/** A leaf's directory, and the way to call leaf.sh in its pod. */
+interface ScriptHost {
+  dir: string;
+  call(argv: string[], options?: CallOptions): Promise<CallResult>;
+}
+
 export async function runScript(
-  workspace: Pick<Workspace, "dir" | "call">,
+  workspace: ScriptHost,
   call: string,
   script: string,
   { args = [], timeoutSeconds = DEFAULT_TIMEOUT_SECONDS }: RunOptions,

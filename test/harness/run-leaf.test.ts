@@ -311,8 +311,11 @@ describe("models", () => {
       "none",
     ]);
     expect(JSON.stringify(local.model.requests)).not.toContain("from-the-environment");
-    expect(() => keyless.resolve()).toThrow("no key for anthropic");
-    expect(() => local.models.resolve("constructor")).toThrow(
+    expect(() => keyless.plan({ envelope: {} })).toThrow("no key for anthropic");
+    expect(() => local.models.plan({ envelope: { agentType: "nobody" } })).toThrow(
+      'no agent "nobody"',
+    );
+    expect(() => local.models.plan({ envelope: { model: "constructor" } })).toThrow(
       "The aliases are: sonnet, opus, haiku",
     );
   });

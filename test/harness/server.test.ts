@@ -1,5 +1,5 @@
 import { connect } from "node:net";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { digestOf } from "../../core/digest.ts";
 import { HarnessClient } from "../../core/leaf/client.ts";
 import { createLogger } from "../../core/logger.ts";
@@ -8,25 +8,31 @@ import { retireUnlessPinned } from "../../core/store/pins.ts";
 import { Admission, ConfigResolver, removeWorkspace } from "../../harness-lib/index.ts";
 import { Harness } from "../../harness-lib/server/harness.ts";
 import { harnessSettingsSchema } from "../../harness-lib/server/settings.ts";
-import { useLocalLeaves } from "../support/local-leaf.ts";
-import { bash, obey, orders } from "../support/scripts.ts";
+import { fakeRuntime } from "../support/fake-runtime.ts";
+import { localSandboxes, pushLocally } from "../support/local-leaf.ts";
+import { useRedis } from "../support/redis.ts";
 
 const TOKEN = "made-up-bearer-token";
-const local = useLocalLeaves();
+const store = useRedis();
+const sandboxes = localSandboxes();
+const runtime = fakeRuntime(["env"]);
+const NEVER = new Promise(() => {});
 /** What the API server would list. No watch runs, so each admission is a live read. */
 const resources = [];
 let replica: Awaited<ReturnType<typeof startReplica>>;
 
 async function startReplica() {
-  const { store, models } = local;
   const api = { path: () => "", request: async () => ({ items: resources }) };
   const lease = async () => {
-    const sandbox = local.sandboxes();
+    const sandbox = sandboxes();
     const release = () => removeWorkspace(sandbox);
     return { ...sandbox, ref: { pod: "local" }, signal: new AbortController().signal, release };
   };
   const harness = new Harness({
-    ...{ store, models, log: createLogger("silent"), configs: new ConfigResolver(store) },
+    store,
+    runtime,
+    log: createLogger("silent"),
+    configs: new ConfigResolver(store),
     settings: harnessSettingsSchema.parse({ concurrency: 2, drainSeconds: 0 }),
     admission: new Admission(api, store),
     pods: { pools: () => new Set(["default"]) },
@@ -56,8 +62,11 @@ function envelope(fields: object) {
   return { sessionId: crypto.randomUUID(), kind: "prompt", prompt: "Hello.", ...fields };
 }
 
-async function promoted(name: string, { metadata = {}, ready = undefined, admitted = true } = {}) {
-  const { dir: _, ...revision } = await local.push({ "memory/MEMORY.md": name });
+async function promoted(
+  name: string,
+  { metadata = {}, ready = undefined, admitted = true, contents = {} } = {},
+) {
+  const { dir: _, ...revision } = await pushLocally(store, { "memory/MEMORY.md": name }, contents);
   const conditions = [{ type: "Ready", message: "", ...(ready ?? { reason: "Ready" }) }];
   resources.push({
     metadata: { name, generation: 1, ...metadata },
@@ -67,10 +76,14 @@ async function promoted(name: string, { metadata = {}, ready = undefined, admitt
   return revision;
 }
 
-const pins = () => local.store.redis.keys("*:pin:v1:holders:*");
+const pins = () => store.redis.keys("*:pin:v1:holders:*");
 
 beforeAll(async () => {
   replica = await startReplica();
+});
+beforeEach(() => {
+  runtime.turns.length = 0;
+  runtime.hold = undefined;
 });
 afterAll(() => replica.stop());
 
@@ -101,16 +114,15 @@ test.each([
   ["null", 400, "envelope"],
   [{ model: "nothing" }, 422, "nothing"],
   [{ pool: "nowhere" }, 422, "nowhere"],
-  [{ agentType: "nobody" }, 422, "nobody"],
 ])("bad envelope %# gives its status and names the field", async (body, http, field) => {
   expect(await post(body)).toMatchObject({ http, message: expect.stringContaining(field) });
 });
 
 test("a digest that cannot run is refused by name, with no model call and no pin", async () => {
   const corrupt = await promoted("corrupt");
-  await local.store.redis.set(partKey(local.store, corrupt.manifestDigest), "junk");
+  await store.redis.set(partKey(store, corrupt.manifestDigest), "junk");
   const retired = await promoted("retired");
-  await retireUnlessPinned(local.store, retired);
+  await retireUnlessPinned(store, retired);
   const revoked = await promoted("revoked");
   resources.at(-1).metadata.annotations = { "promote.dev/revoked": revoked.digest };
   const cases = [
@@ -138,7 +150,19 @@ test("a digest that cannot run is refused by name, with no model call and no pin
       message,
     });
   }
-  expect([local.model.requests, await pins()]).toEqual([[], []]);
+  expect([runtime.turns, await pins()]).toEqual([[], []]);
+});
+
+test("a bundle that requires what the runtime lacks is refused, and one that it serves runs", async () => {
+  const lacking = await promoted("lacking", { contents: { effort: "max" } });
+  expect(await post({ configRef: lacking.digest })).toMatchObject({
+    http: 422,
+    reason: "requirement_unmet",
+    message: "The runtime fake lacks what the bundle requires: effort (the setting effortLevel).",
+  });
+  expect([runtime.turns, await pins()]).toEqual([[], []]);
+  const served = await promoted("served", { contents: { env: "memory/MEMORY.md" } });
+  expect(await post({ configRef: served.digest })).toMatchObject({ status: "responded" });
 });
 
 test("one sessionId is one leaf", async () => {
@@ -151,23 +175,23 @@ test("one sessionId is one leaf", async () => {
   expect(first).toMatchObject({ http: 200, status: "responded", text: "Hello.", configRef });
   expect(others).toEqual([first, first, first]);
   expect(await post({ ...same, prompt: "Other." })).toMatchObject({ http: 409 });
-  expect(local.model.requests).toHaveLength(1);
+  expect(runtime.turns).toHaveLength(1);
   expect(await pins()).toEqual([]);
 });
 
 test("a client's pin keeps a revision until it is released", async () => {
   const revision = await promoted("held");
   const release = await replica.client.pin(revision.digest);
-  expect(await retireUnlessPinned(local.store, revision)).toBe(false);
+  expect(await retireUnlessPinned(store, revision)).toBe(false);
   await release();
-  expect(await retireUnlessPinned(local.store, revision)).toBe(true);
+  expect(await retireUnlessPinned(store, revision)).toBe(true);
 });
 
 test("queued and running leaves can be cancelled", async () => {
   const { client } = replica;
-  local.model.script = () => new Promise(() => {});
+  runtime.hold = NEVER;
   for (const sessionId of ["c1", "c2", "c3"]) await client.submit(envelope({ sessionId }));
-  await expect.poll(() => local.model.requests).toHaveLength(2);
+  await expect.poll(() => runtime.turns).toHaveLength(2);
 
   expect(await client.cancel("c3")).toMatchObject({ status: "aborted", reason: "cancelled" });
   await Promise.all([client.cancel("c1"), client.cancel("c2")]);
@@ -178,17 +202,16 @@ test("queued and running leaves can be cancelled", async () => {
   ]);
   await client.wait("c2");
   expect(await client.list({ status: "aborted" })).toHaveLength(3);
-  expect(local.model.requests).toHaveLength(2);
+  expect(runtime.turns).toHaveLength(2);
   await expect(client.status("c4")).rejects.toMatchObject({ code: "leaf_not_found" });
 });
 
 test("a leaf whose replica stops starts again only if it has run nothing", async () => {
-  local.model.script = (request) =>
-    request.turn === 0 && request.prompt !== "Hello." ? obey(request) : new Promise(() => {});
+  runtime.hold = NEVER;
   await replica.client.submit(envelope({ sessionId: "idle" }));
-  await replica.client.submit(envelope({ sessionId: "busy", prompt: orders(bash("true")) }));
-  await expect.poll(() => local.model.requests).toHaveLength(3);
-  local.model.script = obey;
+  await replica.client.submit(envelope({ sessionId: "busy", prompt: "$ true" }));
+  await expect.poll(() => runtime.turns).toHaveLength(2);
+  runtime.hold = undefined;
   await replica.stop();
   replica = await startReplica();
 

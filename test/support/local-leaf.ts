@@ -9,7 +9,7 @@ import { readBundle } from "../../core/store/read.ts";
 import { uploadBundle } from "../../core/store/upload.ts";
 import {
   ConfigResolver,
-  Models,
+  PiRuntime,
   planLeaf,
   removeWorkspace,
   runLeaf,
@@ -47,6 +47,16 @@ export function definition(name: string, path: string, more = {}) {
   return { name, path, source: "user", description: `About ${name}`, bodyOffset: 0, ...more };
 }
 
+/** Stores a bundle, and unpacks it as a pod would have it. */
+export async function pushLocally(store, tree: Record<string, string | Buffer>, contents = {}) {
+  const packed = bundleOf(tree, contents);
+  await uploadBundle(store, packed);
+  const stored = await readBundle(store, packed.digest);
+  const dir = join(tempDir(), "bundle");
+  await unpackBundle(stored, dir);
+  return { digest: stored.digest, manifestDigest: stored.manifestDigest, pool: "default", dir };
+}
+
 /** Real Pi and Redis, a scripted model that starts each test as `obey`, and a local shell. */
 export function useLocalLeaves() {
   const store = useRedis();
@@ -57,7 +67,7 @@ export function useLocalLeaves() {
     model: undefined,
     models: undefined,
     modelsWith: (settings = {}) =>
-      Models.create({
+      PiRuntime.create({
         baseUrl: local.model.url,
         apiKey: "made-up-$key!",
         default: "sonnet",
@@ -66,15 +76,7 @@ export function useLocalLeaves() {
         ...settings,
       }),
 
-    /** Stores a bundle, and unpacks it as a pod would have it. */
-    async push(tree: Record<string, string | Buffer>, contents = {}) {
-      const packed = bundleOf(tree, contents);
-      await uploadBundle(store, packed);
-      const stored = await readBundle(store, packed.digest);
-      const dir = join(tempDir(), "bundle");
-      await unpackBundle(stored, dir);
-      return { digest: stored.digest, manifestDigest: stored.manifestDigest, pool: "default", dir };
-    },
+    push: (tree, contents = {}) => pushLocally(store, tree, contents),
 
     async run(
       fields: object,
@@ -90,7 +92,8 @@ export function useLocalLeaves() {
       const sandbox = on(bundle?.dir);
       const events = [];
       const outcome = await runLeaf(await planLeaf(envelope, config, models), {
-        ...{ sandbox, models, onEvent: (event) => events.push(event) },
+        sandbox,
+        onEvent: (event) => events.push(event),
         ...options,
       });
       return { ...outcome, events, dir: sandbox.dir, removed: await removeWorkspace(sandbox) };

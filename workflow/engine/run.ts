@@ -5,7 +5,6 @@ import type { BillingPolicy } from "../billing.ts";
 import type { Failure, Fields } from "../journal/events.ts";
 import type { Replay } from "../journal/replay.ts";
 import type { Journal, Observer } from "../journal/write.ts";
-import type { Script } from "../scripts/script.ts";
 import type { Spawner } from "../spawners/spawner.ts";
 import { Spending } from "./spending.ts";
 
@@ -19,7 +18,7 @@ export interface Limits {
 
 /** Everything that is settled before a script starts. */
 export interface Plan {
-  script: Script;
+  script: { name: string; path: string };
   args: unknown;
   /** The checkout, which holds the journal and the claims. */
   root: string;

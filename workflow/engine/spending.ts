@@ -1,15 +1,21 @@
 import { PromoteError } from "../../core/error.ts";
 import { formatCost } from "../journal/summary.ts";
 import type { Budget, Reply } from "../spawners/spawner.ts";
-import type { Run } from "./run.ts";
+
+/** What the limit needs to know of a run. */
+interface LimitedRun {
+  plan: { limits: { maxCostUsd?: number } };
+  journal: { state: { costUsd?: number } };
+  fail(error: PromoteError): void;
+}
 
 /** Holds a run to --max-cost, counting what the children at work have spent so far. */
 export class Spending {
-  readonly #run: Run;
+  readonly #run: LimitedRun;
   /** By agent. The journal has a child's cost only once it has ended. */
   readonly #atWork = new Map<number, number>();
 
-  constructor(run: Run) {
+  constructor(run: LimitedRun) {
     this.#run = run;
   }
 

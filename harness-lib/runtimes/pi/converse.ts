@@ -9,8 +9,7 @@ import pLimit from "p-limit";
 import { PromoteError } from "../../../core/error.ts";
 import { type Agent, agentsOf, mayStart, mayUse } from "./agents.ts";
 import { resolvePathVariables } from "./entry/expand.ts";
-import type { LeafContext } from "./leaf-context.ts";
-import type { PiModel } from "./models.ts";
+import type { Conversation, LeafContext } from "./leaf-context.ts";
 import { type Answer, observe, textOf } from "./observe.ts";
 import { resourcesFor } from "./resources.ts";
 import { fileTools } from "./tools/files.ts";
@@ -20,14 +19,6 @@ import { findingTool, skillTool, taskTool } from "./tools/workflow.ts";
 /** A subagent may have subagents, and those may not. */
 const MAX_DEPTH = 2;
 const SUBAGENTS_AT_ONCE = 8;
-
-export interface Conversation {
-  prompt: string;
-  model: PiModel;
-  agent?: Agent;
-  /** 0 for the leaf's own. */
-  depth: number;
-}
 
 /** Runs one conversation on Pi, and gives the model's last message. Anything less is thrown. */
 export async function converse(leaf: LeafContext, conversation: Conversation): Promise<string> {

@@ -1,25 +1,28 @@
 import type { DenyRules } from "../../../core/claude/permissions.ts";
-import type { EventBody, Finding, Usage } from "../../../core/leaf/result.ts";
 import type { BundleConfig } from "../../leaf/bundle-config.ts";
-import type { Workspace } from "../../workspace/workspace.ts";
+import type { RunningLeaf } from "../../leaf/runtime.ts";
+import type { Agent } from "./agents.ts";
 import type { Instructions } from "./instructions.ts";
-import type { Models } from "./models.ts";
+import type { Models, PiModel } from "./models.ts";
 
 /** What a leaf's conversation shares with those of its subagents. */
-export interface LeafContext {
+export interface LeafContext extends RunningLeaf {
   sessionId: string;
   config?: BundleConfig;
   instructions: Instructions;
-  workspace: Workspace;
   denied: DenyRules;
   models: Models;
-  /** For each conversation. */
-  maxTurns: number;
   subagents: boolean;
   tools: boolean;
-  signal: AbortSignal;
-  emit(event: EventBody): void;
-  spend(usage: Usage): void;
-  /** Throws if the leaf has reported too many. */
-  report(finding: Finding): void;
+}
+
+/** What expanding a command or skill needs of that. */
+export type EntryContext = Pick<LeafContext, "sessionId" | "workspace" | "denied">;
+
+export interface Conversation {
+  prompt: string;
+  model: PiModel;
+  agent?: Agent;
+  /** 0 for the leaf's own. */
+  depth: number;
 }

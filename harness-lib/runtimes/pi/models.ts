@@ -33,6 +33,7 @@ const modelSettingsSchema = z.object({
   maxTokens: z.int().default(16_384),
 });
 
+export type ModelSettings = z.input<typeof modelSettingsSchema>;
 type Settings = z.output<typeof modelSettingsSchema>;
 
 /** These sign requests with the identity of the pod's service account. */
@@ -48,7 +49,7 @@ export class Models {
     this.#settings = settings;
   }
 
-  static async create(input: z.input<typeof modelSettingsSchema>): Promise<Models> {
+  static async create(input: ModelSettings): Promise<Models> {
     const settings = modelSettingsSchema.parse(input);
     const { provider, api, baseUrl, headers } = settings;
     // An empty folder, so that Pi finds no login of whoever runs this.

@@ -1,7 +1,6 @@
 import type { AgentSessionEvent } from "@earendil-works/pi-coding-agent";
 import { PromoteError } from "../../../core/error.ts";
-import type { Conversation } from "./converse.ts";
-import type { LeafContext } from "./leaf-context.ts";
+import type { Conversation, LeafContext } from "./leaf-context.ts";
 
 type Message = Extract<AgentSessionEvent, { type: "message_end" }>["message"];
 export type Answer = Extract<Message, { role: "assistant" }>;

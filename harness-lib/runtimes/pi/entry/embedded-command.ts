@@ -2,7 +2,7 @@ import type { Substitution } from "../../../../core/claude/arguments.ts";
 import { reachesSecondShell } from "../../../../core/claude/second-shell.ts";
 import { messageOf, PromoteError } from "../../../../core/error.ts";
 import { shellQuote } from "../../../../core/shell-quote.ts";
-import type { EntryContext } from "./expand.ts";
+import type { EntryContext } from "../leaf-context.ts";
 
 /** Programs for which exit code 1 is an answer. */
 const ONE_IS_NO_FAILURE = /(^|[|;&])\s*(grep|rg|diff|find|test|\[|git (diff|grep))\s[^|;&]*$/;

@@ -1,20 +1,14 @@
 import { posix } from "node:path";
 import type { Definition } from "../../../../core/bundle/manifest.ts";
 import { escapeEmbeddedCommands, substitutionFor } from "../../../../core/claude/arguments.ts";
-import type { DenyRules } from "../../../../core/claude/permissions.ts";
 import type { Workspace } from "../../../workspace/workspace.ts";
+import type { EntryContext } from "../leaf-context.ts";
 import { runEmbedded } from "./embedded-command.ts";
 
 const EMBEDDED = /(```![\s\S]*?```|(?<=^|\s)!`[^`]+`)/;
 const MENTION = /(?<=^|\s)@(?:"([^"\n]+)"|(\S*\w))/g;
 const MAX_ATTACHMENTS = 50;
 const ATTACHMENT_BYTES = 256 * 1024;
-
-export interface EntryContext {
-  sessionId: string;
-  workspace: Workspace;
-  denied: DenyRules;
-}
 
 /** Turns a command or skill into the prompt that `/name arguments` gives in Claude Code. */
 export async function expandEntry(

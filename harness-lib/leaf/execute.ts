@@ -1,0 +1,96 @@
+import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import type { Revision } from "../../core/resource/schema.ts";
+import type { LeaseRef, SandboxPool } from "../pool/pool.ts";
+import { type Admission, PIN_MS } from "./admit.ts";
+import type { ConfigResolver } from "./bundle-config.ts";
+import { type LeafPlan, planLeaf } from "./plan.ts";
+import { type Outcome, type RunOptions, runLeaf } from "./run.ts";
+import type { Runtime } from "./runtime.ts";
+
+// The life of a leaf, for the server and for LeafRunner: admit, plan, then lease, run and release.
+
+/** How often a leaf that has run nothing yet may be given a pod. */
+export const MAX_STARTS = 3;
+
+export interface LeafServices {
+  admission: Pick<Admission, "admit" | "revoked" | "watchRevocation">;
+  configs: ConfigResolver;
+  runtime: Runtime;
+  sandboxes: Pick<SandboxPool, "lease" | "release">;
+}
+
+export interface AdmittedLeaf {
+  envelope: LeafEnvelope;
+  /** Absent for a leaf without a bundle. */
+  revision?: Revision;
+  pool: string;
+}
+
+export interface ExecuteOptions extends Omit<RunOptions, "sandbox"> {
+  signal: AbortSignal;
+  /** How many pods the leaf has had before this call. */
+  starts?: number;
+  /** Awaited each time that the leaf has been given a pod. `starts` includes this one. */
+  onStart?(lease: LeaseRef, starts: number): Promise<void>;
+  /** For a clean-up that failed. What it leaves lapses by itself, and is not worth the outcome. */
+  onError?(error: unknown): void;
+}
+
+/** Pins the leaf's revision for `holder`, who unpins it once the leaf has ended. */
+export async function admitLeaf(
+  { admission }: LeafServices,
+  envelope: LeafEnvelope,
+  holder: string,
+): Promise<AdmittedLeaf> {
+  const { configRef, pool } = envelope;
+  if (configRef === undefined) return { envelope, pool: pool ?? "default" };
+  const revision = await admission.admit({ configRef, pool, holder, ttlMs: PIN_MS });
+  return { envelope, revision, pool: revision.pool };
+}
+
+export async function planAdmitted(
+  { configs, runtime }: LeafServices,
+  { envelope, revision }: AdmittedLeaf,
+): Promise<LeafPlan> {
+  return planLeaf(envelope, revision && (await configs.resolve(revision)), runtime);
+}
+
+/** Throws if the leaf cannot start. One that loses its pod before it has run anything gets another. */
+export async function executeLeaf(
+  services: LeafServices,
+  leaf: AdmittedLeaf,
+  options: ExecuteOptions,
+): Promise<Outcome> {
+  using revocation = services.admission.watchRevocation(leaf.revision?.digest);
+  const signal = AbortSignal.any([options.signal, revocation.signal]);
+  signal.throwIfAborted();
+  const plan = await planAdmitted(services, leaf);
+  let { starts = 0, spent } = options;
+  let began = false;
+  const beforeFirstRun = async () => {
+    began = true;
+    await options.beforeFirstRun?.();
+  };
+  for (;;) {
+    const lease = await services.sandboxes.lease({
+      pool: leaf.pool,
+      revision: leaf.revision,
+      signal,
+    });
+    try {
+      starts += 1;
+      await options.onStart?.(lease.ref, starts);
+      const outcome = await runLeaf(plan, {
+        ...options,
+        sandbox: lease,
+        signal: AbortSignal.any([signal, lease.signal]),
+        spent,
+        beforeFirstRun,
+      });
+      if (outcome.reason !== "sandbox_lost" || began || starts >= MAX_STARTS) return outcome;
+      spent = outcome.usage;
+    } finally {
+      await lease.release().catch((error) => options.onError?.(error));
+    }
+  }
+}

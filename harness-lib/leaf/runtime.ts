@@ -1,0 +1,42 @@
+import type { Definition } from "../../core/bundle/manifest.ts";
+import type { Requirement } from "../../core/bundle/requirements.ts";
+import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import type { EventBody, Finding, Usage } from "../../core/leaf/result.ts";
+import type { Secrets } from "../workspace/mask.ts";
+import type { Workspace } from "../workspace/workspace.ts";
+import type { BundleConfig } from "./bundle-config.ts";
+import type { MemoryFile } from "./memory.ts";
+
+/** What runs the model loop. Admission, pods, checkouts, patches and records are the same for all. */
+export interface Runtime {
+  readonly name: string;
+  /** The harness refuses a bundle that requires anything else. */
+  readonly features: readonly Requirement[];
+  /** The runtime's own credentials, which are masked in all that leaves a leaf. */
+  readonly secrets: Secrets;
+  /** Throws for whatever would make the turn fail, and can be known without a pod or a model call. */
+  plan(request: TurnRequest): Turn;
+}
+
+export interface TurnRequest {
+  envelope: LeafEnvelope;
+  config?: BundleConfig;
+  /** Absent if the envelope has a prompt. */
+  entry?: { definition: Definition; body: string };
+}
+
+/** Gives the model's last message. Anything less is thrown. It may be run again, in another pod. */
+export type Turn = (leaf: RunningLeaf) => Promise<string>;
+
+/** What a turn works with. Its workspace already has the private files and any checkout. */
+export interface RunningLeaf {
+  workspace: Workspace;
+  memory: MemoryFile[];
+  /** For each conversation. */
+  maxTurns: number;
+  signal: AbortSignal;
+  emit(event: EventBody): void;
+  spend(usage: Usage): void;
+  /** Throws if the leaf has reported too many. */
+  report(finding: Finding): void;
+}
