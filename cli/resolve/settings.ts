@@ -17,7 +17,9 @@ const settingsSchema = z.object({
   claudeMdExcludes: z.array(z.string()).optional(),
   autoMemoryEnabled: z.boolean().optional(),
   autoMemoryDirectory: z.string().optional(),
-  permissions: z.object({ deny: z.array(z.unknown()).optional() }).optional(),
+  permissions: z
+    .object({ deny: z.array(z.unknown()).optional(), ask: z.array(z.unknown()).optional() })
+    .optional(),
   hooks: record.optional(),
   outputStyle: z.unknown().optional(),
 });
@@ -82,6 +84,10 @@ export function readSettings(collector: Collector) {
     denyRules: layers.map(({ origin, permissions }) => ({
       origin,
       rules: (permissions?.deny ?? []).filter((rule) => typeof rule === "string"),
+    })),
+    askRules: layers.map(({ origin, permissions }) => ({
+      origin,
+      rules: (permissions?.ask ?? []).filter((rule) => typeof rule === "string"),
     })),
     externalImportsApproved: project?.hasClaudeMdExternalIncludesApproved ?? false,
   };
