@@ -7,8 +7,8 @@ export const LEAVES_ROOT = "/workspace/leaves";
 const MAX_IDLE_CHANNELS = 8;
 
 /**
- * Calls the functions of leaf.sh in one container. A channel runs one command at a time, so each
- * call borrows an idle one or opens another, and leaves it open for the next call or leaf.
+ * Calls the functions of leaf.sh and git.sh in one container. A channel runs one command at a time,
+ * so each call borrows an idle one or opens another, and leaves it open for the next call or leaf.
  */
 export class LeafShell {
   readonly #open: () => Promise<Duplex>;
@@ -18,7 +18,7 @@ export class LeafShell {
 
   /** With `inPod` it has those of sweep.sh too, which must never run anywhere else. */
   constructor(open: () => Promise<Duplex>, { inPod = false } = {}) {
-    this.#library = library("leaf.sh") + (inPod ? library("sweep.sh") : "");
+    this.#library = library("leaf.sh") + library("git.sh") + (inPod ? library("sweep.sh") : "");
     this.#open = open;
   }
 

@@ -19,7 +19,7 @@ export async function checkOut(
   return output.toString().trim().split("\n").at(-1) ?? "";
 }
 
-/** Calls one of the functions of leaf.sh that run git, and gives its output. */
+/** Calls one of the functions of git.sh, and gives its output. */
 export async function callGit(
   workspace: Workspace,
   argv: string[],
