@@ -1,5 +1,5 @@
+import { type Block, blocksOf, lineFinder } from "../../core/claude/markdown.ts";
 import type { SourceFile } from "../resolve/collector.ts";
-import { type Block, blocksOf, lineFinder } from "./markdown.ts";
 
 const MAX_LINE = 16_384;
 

@@ -1,6 +1,6 @@
 import { basename, dirname, join } from "node:path/posix";
+import { readFrontmatter, textField } from "../../core/claude/frontmatter.ts";
 import type { Warning } from "../resolve/findings.ts";
-import { readFrontmatter, textField } from "../resolve/frontmatter.ts";
 import { type Document, decoded } from "./document.ts";
 
 const LINK =

@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path/posix";
+import { type Block, isShell } from "../../core/claude/markdown.ts";
 import { type Document, decoded } from "./document.ts";
-import { type Block, isShell } from "./markdown.ts";
 
 /** Folders that skills keep their own files in. A path under any other is taken for the project's. */
 const OWN_FOLDER = /^(\.\/)?(scripts|references?|assets|templates|examples|resources)\//;

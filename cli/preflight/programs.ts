@@ -1,8 +1,8 @@
 import { basename } from "node:path/posix";
+import { isShell } from "../../core/claude/markdown.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../resolve/findings.ts";
 import type { Document } from "./document.ts";
-import { isShell } from "./markdown.ts";
 import { commandsIn, functionsIn, type Use } from "./shell.ts";
 
 /** A program that the bundle runs, and the first place in each file that does. */

@@ -1,7 +1,7 @@
+import { lineFinder } from "../../core/claude/markdown.ts";
 import { digestOf, shortDigest } from "../../core/digest.ts";
 import { unpack } from "./archives.ts";
 import { type Document, isUtf16 } from "./document.ts";
-import { lineFinder } from "./markdown.ts";
 
 /** Says where a credential is, and never what. */
 export interface SecretHit {

@@ -1,10 +1,11 @@
 import { basename, dirname, resolve } from "node:path";
 import type { Definition } from "../../core/bundle/manifest.ts";
+import { type Fields, textField } from "../../core/claude/frontmatter.ts";
 import { type Claim, createClaims } from "./classify.ts";
 import type { Collector } from "./collector.ts";
 import { defineAgent } from "./definition.ts";
 import { isWithin, portablePath } from "./disk.ts";
-import { type Fields, frontmatterOf, textField } from "./frontmatter.ts";
+import { frontmatterOf } from "./frontmatter.ts";
 import { markdownFiles } from "./markdown-files.ts";
 import { keyOf, qualify, type Scope } from "./scopes.ts";
 

@@ -1,6 +1,12 @@
 import type { Definition } from "../../core/bundle/manifest.ts";
+import {
+  type Frontmatter,
+  flagField,
+  listField,
+  pathsField,
+  textField,
+} from "../../core/claude/frontmatter.ts";
 import type { SourceFile } from "./collector.ts";
-import { type Frontmatter, flagField, listField, pathsField, textField } from "./frontmatter.ts";
 import type { Scope } from "./scopes.ts";
 
 /** What the manifest says of a skill or a command. */

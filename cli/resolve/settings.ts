@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import * as z from "zod";
+import { withoutBraces } from "../../core/claude/frontmatter.ts";
 import type { Collector } from "./collector.ts";
 import { readJson } from "./disk.ts";
-import { withoutBraces } from "./frontmatter.ts";
 import { displayPath } from "./locations.ts";
 import { dropManaged } from "./managed.ts";
 

@@ -1,5 +1,6 @@
 import { basename, dirname, join, resolve } from "node:path";
 import type { Definition } from "../../core/bundle/manifest.ts";
+import { type Fields, readFrontmatter, textField } from "../../core/claude/frontmatter.ts";
 import { gitRootOf } from "../../core/git-root.ts";
 import { findQuestion } from "../preflight/interaction.ts";
 import { type Claim, whyUnsupported } from "./classify.ts";
@@ -7,7 +8,7 @@ import type { Candidate, Collector, SourceFile } from "./collector.ts";
 import { isDebris } from "./debris.ts";
 import { definePrompt } from "./definition.ts";
 import { entriesOf, isWithin, readText, realPathOf, statOf } from "./disk.ts";
-import { type Fields, frontmatterOf, readFrontmatter, textField } from "./frontmatter.ts";
+import { frontmatterOf } from "./frontmatter.ts";
 import { keyOf, qualify, type Scope } from "./scopes.ts";
 
 /** What skills and commands, which share one set of names, are collected with. */

@@ -3,7 +3,7 @@ import { chmodSync, mkdirSync } from "node:fs";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseDocument } from "yaml";
-import { readFrontmatter } from "../../cli/resolve/frontmatter.ts";
+import { readFrontmatter } from "../../core/claude/frontmatter.ts";
 import { agent, build, CACHE, installed, link, untidyLaptop } from "../support/build.ts";
 import { ROOT } from "../support/files.ts";
 import { skill } from "../support/laptop.ts";

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
+import { stripComments } from "../../core/claude/comments.ts";
 import { PromoteError } from "../../core/error.ts";
 import { unpackConfig } from "../../harness-lib/index.ts";
-import { stripComments } from "../../harness-lib/runtimes/pi/instructions.ts";
 import { tempDir, writeTree } from "../support/files.ts";
 import { definition, useLocalLeaves } from "../support/local-leaf.ts";
 import { bash, call, obey, orders, outputsOf } from "../support/scripts.ts";

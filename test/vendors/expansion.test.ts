@@ -1,9 +1,9 @@
 import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
+import { stripComments } from "../../core/claude/comments.ts";
 import { DenyRules } from "../../core/claude/permissions.ts";
 import { LeafShell } from "../../core/sandbox/leaf-shell.ts";
 import { expandEntry } from "../../harness-lib/runtimes/pi/entry/expand.ts";
-import { stripComments } from "../../harness-lib/runtimes/pi/instructions.ts";
 import { Workspace } from "../../harness-lib/workspace/workspace.ts";
 import { startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { tempDir, writeTree } from "../support/files.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { listField } from "../../cli/resolve/frontmatter.ts";
+import { listField } from "../../core/claude/frontmatter.ts";
 import { DenyRules } from "../../core/claude/permissions.ts";
 import { CLAUDE_NAMES, mayStart, mayUse } from "../../harness-lib/runtimes/pi/agents.ts";
 import { type ModelRequest, startScriptedModel } from "../../scripts/scripted-model/index.ts";

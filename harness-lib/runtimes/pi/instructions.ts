@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import ignore from "ignore";
 import type { Definition } from "../../../core/bundle/manifest.ts";
+import { stripComments } from "../../../core/claude/comments.ts";
 import type { BundleConfig } from "../../leaf/bundle-config.ts";
 import type { MemoryFile } from "../../leaf/memory.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
@@ -72,13 +73,6 @@ export function revealer(
     for (const item of matching) hidden.delete(item);
     return matching.map(({ text }) => text);
   };
-}
-
-/** As in Claude Code, a comment stays if it is in code, follows text on its line, or never closes. */
-export function stripComments(markdown: string): string {
-  const codeOrComment =
-    /(?<=^|\n)(?:[ \t]*(`{3,}|~{3,})[\s\S]*?(?:\n[ \t]*\1|$)| {0,3}<!--[\s\S]*?(?:(-->)|$))/g;
-  return markdown.replace(codeOrComment, (match, _fence, closed) => (closed ? "" : match));
 }
 
 function memoryIndex(memory: MemoryFile[], workspace: Workspace): Instruction[] {

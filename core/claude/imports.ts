@@ -1,4 +1,4 @@
-import { blocksOf } from "../preflight/markdown.ts";
+import { blocksOf } from "./markdown.ts";
 
 /** Claude Code imports text, and tells it from the rest by extension. */
 const NOT_TEXT =
