@@ -8,7 +8,7 @@ import { WatchCache } from "../core/kube/watch-cache.ts";
 import { bundlesPath } from "../core/resource/names.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import { readySandbox, type SandboxPod } from "../core/sandbox/pod.ts";
-import { pushChannel, type Store } from "../core/store/keys.ts";
+import type { Store } from "../core/store/keys.ts";
 import { openServiceStore } from "../core/store/service.ts";
 import { Controller } from "./controller.ts";
 import { campaign } from "./leader.ts";
@@ -17,6 +17,7 @@ import { liveStore } from "./live-store.ts";
 import { createMetrics } from "./metrics.ts";
 import { serveProbes } from "./probes.ts";
 import { createReporter } from "./report.ts";
+import { listenToStore } from "./store-events.ts";
 import type { World } from "./world.ts";
 
 export interface OperatorSettings {
@@ -107,23 +108,21 @@ export class BundleOperator extends base.default {
     return { bundles: bundleWatch.items, pods, watches: [bundleWatch, podWatch] };
   }
 
-  /** Under RESP3 one connection both subscribes and runs commands, so both are up or neither is. */
   #listen(store: Store): Store {
-    const { redis } = store;
     let lastError: string | undefined;
-    redis.on("error", (error) => {
-      if (messageOf(error) !== lastError)
-        this.#log.warn({ error: messageOf(error) }, "Redis failed.");
-      lastError = messageOf(error);
+    const stop = listenToStore(store, {
+      onPush: (digest) => this.#controller?.blobPushed(digest),
+      onReconnect: () => {
+        lastError = undefined;
+        this.#controller?.storeReconnected();
+      },
+      onError: (error) => {
+        if (messageOf(error) !== lastError)
+          this.#log.warn({ error: messageOf(error) }, "Redis failed.");
+        lastError = messageOf(error);
+      },
     });
-    redis.on("message", (_channel, digest) => this.#controller?.blobPushed(digest));
-    redis.on("ready", () => {
-      lastError = undefined;
-      void redis
-        .subscribe(pushChannel(store))
-        .catch((error) => this.#log.error({ error: messageOf(error) }, "Cannot listen for pushes."))
-        .then(() => this.#controller?.storeReconnected());
-    });
+    this.#stopping.signal.addEventListener("abort", stop);
     return store;
   }
 

@@ -1,0 +1,24 @@
+import { pushChannel, type Store } from "../core/store/keys.ts";
+
+export interface StoreListener {
+  onPush(digest: string): void;
+  /** Redis may have come back empty, and pushes were not heard while it was away. */
+  onReconnect(): void;
+  onError(error: unknown): void;
+}
+
+/**
+ * Reports what happens to the store, and gives the function that stops it. It subscribes on a
+ * connection of its own: Redis closes a subscriber's connection once 32 MB of replies wait on it,
+ * which the read of one large part is enough for.
+ */
+export function listenToStore(store: Store, listener: StoreListener): () => void {
+  const subscriber = store.redis.duplicate();
+  store.redis.on("error", listener.onError).on("ready", listener.onReconnect);
+  subscriber.on("error", listener.onError);
+  subscriber.on("message", (_channel, digest) => listener.onPush(digest));
+  subscriber.on("ready", () => {
+    void subscriber.subscribe(pushChannel(store)).then(listener.onReconnect, listener.onError);
+  });
+  return () => subscriber.disconnect();
+}
