@@ -2,9 +2,14 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { readLockfile } from "../cli/lockfile-io.ts";
+import { resultSchema } from "../core/leaf/result.ts";
 import { describeBundle, formatLockfile } from "../core/lockfile.ts";
 import { listHistory, toControllerRevision } from "../core/resource/history.ts";
 import { specSchema, statusSchema } from "../core/resource/schema.ts";
+import { Leases } from "../harness-lib/pool/leases.ts";
+import { LeafQueue } from "../harness-lib/server/queue.ts";
+import { Records } from "../harness-lib/server/records.ts";
+import { harnessSettingsSchema } from "../harness-lib/server/settings.ts";
 import { liveStore } from "../operator/live-store.ts";
 import { fingerprint, parseCall } from "../workflow/engine/call.ts";
 import { readJournal } from "../workflow/journal/read.ts";
@@ -53,4 +58,35 @@ describe.each(readdirSync(RELEASED))("what %s stored", (release) => {
     });
     expect(run).toMatchObject({ status: "succeeded", agents: expected });
   });
+});
+
+test("the leaves that 0.2.0 left ended, running and queued are read, and the queued one is taken", async () => {
+  const keys = JSON.parse(readFileSync(join(RELEASED, "0.2.0/leaves.json"), "utf8"));
+  for (const [key, [command, ...args]] of Object.entries(keys))
+    await store.redis.call(command, store.prefix + key, ...args);
+  const records = new Records(store, 60);
+
+  const leaves = await Array.fromAsync(records.summaries());
+  expect(leaves.map(({ status }) => status)).toEqual([
+    "queued",
+    "running",
+    "responded",
+    "responded",
+  ]);
+  const ended = await records.result(leaves[2].sessionId);
+  expect(resultSchema.parse(ended)).toEqual(ended);
+  expect(ended).toMatchObject({
+    text: expect.stringContaining("Recommend a refund"),
+    findings: [{}],
+  });
+  expect((await records.events(ended.sessionId, 0)).at(-1)).toMatchObject({ type: "ended" });
+  const { lease } = await records.read("running", "lease");
+  expect(await new Leases(store).get(lease.uid)).toMatchObject({ epoch: lease.epoch });
+
+  const taken = [];
+  const queue = new LeafQueue(store, harnessSettingsSchema.parse({}), () => {});
+  queue.start(async (sessionId) => void taken.push(sessionId));
+  queue.serve("default");
+  await expect.poll(() => taken).toEqual(["queued"]);
+  await queue.drain();
 });
