@@ -9,7 +9,7 @@ export default defineConfig({
         test: {
           name: "local",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/cluster/**", "test/vendors/**", "test/package/**"],
+          exclude: ["test/cluster/**", "test/faults/**", "test/vendors/**", "test/package/**"],
           setupFiles: ["test/support/seed.ts"],
           testTimeout: 120_000,
           hookTimeout: 60_000,
@@ -45,6 +45,18 @@ export default defineConfig({
           hookTimeout: 400_000,
           expect: { poll: { timeout: 120_000, interval: 200 } },
           sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          // These kill nodes and the API server, so nothing else runs beside one.
+          name: "faults",
+          include: ["test/faults/**/*.test.ts"],
+          maxWorkers: 1,
+          testTimeout: 600_000,
+          hookTimeout: 400_000,
+          expect: { poll: { timeout: 120_000, interval: 200 } },
+          sequence: { groupOrder: 4 },
         },
       },
     ],

@@ -2,9 +2,12 @@
 # lives in its own network, mount, PID and cgroup namespaces, and has no route out. No image can be
 # pulled, so the public base images are replaced by ones made from Debian and conda-forge packages.
 export STATE NODE_IP=10.244.0.1
-export CONTAINERD_ADDRESS=$STATE/containerd.sock CONTAINERD_NAMESPACE=k8s.io
+export CONTAINERD_NAMESPACE=k8s.io
 REDIS_IMAGE=localhost/base:local
 BUSYBOX_IMAGE=localhost/busybox:local
+# The tests of node faults add the nodes that they need.
+TEST_NODES=1
+source "$ROOT/scripts/cluster.d/native-nodes.sh"
 
 check() {
   [[ $(uname) == Linux ]] && can_apt ||
@@ -18,14 +21,6 @@ install_tools() {
     kubernetes-{server,node,client}=1.34.3 kubernetes-helm etcd coredns runc
   apt_install containerd containernetworking-plugins busybox-static iptables iproute2 buildah \
     mmdebstrap openssl procps
-}
-
-retry() {
-  local deadline=$((SECONDS + 90))
-  until ("$@") &>/dev/null; do
-    ((SECONDS < deadline)) || { echo "timed out: $* (logs: $STATE/log)" >&2; return 1; }
-    sleep 0.3
-  done
 }
 
 write_credentials() {
@@ -44,15 +39,9 @@ write_credentials() {
   } >/dev/null
 }
 
-init_pid() {
-  local parent
-  parent=$(cat "$STATE/pid" 2>/dev/null) && [[ /proc/$parent/cwd -ef $STATE ]] &&
-    pgrep -P "$parent"
-}
+is_running() { init_pid "$STATE" >/dev/null; }
 
-is_running() { init_pid >/dev/null; }
-
-enter() { exec nsenter --target "$(init_pid)" --net -- "$@"; }
+enter() { exec nsenter --target "$(init_pid "$STATE")" --net -- "$@"; }
 
 buildah() {
   command buildah --root "$TOOLS/images" --runroot "$TOOLS/images-run" --storage-driver overlay "$@"
@@ -84,13 +73,24 @@ make_bases() {
   commit localhost/base:local "$rootfs"
 }
 
-load() {
-  local archive=$STATE/image-$BASHPID.tar
-  buildah push -q "$1" "docker-archive:$archive:$1" && ctr images import "$archive" >/dev/null &&
-    rm "$archive"
+# IMAGE. Prints the folder of each node that lacks it.
+nodes_without() {
+  local dir
+  for dir in $(node_dirs); do
+    [[ -n $(ctr --address "$dir/containerd.sock" images list -q "name==$1") ]] || echo "$dir"
+  done
 }
 
-is_loaded() { [[ -n $(ctr images list -q "name==$1") ]]; }
+load() {
+  local archive=$STATE/image-$BASHPID.tar dir
+  buildah push -q "$1" "docker-archive:$archive:$1" || return
+  for dir in $(nodes_without "$1"); do
+    ctr --address "$dir/containerd.sock" images import "$archive" >/dev/null || return
+  done
+  rm "$archive"
+}
+
+is_loaded() { [[ -z $(nodes_without "$1") ]]; }
 
 build_image() {
   buildah inspect --type image "$1" &>/dev/null ||
@@ -118,6 +118,7 @@ YAML
   done | (enter kubectl create -f - >/dev/null)
 }
 
+# COUNT. `nodes` adds all but the first.
 start() {
   install_tools
   make_bases
@@ -125,15 +126,11 @@ start() {
   say "Starting the cluster"
   [[ ! -d $STATE ]] || rmdir "$STATE" # refuses a folder that holds someone else's files
   mkdir -m 700 "$STATE"
-  mkdir -p "$STATE/log/pods"
   cd "$STATE"
   echo native >driver
   cp /proc/self/cgroup cgroups
   write_credentials
-  setsid unshare --fork --kill-child --pid --mount-proc --net --cgroup --uts --ipc \
-    "$ROOT/scripts/cluster.d/native-node" </dev/null >log/init.log 2>&1 &
-  echo $! >pid
-  retry ctr version
+  boot_node 1 "$STATE"
   load "$BUSYBOX_IMAGE"
   load "$REDIS_IMAGE"
   retry enter kubectl wait node/localhost --for condition=Ready --timeout 1s
@@ -142,11 +139,8 @@ start() {
 }
 
 down() {
-  local pid parent
-  if pid=$(init_pid); then
-    kill -KILL "$pid"
-    retry test ! -e "/proc/$pid"
-  fi
+  local dir parent
+  for dir in $(node_dirs); do stop_node "$dir"; done
   [[ -e $STATE/cgroups ]] || return 0
   cut -d: -f3 "$STATE/cgroups" | sort -u | while read -r parent; do
     find /sys/fs/cgroup/{,*}"$parent/k8s.io" -depth -type d -delete 2>/dev/null || true
