@@ -9,6 +9,13 @@ poolLabel: promote.dev/pool
 
 imagePullSecrets: []
 
+# For every object of the release, and every pod.
+commonLabels: {}
+commonAnnotations: {}
+
+# Turn this off where the cluster gives pods their user and group ids, as OpenShift does.
+fixedUserIds: true
+
 # Keeps sandboxes away from Redis and the harness, if the cluster's network plugin enforces them.
 networkPolicies: true
 
@@ -25,8 +32,28 @@ operator:
   resources:
     requests: { cpu: 50m, memory: 128Mi }
     limits: { memory: 1536Mi }
+
+  # From here on, the values are also those of harness, redis, relay, sandbox and each pool.
+  # For the Deployment or StatefulSet, and for its pods.
+  labels: {}
+  annotations: {}
+  podLabels: {}
+  podAnnotations: {}
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  # One without a labelSelector counts this workload's pods. If there is none, the operator and the
+  # harness prefer a node for each replica.
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  # Such as gvisor or kata.
+  runtimeClassName: ""
+  # For the pod, and for its container. Both go on top of what the restricted level asks for.
+  podSecurityContext: {}
+  securityContext: {}
+  # { maxUnavailable: 1 }, or a percentage, makes a drain wait until evicted pods are replaced. It is
+  # off because they cannot be replaced on a cluster with one node.
+  disruptionBudget: {}
 
 harness:
   # Build this from images/harness.Dockerfile, and push it to your registry.
@@ -95,6 +122,7 @@ redis:
   persistence:
     enabled: true
     size: 4Gi
+    # Needed on a cluster with no default StorageClass, such as a new one on EKS.
     storageClass: ""
   resources:
     requests: { cpu: 50m, memory: 128Mi }
@@ -111,6 +139,13 @@ redis:
     # A PEM certificate authority, if the server's is not a public one.
     ca: ""
 
+# The pod through which laptops reach an external Redis. It runs the operator's image, and has the
+# operator's nodeSelector and tolerations unless it is given its own.
+relay:
+  resources:
+    requests: { cpu: 10m, memory: 32Mi }
+    limits: { memory: 256Mi }
+
 # The defaults of every pool.
 sandbox:
   # Build this from images/sandbox.Dockerfile, and push it to your registry.
@@ -123,6 +158,11 @@ sandbox:
   resources:
     requests: { cpu: 10m, memory: 64Mi }
     limits: { memory: 2Gi }
+  # For the two containers that make and write the cache.
+  cacheResources:
+    requests: { cpu: 1m, memory: 8Mi }
+    limits: { memory: 256Mi }
+  cacheSecurityContext: {}
   nodeSelector: {}
   tolerations: []
   # As in a container. Every leaf of the pool can read them; what comes from a Secret is masked.

@@ -13,6 +13,7 @@ import { laptop } from "./laptop.ts";
 import { output } from "./run.ts";
 
 export const CHART = join(ROOT, "charts/promote");
+export const RELEASED_CHART = join(ROOT, "fixtures/charts/promote-0.2.0.tgz");
 export const BUSYBOX = readFileSync(join(ROOT, ".cluster/busybox-image"), "utf8").trim();
 
 /** Helm's arguments for the images of this checkout, with `values` on top. */

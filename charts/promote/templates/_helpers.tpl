@@ -4,41 +4,32 @@ app.kubernetes.io/name: promote
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
-{{/* Takes (list $ component). */}}
+{{/* Takes (list $ component extraLabels). */}}
 {{- define "promote.labels" -}}
 {{- $root := index . 0 -}}
-{{ include "promote.selector" (index . 1) }}
-app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
-app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+{{- $selector := include "promote.selector" (index . 1) | fromYaml -}}
+{{- $extra := mergeOverwrite (dict) ($root.Values.commonLabels | default dict) (index . 2 | default dict) -}}
+{{- range $key, $_ := $extra -}}
+{{- if or (hasKey $selector $key) (eq $key $root.Values.poolLabel) -}}
+{{- fail (printf "The chart finds its pods by the label %s. Take it out of your values." $key) -}}
+{{- end -}}
+{{- end -}}
+{{- $release := dict "app.kubernetes.io/instance" $root.Release.Name "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{ mergeOverwrite $release $extra $selector | toYaml }}
 {{- end }}
 
-{{/* Takes (list $ name component). */}}
+{{/* Takes (list $ name component), and perhaps a dict with more `labels` and `annotations`. */}}
 {{- define "promote.metadata" -}}
+{{- $root := index . 0 -}}
+{{- $extra := slice . 3 | first | default dict -}}
 metadata:
   name: {{ index . 1 }}
-  namespace: {{ (index . 0).Release.Namespace | quote }}
+  namespace: {{ $root.Release.Namespace | quote }}
   labels:
-    {{- include "promote.labels" (list (index . 0) (index . 2)) | nindent 4 }}
-{{- end }}
-
-{{/* What every pod has. Takes (list $ values), where values has nodeSelector and tolerations. */}}
-{{- define "promote.podBasics" -}}
-enableServiceLinks: false
-imagePullSecrets: {{ toJson (index . 0).Values.imagePullSecrets }}
-nodeSelector: {{ toJson (index . 1).nodeSelector }}
-tolerations: {{ toJson (index . 1).tolerations }}
-{{- end }}
-
-{{/* Passes the restricted Pod Security level. Takes the user id. */}}
-{{- define "promote.restricted" -}}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: {{ . }}
-  runAsGroup: {{ . }}
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: { drop: [ALL] }
-  seccompProfile: { type: RuntimeDefault }
+    {{- include "promote.labels" (list $root (index . 2) $extra.labels) | nindent 4 }}
+  {{- with mergeOverwrite (dict) ($root.Values.commonAnnotations | default dict) ($extra.annotations | default dict) }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- end }}
 
 {{- define "promote.keyPrefix" -}}
@@ -66,7 +57,7 @@ securityContext:
 {{- $existing := lookup "v1" "Secret" (index . 0).Release.Namespace (index . 1) -}}
 apiVersion: v1
 kind: Secret
-{{ include "promote.metadata" . }}
+{{ include "promote.metadata" (slice . 0 3) }}
 data:
   {{ index . 3 }}: {{ dig "data" (index . 3) (randAlphaNum 40 | b64enc) $existing | quote }}
 {{- end }}

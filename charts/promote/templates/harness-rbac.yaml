@@ -1,7 +1,6 @@
 apiVersion: v1
 kind: ServiceAccount
-{{ include "promote.metadata" (list . "promote-harness" "harness") }}
-  annotations: {{ toJson .Values.harness.serviceAccountAnnotations }}
+{{ include "promote.metadata" (list . "promote-harness" "harness" (dict "annotations" .Values.harness.serviceAccountAnnotations)) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

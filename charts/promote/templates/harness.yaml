@@ -1,5 +1,8 @@
 {{- $harness := .Values.harness }}
 {{- $model := .Values.model }}
+{{- $defaults := include "promote.serviceDefaults" . | fromYaml }}
+{{- $_ := set $defaults.podAnnotations "checksum/ca" (sha256sum $model.ca) }}
+{{- $workload := dict "root" $ "name" "promote-harness" "component" "harness" "values" $harness "defaults" $defaults }}
 {{- if not $harness.existingSecret }}
 {{ include "promote.generatedSecret" (list . "promote-harness" "harness" "token") }}
 ---
@@ -25,37 +28,24 @@ spec:
 # It keeps no state. It is a StatefulSet so that a Role can name the pods that users may tunnel to.
 apiVersion: apps/v1
 kind: StatefulSet
-{{ include "promote.metadata" (list . "promote-harness" "harness") }}
+{{ include "promote.workloadMetadata" $workload }}
 spec:
   serviceName: promote-harness
   replicas: {{ $harness.replicas }}
   podManagementPolicy: Parallel
   selector:
     matchLabels:
-      {{- include "promote.selector" "harness" | nindent 6 }}
+      {{- include "promote.workloadSelector" $workload | nindent 6 }}
   template:
-    metadata:
-      labels:
-        {{- include "promote.labels" (list . "harness") | nindent 8 }}
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
-        checksum/ca: {{ sha256sum $model.ca | quote }}
+    {{- include "promote.podMetadata" $workload | nindent 4 }}
     spec:
-      {{- include "promote.podBasics" (list . $harness) | nindent 6 }}
+      {{- include "promote.podPlacement" $workload | nindent 6 }}
       serviceAccountName: promote-harness
       terminationGracePeriodSeconds: {{ add $harness.drainSeconds 15 }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "promote.selector" "harness" | nindent 14 }}
       containers:
         - name: harness
           image: {{ $harness.image | quote }}
-          {{- include "promote.restricted" 10004 | nindent 10 }}
+          {{- include "promote.securityContext" (list $workload 10004 $harness.securityContext) | nindent 10 }}
           env:
             {{- include "promote.serviceEnv" . | nindent 12 }}
             - { name: PROMOTE_LOG_LEVEL, value: {{ $harness.logLevel | quote }} }
@@ -111,3 +101,4 @@ spec:
         {{- if $model.ca }}
         - { name: ca, configMap: { name: promote-model-ca } }
         {{- end }}
+{{- include "promote.disruptionBudget" $workload }}

@@ -1,33 +1,23 @@
+{{- $defaults := include "promote.serviceDefaults" . | fromYaml }}
+{{- $workload := dict "root" $ "name" "promote-operator" "component" "operator" "values" .Values.operator "defaults" $defaults }}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "promote.metadata" (list . "promote-operator" "operator") }}
+{{ include "promote.workloadMetadata" $workload }}
 spec:
   replicas: {{ .Values.operator.replicas }}
   selector:
     matchLabels:
-      {{- include "promote.selector" "operator" | nindent 6 }}
+      {{- include "promote.workloadSelector" $workload | nindent 6 }}
   template:
-    metadata:
-      labels:
-        {{- include "promote.labels" (list . "operator") | nindent 8 }}
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+    {{- include "promote.podMetadata" $workload | nindent 4 }}
     spec:
-      {{- include "promote.podBasics" (list . .Values.operator) | nindent 6 }}
+      {{- include "promote.podPlacement" $workload | nindent 6 }}
       serviceAccountName: promote-operator
       terminationGracePeriodSeconds: 10
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "promote.selector" "operator" | nindent 14 }}
       containers:
         - name: operator
           image: {{ .Values.operator.image | quote }}
-          {{- include "promote.restricted" 10001 | nindent 10 }}
+          {{- include "promote.securityContext" (list $workload 10001 .Values.operator.securityContext) | nindent 10 }}
           env:
             {{- include "promote.serviceEnv" . | nindent 12 }}
             - { name: PROMOTE_LOG_LEVEL, value: {{ .Values.operator.logLevel | quote }} }
@@ -48,3 +38,4 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 10
           resources: {{ toJson .Values.operator.resources }}
+{{- include "promote.disruptionBudget" $workload }}

@@ -1,5 +1,8 @@
 {{- $redis := .Values.redis }}
 {{- if not $redis.external.host }}
+{{- $volumeOwner := dict "fsGroupChangePolicy" "OnRootMismatch" }}
+{{- if include "promote.hasFixedUserIds" . }}{{ $_ := set $volumeOwner "fsGroup" 999 }}{{ end }}
+{{- $workload := dict "root" $ "name" "promote-redis" "component" "redis" "values" $redis "defaults" (dict "podSecurityContext" $volumeOwner) }}
 {{- if not $redis.existingSecret }}
 {{ include "promote.generatedSecret" (list . "promote-redis" "redis" "password") }}
 ---
@@ -19,24 +22,21 @@ spec:
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-{{ include "promote.metadata" (list . "promote-redis" "redis") }}
+{{ include "promote.workloadMetadata" $workload }}
 spec:
   serviceName: promote-redis
   selector:
     matchLabels:
-      {{- include "promote.selector" "redis" | nindent 6 }}
+      {{- include "promote.workloadSelector" $workload | nindent 6 }}
   template:
-    metadata:
-      labels:
-        {{- include "promote.labels" (list . "redis") | nindent 8 }}
+    {{- include "promote.podMetadata" $workload | nindent 4 }}
     spec:
-      {{- include "promote.podBasics" (list . $redis) | nindent 6 }}
+      {{- include "promote.podPlacement" $workload | nindent 6 }}
       automountServiceAccountToken: false
-      securityContext: { fsGroup: 999, fsGroupChangePolicy: OnRootMismatch }
       containers:
         - name: redis
           image: {{ $redis.image | quote }}
-          {{- include "promote.restricted" 999 | nindent 10 }}
+          {{- include "promote.securityContext" (list $workload 999 $redis.securityContext) | nindent 10 }}
           # Redis gets only the passwords' hashes, so a password can hold any character.
           command:
             - sh
@@ -82,6 +82,8 @@ spec:
         accessModes: [ReadWriteOnce]
         {{- with $redis.persistence.storageClass }}
         storageClassName: {{ quote . }}
+        {{- else }}
+        {{- include "promote.requireStorage" $ }}
         {{- end }}
         resources:
           requests: { storage: {{ $redis.persistence.size }} }
@@ -89,4 +91,5 @@ spec:
       volumes:
         - { name: data, emptyDir: {} }
   {{- end }}
+{{- include "promote.disruptionBudget" $workload }}
 {{- end }}

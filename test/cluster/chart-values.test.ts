@@ -1,0 +1,159 @@
+import { cpSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { extract } from "tar";
+import { describe, expect, test } from "vitest";
+import { parse, parseAllDocuments } from "yaml";
+import { CHART, RELEASED_CHART } from "../support/cluster.ts";
+import { tempDir, writeTree } from "../support/files.ts";
+import { output } from "../support/run.ts";
+
+const SECRETS = { existingSecret: "a", existingPushSecret: "b" };
+const EXTERNAL = { ...SECRETS, external: { host: "redis.example.com" } };
+
+/** The chart's objects by "Kind/name". */
+async function render(values: object, chart = CHART, ...files: string[]) {
+  const args = [...files, "-"].flatMap((file) => ["-f", file]);
+  const text = await output("helm", ["template", "promote", chart, ...args], {
+    input: JSON.stringify({ crds: { install: false }, ...values }),
+  });
+  const objects = parseAllDocuments(text).map((document) => document.toJS());
+  return Object.fromEntries(objects.map((o) => [`${o.kind}/${o.metadata.name}`, o]));
+}
+
+const podsOf = (objects) => Object.values(objects).flatMap((o) => o.spec?.template ?? []);
+const containersOf = ({ spec }) => [...(spec.initContainers ?? []), ...spec.containers];
+
+describe("every workload", () => {
+  const placement = {
+    nodeSelector: { disk: "ssd" },
+    tolerations: [{ key: "agents", operator: "Exists" }],
+    affinity: { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [] } },
+    priorityClassName: "high",
+    runtimeClassName: "gvisor",
+  };
+  const spread = { maxSkew: 2, topologyKey: "zone", whenUnsatisfiable: "DoNotSchedule" };
+  const awkward = { note: 'a: "b"\n# {{ c }}', flag: "true" };
+  const given = {
+    ...placement,
+    labels: { cost: "007" },
+    annotations: awkward,
+    podLabels: { team: "no" },
+    podAnnotations: { ...awkward, "prometheus.io/scrape": "false" },
+    topologySpreadConstraints: [spread],
+    podSecurityContext: { fsGroup: 1000680000, seccompProfile: { type: "Localhost" } },
+    securityContext: { runAsUser: 1000680001, readOnlyRootFilesystem: false },
+    resources: { limits: { cpu: "3" } },
+    disruptionBudget: { maxUnavailable: "25%" },
+  };
+
+  test.each([
+    ["Deployment/promote-operator", { operator: given }],
+    ["StatefulSet/promote-harness", { harness: given }],
+    ["StatefulSet/promote-redis", { redis: given }],
+    ["StatefulSet/promote-relay", { relay: given, redis: EXTERNAL }],
+    ["Deployment/promote-pool-default", { sandbox: given }],
+    ["Deployment/promote-pool-gpu", { pools: { gpu: given } }],
+  ])("takes the same values, and no other gets them: %s", async (name, values) => {
+    const objects = await render(values);
+    const { metadata, spec } = objects[name];
+    expect(metadata).toMatchObject({ labels: given.labels, annotations: awkward });
+    expect(spec.template).toMatchObject({
+      metadata: {
+        labels: { ...given.podLabels, ...spec.selector.matchLabels },
+        annotations: given.podAnnotations,
+      },
+      spec: {
+        ...placement,
+        topologySpreadConstraints: [{ ...spread, labelSelector: spec.selector }],
+        securityContext: given.podSecurityContext,
+      },
+    });
+    const [{ securityContext, resources }] = spec.template.spec.containers;
+    expect(securityContext).toMatchObject({ ...given.securityContext, runAsNonRoot: true });
+    expect(securityContext, "it would hide the pod's").not.toHaveProperty("seccompProfile");
+    expect(resources.limits).toEqual({ cpu: "3", memory: expect.any(String) });
+    expect(objects[`PodDisruptionBudget/${metadata.name}`].spec).toEqual({
+      maxUnavailable: "25%",
+      unhealthyPodEvictionPolicy: "AlwaysAllow",
+      selector: spec.selector,
+    });
+    expect(spec.selector.matchLabels).not.toHaveProperty("team");
+    expect(podsOf(objects).filter((pod) => /gvisor|team|100068/.test(JSON.stringify(pod)))).toEqual(
+      [spec.template],
+    );
+  });
+
+  test("has no id of its own without fixedUserIds", async () => {
+    for (const redis of [{}, EXTERNAL]) {
+      const pods = podsOf(await render({ fixedUserIds: false, redis }));
+      expect(JSON.stringify(pods)).not.toMatch(/"(runAsUser|runAsGroup|fsGroup)"/);
+      for (const { securityContext } of pods.flatMap(containersOf))
+        expect(securityContext.runAsNonRoot).toBe(true);
+    }
+  });
+
+  test("has the common labels and annotations, as has every other object", async () => {
+    const common = { labels: { owner: "platform" }, annotations: awkward };
+    const objects = await render({
+      commonLabels: common.labels,
+      commonAnnotations: awkward,
+      harness: { serviceAccountAnnotations: { role: "r" } },
+    });
+    for (const { metadata } of [...Object.values(objects), ...podsOf(objects)])
+      expect(metadata).toMatchObject(common);
+    expect(objects["ServiceAccount/promote-harness"].metadata.annotations.role).toBe("r");
+  });
+});
+
+test("a pool can take back what `sandbox` gives to all", async () => {
+  const objects = await render({
+    sandbox: {
+      runtimeClassName: "gvisor",
+      tolerations: [{ operator: "Exists" }],
+      cacheSecurityContext: { runAsUser: 5 },
+    },
+    pools: { trusted: { runtimeClassName: "", tolerations: [] } },
+  });
+  const [usual, trusted] = ["default", "trusted"].map(
+    (pool) => objects[`Deployment/promote-pool-${pool}`].spec.template,
+  );
+  expect(usual.spec.runtimeClassName).toBe("gvisor");
+  expect([trusted.spec.runtimeClassName, trusted.spec.tolerations]).toEqual([undefined, undefined]);
+  expect(containersOf(trusted).map((c) => c.securityContext.runAsUser)).toEqual([5, 10003, 5]);
+});
+
+test("the relay runs where the operator does", async () => {
+  const nodeSelector = { role: "system" };
+  const objects = await render({ redis: EXTERNAL, operator: { nodeSelector } });
+  expect(objects["StatefulSet/promote-relay"].spec.template.spec).toMatchObject({ nodeSelector });
+});
+
+test.each([
+  [{ harness: { disruptionBudget: { maxUnavailable: 0 } } }, "maxUnavailable"],
+  [{ sandbox: { disruptionBudget: { maxUnavailable: "0%" } } }, "maxUnavailable"],
+  [{ redis: { disruptionBudget: { minAvailable: 1 } } }, "minAvailable"],
+  [{ harness: { podLabels: { "promote.dev/pool": "default" } } }, "by the label promote.dev/pool"],
+  [{ sandbox: { podLabels: { "app.kubernetes.io/component": "harness" } } }, "by the label"],
+  [{ commonLabels: { "app.kubernetes.io/name": "mine" } }, "by the label"],
+  [{ sandbox: { podAnnotations: { "promote.dev/cache-container": "sandbox" } } }, "itself"],
+  [{ pools: { gpu: { podAnnotations: { inject: false } } } }, "string"],
+  [{ relay: { podLabel: {} } }, "podLabel"],
+])("%j is refused", async (values, cause) => {
+  await expect(render(values)).rejects.toThrow(cause);
+});
+
+// --reuse-values puts the installed chart's defaults in the place of this chart's.
+test("a value that is newer than the released chart has its default also when it is missing", async () => {
+  const released = tempDir();
+  extract({ file: RELEASED_CHART, cwd: released, strip: 1, sync: true });
+  const oldDefaults = join(released, "values.yaml");
+  const reusing = tempDir();
+  cpSync(CHART, reusing, { recursive: true });
+  writeTree(reusing, { "values.yaml": readFileSync(oldDefaults) });
+  expect(parse(readFileSync(oldDefaults, "utf8"))).not.toHaveProperty("relay");
+
+  for (const redis of [SECRETS, EXTERNAL]) {
+    const values = { redis, harness: { existingSecret: "c" } };
+    expect(await render(values, reusing)).toEqual(await render(values, CHART, oldDefaults));
+  }
+});
