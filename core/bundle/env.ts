@@ -14,6 +14,11 @@ export function isVariableValue(value: string): boolean {
   return !value.includes("\0");
 }
 
+/** A leaf has its own value for these, and ignores a bundle's. */
+export function isReservedVariable(name: string): boolean {
+  return /^(HOME|TMPDIR|PWD|CLAUDE_PROJECT_DIR|PROMOTE_CALL|PROMOTE_SECRET_\w*)$/.test(name);
+}
+
 const envSchema = z.record(
   z.string().refine(isVariableName, "is not the name of a variable"),
   z.string().refine(isVariableValue, "holds a NUL").nullable(),

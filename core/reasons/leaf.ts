@@ -116,6 +116,13 @@ export const leafReasons = {
     remedy:
       "For a fetch, check repoUrl and ref, and that the pool has a token for the host and may reach it. For a patch, partialPatch in the result has what could be kept.",
   },
+  variable_missing: {
+    kind: "failed",
+    meaning:
+      "The settings' `env` has a variable whose value did not travel, and the pool lacks it.",
+    remedy:
+      "Set it in the pool's `env` or `envFrom` in the chart's values, or push with `--deny env/NAME`.",
+  },
   expansion_failed: {
     kind: "failed",
     meaning: "A shell command that is embedded in the entry failed.",

@@ -7,8 +7,8 @@ export const LEAVES_ROOT = "/workspace/leaves";
 const MAX_IDLE_CHANNELS = 8;
 
 /**
- * Calls the functions of leaf.sh and git.sh in one container. A channel runs one command at a time,
- * so each call borrows an idle one or opens another, and leaves it open for the next call or leaf.
+ * Calls the functions of leaf.sh and its companions in one container. A channel runs one command at a
+ * time, so each call borrows an idle one or opens another, and leaves it open for the next.
  */
 export class LeafShell {
   readonly #open: () => Promise<Duplex>;
@@ -18,7 +18,8 @@ export class LeafShell {
 
   /** With `inPod` it has those of sweep.sh too, which must never run anywhere else. */
   constructor(open: () => Promise<Duplex>, { inPod = false } = {}) {
-    this.#library = library("leaf.sh") + library("git.sh") + (inPod ? library("sweep.sh") : "");
+    const names = ["leaf.sh", "git.sh", "overlay.sh", ...(inPod ? ["sweep.sh"] : [])];
+    this.#library = names.map(library).join("");
     this.#open = open;
   }
 
@@ -51,6 +52,6 @@ export async function sweepPod(shell: Duplex): Promise<CallResult> {
   }
 }
 
-function library(name: string): string {
+export function library(name: string): string {
   return readFileSync(new URL(name, import.meta.url), "utf8");
 }

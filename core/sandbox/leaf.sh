@@ -9,20 +9,6 @@ leaf_create() {
   ln -s "$2/skills" "$2/agents" home/.claude/ && ln -s "$2/prompts" home/.claude/commands || exit
   [ -n "$3" ] || exit 0
   tar -xof - -C config && chmod -R a-w config || exit
-  [ ! -d config/context/user ] || ln -s "$1"/config/context/user/* home/.claude/ 2>/dev/null || :
-}
-
-# DIR SKILL_DIR... Lets a project's skills be found where the project has them.
-leaf_link_skills() {
-  cd "$1/work" || exit
-  shift
-  # A checkout may have a link here, which leads out of the leaf's directory.
-  [ ! -L .claude ] && [ ! -L .claude/skills ] && mkdir -p .claude/skills || exit 0
-  for skill; do
-    link=.claude/skills/${skill##*/}
-    [ ! -e "$link" ] && ln -s "$skill" "$link" || continue
-    [ ! -d .git ] || printf '/%s\n' "$link" | sed 's/[][*? ]/\\&/g' >>.git/info/exclude
-  done
 }
 
 # DIR
@@ -40,18 +26,38 @@ leaf_enter() {
   cd "$1/work"
 }
 
-# DIR CALL BYTES SCRIPT [ARG...]. Prints the last BYTES of the script's output. That goes to a file,
-# because a process left in the background would hold a pipe open.
+# DIR CALL BYTES SCRIPT [ARG...]. Prints the last BYTES of the script's output, which is kept in a file.
+# The script writes to a pipe, because opening /dev/stderr would empty a file and start it again.
 leaf_run() {
-  file=$1/run/$2 bytes=$3
-  leaf_enter "$1" "$2" && printf '%s\n' "$4" >"$file.sh" || exit
+  file=$1/run/$2 bytes=$3 variables=$1/run/variables
+  leaf_enter "$1" "$2" && printf '%s\n' "$4" >"$file.sh" && mkfifo "$file.pipe" || exit
   shift 4
   shell=sh
   command -v bash >/dev/null && shell=bash
-  { setsid "$shell" "$file.sh" "$@" >"$file.log" 2>&1; } 2>/dev/null
+  set -- "$shell" "$file.sh" "$@"
+  # This puts `env NAME=VALUE...` in front, so that no variable of the bundle reaches these functions.
+  [ ! -f "$variables" ] || . "$variables"
+  PROMOTE_CALL= cat <"$file.pipe" >"$file.log" 2>&1 &
+  copier=$!
+  { LANG=${LANG:-C.UTF-8} setsid "$@" >"$file.pipe" 2>&1; } 2>/dev/null
   code=$?
+  # A time-out kills what carries this mark, and has to spare what gives the output.
+  unset PROMOTE_CALL
+  leaf_await_copier "$copier"
   tail -c "$bytes" "$file.log"
   exit $code
+}
+
+# PID. Waits until the `cat` of leaf_run has copied all that the script wrote. It then ends, unless
+# a process in the background holds the pipe open. In that case it sleeps on the empty pipe, or, if
+# that process never stops printing, is given up on.
+leaf_await_copier() {
+  looks=0 asleep=0
+  while { read -r _ _ state _ <"/proc/$1/stat"; } 2>/dev/null && [ "$state" != Z ]; do
+    if [ "$state" = S ]; then asleep=$((asleep + 1)); else asleep=0; fi
+    [ "$asleep" -lt 3 ] && [ "$((looks += 1))" -lt 500 ] || return 0
+    sleep 0.001 2>/dev/null
+  done
 }
 
 # FILE

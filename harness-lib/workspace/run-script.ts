@@ -14,6 +14,8 @@ export interface RunOptions {
   /** The script's `$1`, `$2` and so on. */
   args?: string[];
   timeoutSeconds?: number;
+  /** How much of the end of the output to give. */
+  outputBytes?: number;
 }
 
 export interface RunResult {
@@ -32,7 +34,7 @@ export async function runScript(
   workspace: ScriptHost,
   call: string,
   script: string,
-  { args = [], timeoutSeconds = DEFAULT_TIMEOUT_SECONDS }: RunOptions,
+  { args = [], timeoutSeconds = DEFAULT_TIMEOUT_SECONDS, outputBytes = OUTPUT_BYTES }: RunOptions,
 ): Promise<RunResult> {
   const { dir } = workspace;
   const log = `${dir}/run/${call}.log`;
@@ -48,20 +50,21 @@ export async function runScript(
   // A failed call stops the leaf, which the script's own call then reports.
   const watchdog = setInterval(() => void watch().catch(() => {}), WATCH_MS);
   try {
-    const argv = ["leaf_run", dir, call, String(OUTPUT_BYTES + 1), script, ...args];
+    const argv = ["leaf_run", dir, call, String(outputBytes + 1), script, ...args];
     const { exitCode, output } = await workspace.call(argv, {
       timeoutMs: timeoutSeconds * 1000 + GRACE_MS,
+      maxOutputBytes: outputBytes + MiB,
     });
     const killed = killedFor ? `\n[Killed: ${killedFor}.]` : "";
-    return { exitCode, output: shown(output, log) + killed };
+    return { exitCode, output: shown(output, outputBytes, log) + killed };
   } finally {
     clearInterval(watchdog);
   }
 }
 
-function shown(output: Buffer, log: string): string {
+function shown(output: Buffer, limit: number, log: string): string {
   const text = output.toString();
-  if (output.length <= OUTPUT_BYTES) return text;
+  if (output.length <= limit) return text;
   // The cut may fall in a secret, whose rest the mask would not know.
   const whole = text.slice(text.slice(0, 4096).indexOf("\n") + 1 || 4096);
   return `[This is only the end. All of the output is in ${log}]\n${whole}`;

@@ -38,6 +38,10 @@ export class Workspace {
   secrets = new Secrets();
   /** Whether the model has been shown a mask. */
   hasMasked = false;
+  /** The names of the variables that the pool sets. */
+  poolVariables = new Set<string>();
+  /** Paths in the working directory where the bundle's files stand. They are no part of a patch. */
+  overlaid = new Set<string>();
   readonly #sandbox: Sandbox;
   readonly #hooks: WorkspaceHooks;
   readonly #limit = pLimit(MAX_CALLS);
@@ -62,6 +66,7 @@ export class Workspace {
       if (exitCode !== 0) throw this.#lose(`Cannot prepare ${dir}: ${output.subarray(0, 300)}`);
     }
     this.secrets = Secrets.inEnviron(environ.output);
+    this.poolVariables = new Set(environ.output.toString().match(/(?<=^|\0)[^=\0]+(?==)/g));
   }
 
   /** For text that goes to the model. */
@@ -73,8 +78,8 @@ export class Workspace {
 
   /** The same directory, for what is left to do once the leaf has stopped. */
   reopen(stop: AbortController): Workspace {
-    const { secrets, hasMasked } = this;
-    return Object.assign(new Workspace(this.#sandbox, { stop }), { secrets, hasMasked });
+    const { secrets, hasMasked, overlaid } = this;
+    return Object.assign(new Workspace(this.#sandbox, { stop }), { secrets, hasMasked, overlaid });
   }
 
   /** Where a path of the bundle is in the sandbox. */

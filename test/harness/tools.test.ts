@@ -74,6 +74,23 @@ describe.each(SHELLS)("with %s", (_, PATH) => {
     expect([head, failed]).toEqual(["1\n", "ERROR no\n\nThe command exited with 7."]);
   });
 
+  test("output comes whole and in order, however a command opens it", async () => {
+    const outputs = outputsOf(
+      await run(
+        bash("echo first; echo second | tee /dev/stderr; echo third >/dev/stdout; echo last >&2"),
+        bash("sleep 300 & seq 9000"),
+        bash("while :; do echo on; sleep 0.01; done & echo started"),
+        bash("echo $LANG"),
+      ),
+    );
+    expect(outputs).toEqual([
+      "first\nsecond\nsecond\nthird\nlast\n",
+      Array.from({ length: 9000 }, (_, at) => `${at + 1}\n`).join(""),
+      expect.stringContaining("started\n"),
+      "C.UTF-8\n",
+    ]);
+  });
+
   test("a timeout ends one command, and teardown whatever is left", async () => {
     const result = await run(
       bash("setsid sleep 300 & echo $!; env -i sleep 300 & echo $!"),

@@ -1,10 +1,9 @@
-import { posix } from "node:path";
 import { denyRulesIn } from "../../../core/bundle/deny-rules.ts";
 import { DenyRules } from "../../../core/claude/permissions.ts";
-import type { BundleConfig } from "../../leaf/bundle-config.ts";
 import type { RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
 import type { Secrets } from "../../workspace/mask.ts";
-import type { Workspace } from "../../workspace/workspace.ts";
+import { overlayBundle } from "../../workspace/overlay.ts";
+import { setVariables } from "../../workspace/variables.ts";
 import { agentsOf, findAgent } from "./agents.ts";
 import { converse } from "./converse.ts";
 import { expandEntry } from "./entry/expand.ts";
@@ -48,7 +47,8 @@ export class PiRuntime implements Runtime {
 
   async #enter(running: RunningLeaf, { envelope, config }: TurnRequest): Promise<LeafContext> {
     const { workspace, memory } = running;
-    await linkProjectSkills(workspace, config);
+    if (config) await setVariables(workspace, config, running.emit);
+    if (config) await overlayBundle(workspace, config);
     return {
       ...running,
       sessionId: envelope.sessionId,
@@ -60,12 +60,4 @@ export class PiRuntime implements Runtime {
       tools: envelope.tools !== false,
     };
   }
-}
-
-/** A project's skills name each other's files as `.claude/skills/…`, from the working directory. */
-async function linkProjectSkills(workspace: Workspace, config?: BundleConfig): Promise<void> {
-  const skills = (config?.manifest.skills ?? [])
-    .filter(({ source }) => source === "project")
-    .map(({ path }) => workspace.locate(posix.dirname(path)));
-  if (skills.length > 0) await workspace.call(["leaf_link_skills", workspace.dir, ...skills]);
 }

@@ -1,0 +1,46 @@
+import { isReservedVariable, parseEnv } from "../../core/bundle/env.ts";
+import { PromoteError } from "../../core/error.ts";
+import type { EventBody } from "../../core/leaf/result.ts";
+import { shellQuote } from "../../core/shell-quote.ts";
+import type { BundleConfig } from "../leaf/bundle-config.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** Sets the settings' `env` for every script that the workspace runs. */
+export async function setVariables(
+  workspace: Workspace,
+  config: BundleConfig,
+  emit: (event: EventBody) => void,
+): Promise<void> {
+  const { env: path } = config.manifest;
+  if (!path) return;
+  const all = Object.entries(parseEnv(Buffer.from(await config.text({ path }))));
+  for (const [name] of all.filter(([name]) => isReservedVariable(name))) {
+    emit({ type: "notice", message: `The settings' ${name} is ignored: a leaf has its own.` });
+  }
+  const variables = all.filter(([name]) => !isReservedVariable(name));
+  const missing = variables
+    .filter(([name, value]) => value === null && !workspace.poolVariables.has(name))
+    .map(([name]) => name);
+  if (missing.length > 0) throw missingError(missing);
+
+  const words = variables.flatMap(([name, value]) => (value === null ? [] : assign(name, value)));
+  // leaf_run reads this file, with its command as "$@".
+  const input = [Buffer.from(`set -- env ${words.join(" ")} "$@"\n`)];
+  const written = await workspace.call(["leaf_write", `${workspace.dir}/run/variables`], { input });
+  if (written.exitCode !== 0) {
+    throw new PromoteError("sandbox_lost", `Cannot set the variables: ${written.output}`);
+  }
+}
+
+/** A laptop's PATH need not lead to the pod's programs, so the pod's stays behind it. */
+function assign(name: string, value: string): string {
+  return shellQuote(`${name}=${value}`) + (name === "PATH" ? ':"$PATH"' : "");
+}
+
+function missingError(names: string[]): PromoteError {
+  const flags = names.map((name) => `--deny env/${name}`).join(" ");
+  return new PromoteError(
+    "variable_missing",
+    `The pool does not set ${names.join(", ")}, which the settings' env has. A value that could be a credential never travels. Give it to the pool, with \`env\` or \`envFrom\` under \`pools\` in the chart's values, or push with \`${flags}\`.`,
+  );
+}
