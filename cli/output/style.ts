@@ -1,5 +1,7 @@
 import { styleText } from "node:util";
 
+export { formatBytes } from "../../core/format-bytes.ts";
+
 type Format = Parameters<typeof styleText>[0];
 
 /** Colours text only on a terminal, and never under NO_COLOR. */
@@ -20,11 +22,6 @@ export function printable(text: string): string {
 /** A result that goes to a file or a program keeps every byte, or a patch would no longer apply. */
 export function forStdout(result: string): string {
   return process.stdout.isTTY ? printable(result) : result;
-}
-
-export function formatBytes(bytes: number): string {
-  if (bytes < 1000) return `${bytes} B`;
-  return bytes < 999_950 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
 export function count(n: number, singular: string, plural = `${singular}s`): string {

@@ -54,8 +54,16 @@ export const clusterReasons = {
   },
   store_full: {
     kind: "service",
-    meaning: "Redis is out of memory.",
-    remedy: "Raise the chart value redis.maxmemory, with the pod's memory limit.",
+    meaning: "Redis is out of memory, or the bundles have used up their share of it.",
+    remedy:
+      "Delete bundles, lower revisionHistoryLimit, or raise the chart value redis.maxmemory with the pod's memory limit.",
+  },
+  results_full: {
+    kind: "refused",
+    meaning: "Results and queued leaves have used up their share of Redis.",
+    remedy:
+      "Wait for results to expire, or raise the chart value redis.maxmemory. Lower harness.keepResultsSeconds to keep fewer.",
+    http: 507,
   },
   store_error: {
     kind: "service",

@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
+import pLimit from "p-limit";
 import pMap, { pMapIterable } from "p-map";
 import { inflatePart } from "../bundle/gzip.ts";
-import { createBudget, LIMITS } from "../bundle/limits.ts";
+import { createBudget, LIMITS, MiB } from "../bundle/limits.ts";
 import { type Manifest, namedPaths, type PartRef } from "../bundle/manifest.ts";
 import { parseManifest, parsePart } from "../bundle/parse.ts";
 import { MANIFEST_PATH } from "../bundle/paths.ts";
@@ -51,6 +52,9 @@ export class CorruptError extends PromoteError {
 }
 
 const PARTS_AT_ONCE = 16;
+const LARGE_PART_BYTES = 8 * MiB;
+/** A reply counts against Redis's memory until it is sent, and takes twice its size to receive. */
+const largeReads = pLimit(1);
 
 /** Reads a whole bundle, and verifies it against its digest and the format. */
 export async function readBundle(store: Store, digest: string): Promise<StoredBundle> {
@@ -150,8 +154,9 @@ async function inflateVerified(store: Store, ref: PartRef, gzipped: Buffer): Pro
   throw new CorruptError(message, [partKey(store, ref.hash)]);
 }
 
-function readPartValue(store: Store, { name, hash }: PartRef): Promise<Buffer> {
-  return readValue(store, partKey(store, hash), `the part ${name}`);
+function readPartValue(store: Store, { name, hash, size }: PartRef): Promise<Buffer> {
+  const read = () => readValue(store, partKey(store, hash), `the part ${name}`);
+  return size > LARGE_PART_BYTES ? largeReads(read) : read();
 }
 
 async function readValue(store: Store, key: string, what: string): Promise<Buffer> {

@@ -18,10 +18,12 @@ export interface BundleConfig {
   text(file: { path: string; bodyOffset?: number }): Promise<string>;
 }
 
+const KEEP_WHOLE_BYTES = 4 * MiB;
+
 /** Fetches and verifies configurations, and keeps the most recently used. */
 export class ConfigResolver {
   readonly #manifests: LRUCache<string, Manifest>;
-  readonly #parts: LRUCache<string, BundleFile[], PartRef>;
+  readonly #parts: LRUCache<string, BundleFile[], { ref: PartRef; only?: string }>;
 
   constructor(store: Store, { maxBytes = 128 * MiB } = {}) {
     // Without this, an eviction would fail the leaves that wait for the fetch.
@@ -36,24 +38,34 @@ export class ConfigResolver {
       ...shared,
       maxSize: Math.ceil((maxBytes * 3) / 4),
       sizeCalculation: (files) => files.reduce((sum, { data }) => sum + data.length + 1024, 1),
-      fetchMethod: async (_hash, _stale, { context }) =>
-        (await readParts(store, [context])).flatMap((part) => part.files),
+      async fetchMethod(_key, _stale, { context: { ref, only } }) {
+        const files = (await readParts(store, [ref])).flatMap((part) => part.files);
+        if (only === undefined) return files;
+        // A file is a view of its part, and would keep all of that in memory.
+        return files
+          .filter(({ path }) => path === only)
+          .map((file) => ({ ...file, data: Buffer.from(file.data) }));
+      },
     });
   }
 
   async resolve(revision: Pick<Revision, "digest" | "manifestDigest">): Promise<BundleConfig> {
     const { digest, manifestDigest } = revision;
     const manifest = await naming(digest, this.#manifests.forceFetch(manifestDigest));
-    const filesOf = (ref: PartRef) =>
-      naming(digest, this.#parts.forceFetch(ref.hash, { context: ref }));
+    const filesOf = (ref: PartRef, path?: string) => {
+      // Of a large skill only the text is kept, or it would not fit and each leaf would fetch it.
+      const only = isShared(ref.name) && ref.size > KEEP_WHOLE_BYTES ? path : undefined;
+      const key = `${ref.hash} ${only ?? ""}`;
+      return naming(digest, this.#parts.forceFetch(key, { context: { ref, only } }));
+    };
     const privateParts = manifest.parts.filter(({ name }) => !isShared(name));
     return {
       digest,
       manifest,
-      privateFiles: (await Promise.all(privateParts.map(filesOf))).flat(),
+      privateFiles: (await Promise.all(privateParts.map((ref) => filesOf(ref)))).flat(),
       async text({ path, bodyOffset = 0 }) {
         const ref = manifest.parts.find(({ name }) => name === partOf(path));
-        const file = ref && (await filesOf(ref)).find((each) => each.path === path);
+        const file = ref && (await filesOf(ref, path)).find((each) => each.path === path);
         if (!file) throw new PromoteError("BlobInvalid", `${digest} does not hold ${path}.`);
         return new TextDecoder().decode(file.data.subarray(bodyOffset));
       },

@@ -4,6 +4,12 @@ import type { EventBody, LeafEvent, LeafResult, LeafSummary } from "../../core/l
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
+import {
+  ACCEPT_BELOW,
+  BUDGET_FUNCTIONS,
+  NO_ROOM,
+  resultsFull,
+} from "../../core/store/results-budget.ts";
 import type { LeaseRef } from "../pool/pool.ts";
 
 /** A leaf in Redis: a hash with each of these fields as JSON. */
@@ -37,12 +43,18 @@ interface Change {
   event?: EventBody;
 }
 
-const KEYS =
-  "local record, events, open, index, id, channel = KEYS[1], KEYS[2], KEYS[3], KEYS[4], ARGV[1], ARGV[2]";
+const KEYS = `
+local record, events, open, index, base = unpack(KEYS)
+local id, channel = ARGV[1], ARGV[2]
+${BUDGET_FUNCTIONS}`;
 
 const CREATE = `${KEYS}
 if redis.call('EXISTS', record) == 1 then return 0 end
+if total('records') >= limit() * ${ACCEPT_BELOW} then return ${NO_ROOM} end
 redis.call('HSET', record, unpack(ARGV, 5))
+forget(id)
+countRecord(id)
+makeRoom(0)
 redis.call('HSET', open, id, ARGV[3])
 redis.call('ZADD', index, ARGV[4], id)
 return 1`;
@@ -52,15 +64,36 @@ const CHANGE = `${KEYS}
 local owner, event, keep = ARGV[3], ARGV[4], ARGV[5]
 if redis.call('HEXISTS', open, id) == 0 then return 0 end
 if owner ~= '' and (redis.call('HGET', record, 'owner') or 'null') ~= owner then return 0 end
-if #ARGV > 5 then redis.call('HSET', record, unpack(ARGV, 6)) end
-if event ~= '' then redis.call('RPUSH', events, event) end
+for at = 6, #ARGV, 2 do
+  if ARGV[at] == 'starts' and total('records') >= limit() then return ${NO_ROOM} end
+end
+if #ARGV > 5 then
+  redis.call('HSET', record, unpack(ARGV, 6))
+  if keep ~= '' then redis.call('HDEL', record, 'envelope') end
+  countRecord(id)
+end
+if event ~= '' then appendEvent(id, event, keep ~= '') end
 if keep ~= '' then
   redis.call('HDEL', open, id)
-  redis.call('HDEL', record, 'envelope')
   redis.call('EXPIRE', record, keep)
   redis.call('EXPIRE', events, keep)
 end
 if #ARGV > 5 or event ~= '' then redis.call('PUBLISH', channel, id) end
+return 1`;
+
+const FORGET_IF_EXPIRED = `${KEYS}
+if redis.call('EXISTS', record) == 1 then return 0 end
+redis.call('ZREM', index, id)
+forget(id)
+return 1`;
+
+const COUNT = `${KEYS}
+countRecord(id)
+local bytes = 0
+for _, event in ipairs(redis.call('LRANGE', events, 0, -1)) do bytes = bytes + #event end
+setSize('transcripts', id, bytes)
+if redis.call('HEXISTS', open, id) == 0 then redis.call('ZADD', droppable, 0, id) end
+makeRoom(0)
 return 1`;
 
 const PAGE = 500;
@@ -80,14 +113,17 @@ export class Records {
     this.channel = `${this.#base}:changed`;
   }
 
-  /** Gives false if the sessionId is taken. */
+  /** Gives false if the sessionId is taken. Throws if the results' budget has no room. */
   create(record: LeafRecord): Promise<boolean> {
     const { sessionId, pool, configRef } = record.summary;
     const open = JSON.stringify({ pool, configRef });
     return this.#run(CREATE, sessionId, open, Date.now(), ...fieldsOf(record));
   }
 
-  /** Gives false, and does nothing, if the leaf has ended or has another owner. */
+  /**
+   * Gives false, and does nothing, if the leaf has ended or has another owner. Setting `starts`
+   * throws if the results' budget has no room for what the leaf would add.
+   */
   change(sessionId: string, change: Change): Promise<boolean> {
     return this.#change(sessionId, change, "");
   }
@@ -139,7 +175,7 @@ export class Records {
     }
   }
 
-  /** Drops from the index the leaves whose records have expired. */
+  /** Drops from the index and the budget the leaves whose records have expired. */
   async prune(): Promise<void> {
     const index = `${this.#base}:index`;
     const old = this.#redis.zrangebyscore(
@@ -150,11 +186,21 @@ export class Records {
       0,
       10 * PAGE,
     );
-    const drop = async (id: string) => {
-      if (!(await this.read(id, "fingerprint")).fingerprint)
-        await fromStore(this.#redis.zrem(index, id));
-    };
-    await Promise.all((await fromStore(old)).map(drop));
+    await Promise.all((await fromStore(old)).map((id) => this.#run(FORGET_IF_EXPIRED, id)));
+    await this.#countUnsized();
+  }
+
+  /** Records that 0.2.0 stored have no size yet. */
+  async #countUnsized(): Promise<void> {
+    const [index, sizes] = [`${this.#base}:index`, `${this.#base}:sizes:records`];
+    const [listed, sized] = await fromStore(
+      Promise.all([this.#redis.zcard(index), this.#redis.hlen(sizes)]),
+    );
+    if (listed === sized) return;
+    const known = new Set(await fromStore(this.#redis.hkeys(sizes)));
+    for (const id of await fromStore(this.#redis.zrangebyscore(index, "-inf", "+inf"))) {
+      if (!known.has(id)) await this.#run(COUNT, id);
+    }
   }
 
   #change(sessionId: string, { owner, set = {}, event }: Change, keep: number | "") {
@@ -164,11 +210,12 @@ export class Records {
 
   async #run(script: string, sessionId: string, ...args: (string | number)[]): Promise<boolean> {
     const names = [`record:${sessionId}`, `events:${sessionId}`, "open", "index"];
-    const keys = names.map((name) => `${this.#base}:${name}`);
-    return (
-      (await fromStore(this.#redis.eval(script, 4, ...keys, sessionId, this.channel, ...args))) ===
-      1
+    const keys = [...names.map((name) => `${this.#base}:${name}`), this.#base];
+    const reply = await fromStore(
+      this.#redis.eval(script, keys.length, ...keys, sessionId, this.channel, ...args),
     );
+    if (reply === NO_ROOM) throw resultsFull();
+    return reply === 1;
   }
 }
 

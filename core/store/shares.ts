@@ -1,0 +1,12 @@
+import { MiB } from "../bundle/limits.ts";
+
+/**
+ * Divides the memory that an installation may use. The rest is for leases, the queue and pins, for
+ * the results of leaves that are running, and for Redis's own buffers.
+ */
+export function sharesOf(memoryBytes: number) {
+  return { bundles: Math.floor(memoryBytes / 2), results: Math.floor(memoryBytes / 5) };
+}
+
+/** The chart's default, which holds until the operator has stored the installation's own shares. */
+export const DEFAULT_MEMORY_BYTES = 2048 * MiB;
