@@ -1,24 +1,34 @@
-# The functions that run git for a leaf. They are loaded together with those of leaf.sh.
+# The functions that run git for a leaf. They are loaded together with leaf.sh and mirror.sh.
 
-# DIR URL REF MIRROR. Prints the commit last. The leaves of a pod share MIRROR, so that only the
-# first downloads the repository's history.
+# DIR URL REF MIRROR KEY MAX_COUNT MAX_KIB. Prints the commit last. mirror.sh explains the last four.
 leaf_checkout() {
   leaf_enter "$1" checkout && mkdir -p "${4%/*}" || exit
-  ref=refs/leaves/${1##*/}
+  url=$2 ref=$3
+  shift 3
   export GIT_ALLOW_PROTOCOL=http:https
   {
     flock 9 || exit
-    if [ ! -d "$4" ]; then
-      git clone -q --bare -c gc.auto=0 -- "$2" "$TMPDIR/mirror" && mv "$TMPDIR/mirror" "$4" || exit
+    if mirror_is_sealed "$1" "$2"; then
+      git_clone "$url" "$ref" --reference "$1" || exit
+      downloaded=$(mirror_size .git/objects)
+      # Git touches the files that it borrows, which would break the seal.
+      cp -Rf "$1/objects" .git && rm .git/objects/info/alternates && touch "$1.seal" || exit
+      # Up to 1 MiB is cheaper to download again than the whole mirror is to write.
+      [ "$downloaded" -le 1024 ] || mirror_save "$@"
+    else
+      git_clone "$url" "$ref" || exit
+      mirror_save "$@"
     fi
-    git -C "$4" fetch -q --prune -- "$2" '+refs/heads/*:refs/heads/*' "+$3:$ref" || exit
-    commit=$(git -C "$4" rev-parse --verify "$ref^{commit}") || exit
-    git -C "$4" update-ref "refs/fetched/$commit" "$commit" && git -C "$4" update-ref -d "$ref" || exit
-    GIT_ALLOW_PROTOCOL=file git clone -q --shared --no-checkout "$4" . || exit
-  } 9>"$4.lock"
-  git remote set-url origin "$2" && git checkout -q --detach "$commit" || exit
+  } 9>>"$1.seal"
+  commit=$(git rev-parse --verify 'refs/promote/start^{commit}') || exit
+  git checkout -q --detach "$commit" && git update-ref -d refs/promote/start || exit
   printf '[user]\nname = promote\nemail = promote@localhost\n' >"$HOME/.gitconfig"
   echo "$commit"
+}
+
+# URL REF [--reference MIRROR]. REF need not be a branch or a tag, and comes over the same connection.
+git_clone() {
+  git -c "remote.origin.fetch=+$2:refs/promote/start" clone -q --no-checkout ${3:+"$3" "$4"} -- "$1" .
 }
 
 # DIR COMMIT BYTES [binary] [CONTEXT]. Prints how the working tree differs from COMMIT, committed or not.

@@ -18,7 +18,7 @@ export class LeafShell {
 
   /** With `inPod` it has those of sweep.sh too, which must never run anywhere else. */
   constructor(open: () => Promise<Duplex>, { inPod = false } = {}) {
-    const names = ["leaf.sh", "git.sh", "overlay.sh", ...(inPod ? ["sweep.sh"] : [])];
+    const names = ["leaf.sh", "git.sh", "mirror.sh", "overlay.sh", ...(inPod ? ["sweep.sh"] : [])];
     this.#library = names.map(library).join("");
     this.#open = open;
   }

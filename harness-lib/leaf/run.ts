@@ -46,7 +46,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   let partialPatch: string | undefined;
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
-    commit = await prepareWorkspace(workspace, plan, memory);
+    commit = await prepareWorkspace(workspace, sandbox, plan, memory);
     text = await plan.turn({
       workspace,
       memory,
@@ -86,6 +86,7 @@ export function endingFor(error: unknown) {
 /** Gives the commit, if there is a checkout. */
 async function prepareWorkspace(
   workspace: Workspace,
+  { mirrorKey }: Sandbox,
   { envelope, config }: LeafPlan,
   memory: MemoryFile[],
 ) {
@@ -93,7 +94,8 @@ async function prepareWorkspace(
     ...(config?.privateFiles ?? []).filter(({ path }) => !path.startsWith("memory/")),
     ...memory.map(({ name, data }) => ({ path: `memory/${name}`, data, executable: false })),
   ]);
-  return envelope.repoUrl && checkOut(workspace, envelope.repoUrl, envelope.ref);
+  const { repoUrl, ref } = envelope;
+  return repoUrl && checkOut(workspace, { repoUrl, ref, mirrorKey });
 }
 
 /** Gives the changes of a leaf that did not finish, if they can be had quickly. */

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
 
@@ -7,7 +8,7 @@ import { fromStore } from "../../core/store/redis.ts";
  */
 export interface PodState {
   tenant: string;
-  /** Changes with each sweep. */
+  /** Changes with each sweep. Leaves never learn it, so it also seals the git mirrors. */
   epoch: string;
   open: boolean;
   /** When each holder's lease lapses. */
@@ -77,7 +78,7 @@ if not best then
 end
 if starved == claim.tenant then redis.call('DEL', KEYS[2]) end
 local state = best.joinable and best.state
-  or { tenant = claim.tenant, epoch = claim.holder, open = false, holders = {} }
+  or { tenant = claim.tenant, epoch = ARGV[2], open = false, holders = {} }
 state.holders[claim.holder] = now + claim.ttlMs
 save(best.uid, state)
 return cjson.encode({ uid = best.uid, epoch = state.epoch, mustSweep = not best.joinable })`;
@@ -100,7 +101,13 @@ export class Leases {
   /** Takes a place in the least busy pod that may serve the tenant, if there is one. */
   async acquire(claim: Claim): Promise<Grant | undefined> {
     const keys = [this.#key, `${this.#store.prefix}:lease:v1:starved:${claim.pool}`];
-    const script = this.#store.redis.eval(PRELUDE + ACQUIRE, 2, ...keys, JSON.stringify(claim));
+    const script = this.#store.redis.eval(
+      PRELUDE + ACQUIRE,
+      2,
+      ...keys,
+      JSON.stringify(claim),
+      randomUUID(),
+    );
     const grant = await fromStore(script);
     return grant ? JSON.parse(String(grant)) : undefined;
   }

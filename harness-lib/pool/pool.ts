@@ -98,7 +98,7 @@ export class SandboxPool {
     // After a sweep nothing of the leaf is left, and the pod may be someone else's.
     if (state && state.epoch !== epoch) return;
     const alone = pod?.cap === 1 && Object.keys(state?.holders ?? {}).join() === id;
-    const clean = pod ? await cleanUp(this.#pods.shell(pod, epoch), id, alone) : false;
+    const clean = pod ? await cleanUp(this.#pods.shell(pod, epoch), { id, epoch }, alone) : false;
     await this.#leases.release(uid, id, clean);
     if (pod) this.#released.emit(pod.pool);
   }
@@ -147,6 +147,7 @@ export class SandboxPool {
       ref,
       dir: `${LEAVES_ROOT}/${id}`,
       shell: this.#pods.shell(pod, grant.epoch),
+      mirrorKey: grant.epoch,
       signal: lapsed.signal,
       release: () => this.release(ref).finally(stop),
     };
@@ -161,7 +162,11 @@ export class SandboxPool {
     revision?: Revision,
   ): Promise<Lease> {
     if (mustSweep) await this.#pods.sweep(pod);
-    const { exitCode } = await lease.shell.call(["test", "-d", lease.bundleDir ?? "/"]);
+    const { exitCode } = await lease.shell.call([
+      "pod_receive",
+      LEAVES_ROOT,
+      lease.bundleDir ?? "/",
+    ]);
     if (exitCode !== 0) throw new Error("it does not hold the bundle");
     if (!mustSweep) return lease;
     if (revision && !pod.isolated && !(await this.#pods.isIntact(pod, revision))) {
@@ -178,11 +183,17 @@ export class SandboxPool {
   }
 }
 
-/** Says whether all is gone. A leaf that was `alone` in its pod owns what is in /tmp too. */
-async function cleanUp(shell: Sandbox["shell"], id: string, alone: boolean): Promise<boolean> {
+/** Says whether all is gone. A leaf that was `alone` in its pod owns what is around its directory too. */
+async function cleanUp(
+  shell: Sandbox["shell"],
+  { id, epoch }: Pick<LeaseRef, "id" | "epoch">,
+  alone: boolean,
+): Promise<boolean> {
   const removed = await removeWorkspace({ shell, dir: `${LEAVES_ROOT}/${id}` });
   if (!removed || !alone) return removed;
-  const cleared = await shell.call(["pod_clear_scratch"]).catch(() => undefined);
+  const cleared = await shell
+    .call(["pod_clear", LEAVES_ROOT, epoch], { timeoutMs: 120_000 })
+    .catch(() => undefined);
   return cleared?.exitCode === 0;
 }
 

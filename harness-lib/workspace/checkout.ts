@@ -6,15 +6,18 @@ import type { Workspace } from "./workspace.ts";
 
 /** The leaf's own time limit comes first. */
 const timeoutMs = 24 * 60 * 60_000;
+/** For all the mirrors of a pod together. */
+const MIRROR_LIMITS = { count: 4, kib: 2 * 1024 * 1024 };
 
 /** Fills the working directory, and gives the commit. */
 export async function checkOut(
   workspace: Workspace,
-  repoUrl: string,
-  ref = "HEAD",
+  { repoUrl, ref = "HEAD", mirrorKey = "" }: { repoUrl: string; ref?: string; mirrorKey?: string },
+  limits = MIRROR_LIMITS,
 ): Promise<string> {
   const mirror = `${posix.dirname(workspace.dir)}/.mirrors/${shortDigest(digestOf(repoUrl))}`;
-  const argv = ["leaf_checkout", workspace.dir, repoUrl, ref, mirror];
+  const mirroring = [mirror, mirrorKey, String(limits.count), String(limits.kib)];
+  const argv = ["leaf_checkout", workspace.dir, repoUrl, ref, ...mirroring];
   const output = await callGit(workspace, argv, `Cannot check out ${ref} of ${repoUrl}`);
   return output.toString().trim().split("\n").at(-1) ?? "";
 }

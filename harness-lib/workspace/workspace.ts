@@ -21,6 +21,8 @@ export interface Sandbox {
   dir: string;
   /** The pod's copy of the bundle. */
   bundleDir?: string;
+  /** Seals the pod's git mirrors. It is the same for all that share them, and no leaf may learn it. */
+  mirrorKey?: string;
 }
 
 export interface WorkspaceHooks {

@@ -213,6 +213,25 @@ test("leaves do not meet in a pod, and teardown spares an exec", async () => {
   expect(await release.sh(pod, "ls /tmp; pgrep -afx 'sleep (321|654)'")).toMatch(/^\d+ sleep 654$/);
 });
 
+test("files around a leaf's directory are gone for the next leaf, and a pod's own files stay", async () => {
+  await release.addPods("own", { own: {} });
+  await release.leaf({ pool: "own", prompt: "Take the pod." });
+  await release.sh("own", "mkdir -p /var/tmp /workspace/tools");
+  const look = bash(`places="../.. ../../.mirrors /workspace /tmp /var/tmp /dev/shm"
+    for place in $places; do ls -a $place; done 2>/dev/null | grep -e export -e tools
+    mkdir -p ../../.mirrors
+    for place in $places; do touch $place/export.csv $place/.export; done 2>/dev/null; ls ../../*.csv`);
+  for (const [pool, own] of [
+    ["default", ""],
+    ["own", "tools\n"],
+  ]) {
+    for (const _ of [1, 2, 3]) {
+      const result = await release.leaf({ pool, prompt: orders(look) });
+      expect(outputsOf(result)).toEqual([`${own}../../export.csv\n`]);
+    }
+  }
+});
+
 test("the example of embedding the library runs as written, and obeys a revocation", async () => {
   const dir = await bundleEmbeddingExample();
   await release.kubectl("cp", dir, "promote-harness-0:/tmp/embedded");

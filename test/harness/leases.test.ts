@@ -17,13 +17,19 @@ async function take(tenant: string, holder: string, uids = ["p"], ttlMs = 60_000
 }
 
 test("a pod serves one tenant up to its cap, and is swept for the next", async () => {
-  expect(await take("a", "1")).toMatchObject({ mustSweep: true });
-  expect(await take("a", "2")).toMatchObject({ mustSweep: false, epoch: "1" });
+  const { mustSweep, epoch } = await take("a", "1");
+  expect(mustSweep).toBe(true);
+  // A leaf knows its holder's id, which names its directory.
+  expect(epoch).not.toBe("1");
+  expect(await take("a", "2")).toMatchObject({ mustSweep: false, epoch });
   expect(await take("a", "3")).toBeUndefined();
   await leases.release("p", "1", true);
   expect(await take("b", "4")).toBeUndefined();
   await leases.release("p", "2", true);
-  expect(await take("b", "4")).toMatchObject({ mustSweep: true, epoch: "4" });
+  expect(await take("b", "4")).toMatchObject({
+    mustSweep: true,
+    epoch: expect.not.stringContaining(epoch),
+  });
 });
 
 test("nobody joins a pod that is being swept, or that was left unclean", async () => {
