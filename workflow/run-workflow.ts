@@ -18,8 +18,8 @@ const HEARTBEAT_MS = 5000;
 export async function runWorkflow(
   plan: Plan & { script: Script },
 ): Promise<{ state: RunState; error?: PromoteError }> {
-  const { root, script, args, harness, digest, replay } = plan;
-  const start = { name: script.name, script: script.path, args, harness, digest };
+  const { root, script, args, harness, digest, options, replay } = plan;
+  const start = { name: script.name, script: script.path, args, harness, digest, options };
   const journal = new Journal(root, { ...start, resumedFrom: replay.from?.runId }, plan.observe);
   const run = new Run(plan, journal);
   const stages = new Stages(run);
@@ -27,10 +27,12 @@ export async function runWorkflow(
   const timers = startTimers(run, agents);
   if (replay.from) takeOver(run, replay.from);
 
-  const { result, error } = await runScript(script, run, agents, stages);
+  const { result, error: stoppedBy } = await runScript(script, run, agents, stages);
   await run.settled();
   for (const timer of timers) clearTimeout(timer);
 
+  const error = stoppedBy ?? run.failures.check(journal.state);
+  warnOfFailures(run, error);
   const failed = hasReason(error, "run_cancelled") ? "cancelled" : "failed";
   const status = error ? failed : "succeeded";
   const { state } = journal;
@@ -46,12 +48,30 @@ export async function runWorkflow(
 function takeOver(run: Run, { runId, harness, digest }: NonNullable<Replay["from"]>): void {
   const { plan } = run;
   removePeersOf(plan.root, runId);
+  if (plan.keptFlags?.length) run.log("notice", `As in run ${runId}: ${plan.keptFlags.join(" ")}`);
   const changed = [
     harness !== plan.harness && `--harness ${harness}`,
     digest && digest !== plan.digest && `--bundle ${digest}`,
   ].filter(Boolean);
   if (changed.length === 0) return;
   run.log("warning", `Run ${runId} had ${changed.join(" ")}. Without that, its agents run again.`);
+}
+
+function warnOfFailures(run: Run, error: PromoteError | undefined): void {
+  const { agents } = run.journal.state;
+  const failed = agents.filter(({ status }) => status === "failed");
+  const leaves = failed
+    .filter((agent) => agent.error?.code === "leaf_out_of_reach")
+    .map(({ attempts }) => attempts.at(-1)?.childId);
+  if (leaves.length > 0) {
+    const message = `${leaves.length} of the run's leaves were not stopped, and may still be running. Resume the run to collect them, or stop them: promote leaves cancel ${leaves.join(" ")}`;
+    run.log("warning", message);
+  }
+  if (error || failed.length === 0) return;
+  run.log(
+    "warning",
+    `${failed.length} of ${agents.length} agents failed, so the result may be incomplete.`,
+  );
 }
 
 async function runScript(script: Script, run: Run, agents: Agents, stages: Stages) {

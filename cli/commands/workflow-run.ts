@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import { PromoteError } from "../../core/error.ts";
-import type { Harness } from "../../workflow/api.ts";
 import { billingPolicy } from "../../workflow/billing.ts";
 import { loadReplay } from "../../workflow/journal/replay.ts";
 import { summarize } from "../../workflow/journal/summary.ts";
@@ -12,59 +11,60 @@ import { codexSpawner } from "../../workflow/spawners/codex.ts";
 import { cursorSpawner } from "../../workflow/spawners/cursor.ts";
 import type { Outcome } from "../output/print.ts";
 import { locate } from "../resolve/locations.ts";
-import { parseArgs } from "../workflow/args.ts";
 import { exitAfterOutput, hostScript, reserveStdout } from "../workflow/host.ts";
 import { localInstructionTokens } from "../workflow/instructions.ts";
-import type { LeafOptions } from "../workflow/leaves.ts";
 import { LiveView } from "../workflow/live-view.ts";
+import { type GivenOptions, settleOptions } from "../workflow/options.ts";
 import { describeResult, describeResume } from "../workflow/report.ts";
-
-interface Options extends LeafOptions {
-  args?: string;
-  harness?: Harness;
-  model?: string;
-  resumeFrom?: string;
-  maxAgents: number;
-  concurrency: number;
-  maxCost?: number;
-  timeout?: number;
-  agentTimeout?: number;
-  fullAccess?: boolean;
-  subscriptionOnly?: boolean;
-  allowApiBilling?: boolean;
-}
 
 const HOUR_MS = 3_600_000;
 
-export async function run(options: Options, reference: string): Promise<Outcome> {
+export async function run(given: GivenOptions, reference?: string): Promise<Outcome> {
   reserveStdout();
   try {
-    return await runAndReport(options, reference);
+    return await runAndReport(given, reference);
   } finally {
     exitAfterOutput();
   }
 }
 
-async function runAndReport(options: Options, reference: string): Promise<Outcome> {
+async function runAndReport(given: GivenOptions, reference?: string): Promise<Outcome> {
   refuseNesting();
-  const { harness = "claude", maxAgents, concurrency, fullAccess = false } = options;
   const root = projectRoot(".");
-  const args = parseArgs(options.args);
+  const replay = await loadReplay(root, given.resumeFrom);
+  const { recorded: options, harness, bundle, args, keptFlags } = settleOptions(given, replay.from);
   const billing = billingPolicy(root, options);
-  const replay = await loadReplay(root, options.resumeFrom);
-  const script = await loadScript(reference, scriptDirs());
-  const wantsLeaves = harness === "leaf" || options.bundle !== undefined;
+  const script = await loadScript(
+    reference ?? replay.from?.script ?? refuseNoScript(),
+    scriptDirs(),
+  );
+  const wantsLeaves = harness === "leaf" || bundle !== undefined;
   const leaves = wantsLeaves
-    ? await (await import("../workflow/leaves.ts")).openLeaves(options)
+    ? await (await import("../workflow/leaves.ts")).openLeaves({ ...options, bundle })
     : undefined;
-  const local = { subscriptionOnly: billing === "subscription-only", fullAccess };
+  const local = {
+    subscriptionOnly: billing === "subscription-only",
+    fullAccess: options.fullAccess ?? false,
+  };
   const view = new LiveView();
   try {
     const { state, error } = await runWorkflow({
-      ...{ script, args, root, cwd: process.cwd(), billing, replay },
-      ...{ harness, model: options.model, digest: leaves?.digest },
+      script,
+      args,
+      root,
+      cwd: process.cwd(),
+      billing,
+      replay,
+      harness,
+      model: options.model,
+      digest: leaves?.digest,
+      options,
+      keptFlags,
       limits: {
-        ...{ maxAgents, concurrency, maxCostUsd: options.maxCost, timeoutMs: options.timeout },
+        maxAgents: options.maxAgents ?? 50,
+        concurrency: options.concurrency ?? 4,
+        maxCostUsd: options.maxCost,
+        timeoutMs: options.timeout,
         agentTimeoutMs: options.agentTimeout ?? HOUR_MS,
       },
       spawners: {
@@ -79,12 +79,19 @@ async function runAndReport(options: Options, reference: string): Promise<Outcom
       signal: hostScript(options.timeout),
     });
     process.stderr.write(describeResume(state));
-    const json = { ...summarize(state), result: state.result };
+    const warnings = state.logs
+      .filter(({ level }) => level === "warning")
+      .map(({ message }) => message);
+    const json = { ...summarize(state), warnings, result: state.result };
     return { json, text: describeResult(state), error };
   } finally {
     view.stop();
     await leaves?.close();
   }
+}
+
+function refuseNoScript(): never {
+  throw new PromoteError("usage", "Name a script, or a run to resume with --resume-from.");
 }
 
 function refuseNesting(): void {

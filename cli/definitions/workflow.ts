@@ -11,15 +11,16 @@ function defineRuns(workflow: Command): void {
   const run = workflow
     .command("run")
     .description("Run a script, and print what it returns")
-    .argument("<script>", "a path, or the name of a script in .claude/workflows")
+    .argument("[script]", "a path, or the name of a script in .claude/workflows")
     .option("--args <json>", "the script's args, as JSON, plain text or @FILE")
     .addOption(harness.choices(["claude", "codex", "cursor", "leaf"]))
     .option("--model <name>", "the model of agents that name none")
     .option("--bundle <name>", "the PromotedBundle or digest that leaves run with")
     .option("--pool <name>", "the pool that leaves run in (default: the bundle's)")
-    .option("--resume-from <run>", "replay the agents that finished in that run, or in `last`")
-    .option("--max-agents <n>", "fail rather than start more agents", parseCount, 50)
-    .option("--concurrency <n>", "how many agents work at once", parseCount, 4)
+    .option("--no-checkout", "run a script that expects the project on leaves that lack it")
+    .option("--resume-from <run>", "continue that run, or `last`, with its script and options")
+    .option("--max-agents <n>", "fail rather than start more agents (default: 50)", parseCount)
+    .option("--concurrency <n>", "how many agents work at once (default: 4)", parseCount)
     .option("--max-cost <usd>", "fail once the run has spent more", parseDollars)
     .option("--timeout <duration>", "for the whole run, such as 30m", parseDuration)
     .option("--agent-timeout <duration>", "for each agent (default: 1h)", parseDuration)
@@ -31,7 +32,7 @@ function defineRuns(workflow: Command): void {
       examples(
         `promote workflow run triage.mjs --args '{"count": 3}'`,
         "promote workflow run triage.mjs --harness leaf --bundle billing --concurrency 20",
-        "promote workflow run triage.mjs --resume-from last",
+        "promote workflow run --resume-from last",
       ),
     );
   runs(withClusterOptions(run), async () => (await import("../commands/workflow-run.ts")).run);

@@ -32,7 +32,7 @@ export function describeResult({ result }: RunState): string {
 export function describeResume({ runId, agents }: RunState): string {
   const unfinished = agents.some(({ status }) => status !== "succeeded");
   return unfinished
-    ? `To run only what did not succeed, repeat the command with --resume-from ${runId}\n`
+    ? `To run only what did not succeed: promote workflow run --resume-from ${runId}\n`
     : "";
 }
 

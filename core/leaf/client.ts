@@ -46,8 +46,8 @@ export class HarnessClient {
   }
 
   /** Asks a leaf to stop. One that is running ends as `aborted` a moment later. */
-  cancel(sessionId: string): Promise<LeafResult> {
-    return this.#result("DELETE", "/runs", { sessionId });
+  cancel(sessionId: string, signal?: AbortSignal): Promise<LeafResult> {
+    return this.#result("DELETE", "/runs", { sessionId }, signal);
   }
 
   /** The newest leaves first. */

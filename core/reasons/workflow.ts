@@ -83,9 +83,27 @@ export const workflowReasons = {
     meaning: "An agent ended with an error, or without a reply.",
     remedy: "See `promote workflow show RUN AGENT`. --resume-from retries the failed agents.",
   },
+  agents_failed: {
+    kind: "failed",
+    meaning: "The script returned, but no agent of the run, or of one of its fan-outs, succeeded.",
+    remedy: "`promote workflow show` gives each agent's cause. Fix it, then pass --resume-from.",
+  },
+  checkout_missing: {
+    kind: "refused",
+    meaning: "The script expects the project's files, and its leaves would have none.",
+    remedy:
+      "Run it locally, or give its agents a repoUrl. If they need no files, pass --no-checkout.",
+    exit: EXIT.usage,
+  },
+  leaf_out_of_reach: {
+    kind: "unreachable",
+    meaning: "The run lost contact with a leaf, which goes on in the cluster.",
+    remedy:
+      "Once the cluster answers, collect it with --resume-from, or use `promote leaves cancel`.",
+  },
   agent_timeout: {
     kind: "failed",
-    meaning: "An agent took longer than its time limit.",
+    meaning: "An agent worked for longer than its time limit. Waiting for a pod does not count.",
     remedy: "Raise --agent-timeout, or the agent's timeoutMs.",
   },
   writes_denied: {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, beforeEach, expect, test } from "vitest";
 import { useHarness } from "../support/harness.ts";
 import { TRIAGE, triageModel } from "../support/triage.ts";
@@ -124,4 +125,22 @@ test("leaves at work are stopped at --max-cost, and their cost is counted", asyn
   expect(await Array.fromAsync(release.client.events(childId))).toContainEqual(
     expect.objectContaining({ text: "a\u2028b" }),
   );
+});
+
+test("agents that queue for longer than their time limit all succeed", async () => {
+  release.model.script = ({ prompt }) => sleep(2000, prompt);
+  p.write({ "queue.mjs": flow(`return pipeline([..."abcdefghijkl"], (letter) => agent(letter))`) });
+  const limits = ["--concurrency", "12", "--agent-timeout", "9s"];
+  const run = await p.launch("queue.mjs", ...ON_LEAVES, ...limits).done;
+  expect(run).toMatchObject({ code: 0, agents: { succeeded: 12 } });
+});
+
+test("a Claude Code script is refused on leaves, unless it is said to need no checkout", async () => {
+  release.model.script = () => "Done.";
+  p.write({
+    "scan.js": `export const meta = { name: "scan" };\nreturn agent("Scan the project");`,
+  });
+  const refused = await p.launch("scan.js", ...ON_LEAVES).done;
+  expect([refused.code, refused.error.code, prompts()]).toEqual([2, "checkout_missing", []]);
+  expect((await p.launch("scan.js", ...ON_LEAVES, "--no-checkout").done).result).toBe("Done.");
 });

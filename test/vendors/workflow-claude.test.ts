@@ -196,3 +196,43 @@ test("under --max-cost an agentType still applies, and an unknown one calls no m
   expect((await p.run("--max-cost", "9")).result).toEqual(["true", "unknown_agent"]);
   expect(p.model.requests).toHaveLength(1);
 });
+
+test.each([[[]], [["--max-cost=9"]]])(
+  "an entry's arguments never reach its shell, and the skipped command is reported %j",
+  async (args) => {
+    const p = await withClaude(({ prompt }) => /BEGIN(.*?)END/s.exec(prompt)[1], {
+      ".claude/commands/look.md":
+        "---\ndescription: Looks\nallowed-tools: Bash\n---\nBEGIN !`echo $ARGUMENTS` for $ARGUMENTS END",
+      ".claude/commands/plain.md": "---\ndescription: Plain\n---\nBEGIN $ARGUMENTS END",
+      "flow.mjs": flow(
+        `return [await agent("a; touch injected", {entry: "look"}), await agent("a; b", {entry: "plain"})]`,
+      ),
+    });
+    const { result, warnings } = await p.run(...args);
+    expect(result).toEqual([
+      expect.stringMatching(/shell command not run.* for a; touch injected/),
+      " a; b ",
+    ]);
+    expect(warnings).toEqual([
+      expect.stringMatching(/^#1: Claude Code did not run an embedded command/),
+    ]);
+    expect(existsSync(p.path("injected"))).toBe(false);
+  },
+);
+
+test.each(["BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"])(
+  "--subscription-only uses the login despite CLAUDE_CODE_USE_%s",
+  async (provider) => {
+    const claudeAiOauth = {
+      accessToken: "made-up-login",
+      expiresAt: 4e12,
+      scopes: ["user:inference"],
+    };
+    const p = await withClaude(({ headers }) => headers.authorization, {
+      "~/.claude/.credentials.json": JSON.stringify({ claudeAiOauth }),
+      "~/.claude/settings.json": JSON.stringify({ env: { [`CLAUDE_CODE_USE_${provider}`]: "1" } }),
+      "flow.mjs": flow(`return agent("Who pays?")`),
+    });
+    expect((await p.run("--subscription-only")).result).toBe("Bearer made-up-login");
+  },
+);

@@ -158,7 +158,7 @@ test("an agent's timeout fails the agent, and the run's fails the run", async ()
     ({ hang }) => hang(),
   );
   expect(await p.run()).toMatchObject({
-    code: 0,
+    error: { code: "agents_failed" },
     stderr: expect.stringContaining("caught agent_timeout"),
   });
   expect((await p.run("--timeout", "0.5s", "--args", '{"go": 1}')).error.code).toBe("run_timeout");

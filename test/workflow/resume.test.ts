@@ -56,7 +56,7 @@ test("a resume that failed early still hands on what its predecessor finished", 
   const p = project(`if (args.stop) throw new Error("no"); return agent("one")`);
   await p.run();
   await p.run("--resume-from", "last", "--args", '{"stop": true}');
-  expect((await p.run("--resume-from", "last")).result).toBe("one");
+  expect((await p.run("--resume-from", "last", "--args", "{}")).result).toBe("one");
   expect(p.calls()).toHaveLength(1);
 });
 
@@ -83,7 +83,24 @@ test("an agent runs again if it failed, or if anything but its label changed", a
 test("a resume on another harness says that nothing is replayed", async () => {
   const p = project(`return agent("one")`);
   await p.run("--harness", "codex");
-  expect((await p.run("--resume-from", "last")).stderr).toContain("had --harness codex");
+  const resumed = await p.run("--resume-from", "last", "--harness", "claude");
+  expect(resumed.stderr).toContain("had --harness codex");
+});
+
+test("a resume has the script and the options of its run, unless it is given others", async () => {
+  const p = project(`return parallel(args.map((text) => () => agent(text)))`);
+  const first = ["--args", '["a", "b"]', "--harness", "codex", "--model", "m", "--max-agents", "2"];
+  await p.run(...first);
+  const again = await p.json("workflow", "run", "--resume-from", "last");
+  expect(again).toMatchObject({ result: ["a", "b"], agents: { replayed: 2 } });
+
+  const more = await p.run("--resume-from", "last", "--args", '["a", "c"]');
+  expect(more.stderr).toContain(`As in run ${again.runId}: --harness --model --max-agents\n`);
+  expect(p.calls().slice(2)).toMatchObject([
+    { command: "codex", prompt: "c", args: expect.arrayContaining(["--model=m"]) },
+  ]);
+  const tooMany = await p.run("--resume-from", "last", "--args", '["d", "e", "f"]');
+  expect(tooMany.error.code).toBe("agent_limit");
 });
 
 test("a journal that is damaged within, or of a newer format, is refused by name", async () => {

@@ -1,13 +1,16 @@
+import { setImmediate } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
-import { PromoteError } from "../../core/error.ts";
+import { hasReason, PromoteError } from "../../core/error.ts";
 import type { Details } from "../api.ts";
 import { heartbeat, type Identity, leave } from "../coord/peers.ts";
 import type { Fields } from "../journal/events.ts";
+import type { Finished } from "../journal/replay.ts";
 import type { AgentState } from "../journal/state.ts";
 import { workTime } from "../journal/summary.ts";
 import { attemptAgent, type Job, type Outcome } from "./attempts.ts";
 import { type Call, fingerprint, parseCall } from "./call.ts";
 import { Harnesses } from "./harnesses.ts";
+import { ReplayOrder } from "./replay-order.ts";
 import { failureOf, never, type Run } from "./run.ts";
 import { gateFor } from "./schema.ts";
 import type { Stages } from "./stages.ts";
@@ -24,6 +27,7 @@ export class Agents {
   readonly #stages: Stages;
   readonly #harnesses: Harnesses;
   readonly #slots: LimitFunction;
+  readonly #replayOrder: ReplayOrder;
   readonly #occurrences = new Map<string, number>();
   readonly #peers = new Set<Identity>();
   #admitted = 0;
@@ -33,6 +37,7 @@ export class Agents {
     this.#stages = stages;
     this.#harnesses = new Harnesses(run);
     this.#slots = pLimit(run.plan.limits.concurrency);
+    this.#replayOrder = new ReplayOrder(run.plan.replay.finished.values(), run.signal);
   }
 
   /** Rejects only with the agent's own failure. Any other error stops the run, and the script. */
@@ -48,6 +53,8 @@ export class Agents {
       run.fail(error);
       return never();
     }
+    // The script is done with one result before it gets the next, so a replay can do the same.
+    await setImmediate();
     if (run.signal.aborted) return never();
     const { error, findings = [], patch } = outcome;
     if (error)
@@ -70,13 +77,12 @@ export class Agents {
     const number = journal.state.agents.length + 1;
     const { label, harness, model, entry } = options;
     const start = { agent: number, key, stage: stage?.name ?? "", label, harness, model, entry };
+    this.#run.failures.add(number);
 
     const finished = plan.replay.finished.get(key);
     if (finished) {
-      const { result, childId, findings, patch, replayedFrom } = finished;
       journal.append({ type: "agent.start", ...start, prompt });
-      this.#end(number, { status: "succeeded", result, childId, findings, patch, replayedFrom });
-      return Promise.resolve({ result, findings, patch });
+      return this.#replay(number, finished);
     }
 
     if (++this.#admitted > plan.limits.maxAgents) {
@@ -91,6 +97,13 @@ export class Agents {
     return this.#slots(() =>
       this.#finish({ ...call, number, gate, spawner, earlierChild, charge }),
     );
+  }
+
+  async #replay(number: number, finished: Finished): Promise<Outcome> {
+    const { result, childId, findings, patch, replayedFrom } = finished;
+    await this.#replayOrder.turnOf(finished);
+    this.#end(number, { status: "succeeded", result, childId, findings, patch, replayedFrom });
+    return { result, findings, patch };
   }
 
   #nextKey(hash: string): string {
@@ -109,9 +122,10 @@ export class Agents {
       this.#end(job.number, { ...outcome, status: outcome.error ? failed : "succeeded" });
       return outcome;
     } catch (error) {
-      const ending: Ending = run.signal.aborted
-        ? { status: "cancelled" }
-        : { status: "failed", error: failureOf(error) };
+      const ending: Ending =
+        run.signal.aborted && !hasReason(error, "leaf_out_of_reach")
+          ? { status: "cancelled" }
+          : { status: "failed", error: failureOf(error) };
       // Before the slot is free, so that the next agent does not start.
       run.fail(error);
       this.#end(job.number, ending);

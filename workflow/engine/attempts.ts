@@ -47,15 +47,9 @@ export async function attemptAgent(
         )
       : await spawnOnce(run, job, { prompt, cwd, note, env, earlierChild: job.earlierChild });
     first ??= reply;
-    const reported = run.spending.release(job.number);
-    const { text, childId, costUsd = reported, tokens, denied } = reply;
+    const { text, childId } = reply;
     const { result, error } = outcomeOf(reply, gate);
-    job.charge(costUsd);
-    run.journal.append({
-      ...{ type: "attempt.end", agent: job.number, childId, durationMs: Date.now() - startedAt },
-      ...{ costUsd, tokens, denied: denied?.length ? denied : undefined },
-      ...{ error, text: error && text },
-    });
+    recordAttempt(run, job, { ...reply, error }, Date.now() - startedAt);
     run.spending.enforce(reply);
 
     const again = error?.code === "schema_unmet" && !run.signal.aborted;
@@ -67,6 +61,26 @@ export async function attemptAgent(
   }
 }
 
+function recordAttempt(run: Run, job: Job, reply: Reply, durationMs: number): void {
+  const reported = run.spending.release(job.number);
+  const { text, childId, costUsd = reported, tokens, denied, error } = reply;
+  job.charge(costUsd);
+  run.journal.append({
+    type: "attempt.end",
+    agent: job.number,
+    childId,
+    durationMs,
+    // A leaf that is reattached to did its waiting before this attempt began.
+    queuedMs: reply.queuedMs && Math.min(reply.queuedMs, durationMs),
+    costUsd,
+    tokens,
+    denied: denied?.length ? denied : undefined,
+    error,
+    text: error && text,
+  });
+  for (const warning of reply.warnings ?? []) run.log("warning", `#${job.number}: ${warning}`);
+}
+
 async function spawnOnce(
   run: Run,
   { number, options, spawner }: Job,
@@ -76,8 +90,9 @@ async function spawnOnce(
   run.signal.throwIfAborted();
 
   const child = new AbortController();
-  const stop = () => child.abort();
-  const timer = setTimeout(stop, options.timeoutMs);
+  const stop = () => child.abort(run.signal.reason);
+  // Only the cluster knows when a leaf leaves the queue, so it keeps a leaf's time.
+  const timer = spawner.local ? setTimeout(stop, options.timeoutMs) : undefined;
   run.signal.addEventListener("abort", stop);
   try {
     const onStart = (childId?: string) =>
@@ -85,7 +100,7 @@ async function spawnOnce(
     const { signal } = child;
     const reply = await spawner.spawn({ ...request, options, budget, onStart, signal });
     // A reply that arrived whole is kept, however late, so that a resume need not pay for it again.
-    if (!signal.aborted || !reply.error) return reply;
+    if (!reply.error || !(signal.aborted || reply.error.code === "timed_out")) return reply;
     const error: Reply["error"] = run.signal.aborted
       ? { code: "run_cancelled", message: "The run ended first." }
       : { code: "agent_timeout", message: `No reply in ${formatDuration(options.timeoutMs)}.` };

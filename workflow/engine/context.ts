@@ -33,12 +33,12 @@ export function createContext(run: Run, agents: Agents, stages: Stages): Workflo
 
   const parallel = (tasks: unknown) =>
     areFunctions(tasks)
-      ? Promise.all(tasks.map(orNull))
+      ? run.failures.inFanOut(() => Promise.all(tasks.map(orNull)))
       : misuse("parallel() takes a list of functions, such as [() => agent(…)].");
 
   const pipeline = (items: unknown, ...steps: unknown[]) =>
     Array.isArray(items) && areFunctions(steps)
-      ? Promise.all(items.map((item, index) => orNull(() => through(steps, item, index))))
+      ? parallel(items.map((item, index) => () => through(steps, item, index)))
       : misuse("pipeline() takes a list, and then functions.");
 
   const stage = (name: unknown, body?: unknown) => {

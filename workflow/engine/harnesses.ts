@@ -26,6 +26,14 @@ export class Harnesses {
     }
     const refused = spawner.unsupported.find((name) => options[name] !== undefined);
     if (refused) throw new PromoteError("option_unsupported", `${harness} has no ${refused}.`);
+    const { script, options: runOptions } = this.#run.plan;
+    const expectsProject = script.expectsProject || options.isolation !== undefined;
+    if (!spawner.local && !options.repoUrl && expectsProject && runOptions?.checkout !== false) {
+      const cause = script.expectsProject
+        ? "A Claude Code script expects its agents to work in the project"
+        : "An agent asks for a worktree of the project";
+      throw new PromoteError("checkout_missing", `${cause}, and a leaf starts in an empty folder.`);
+    }
     if (limits.maxCostUsd !== undefined && !spawner.reportsCost) {
       throw new PromoteError("cost_unreported", `${harness} reports no cost for --max-cost.`);
     }

@@ -2,10 +2,11 @@ import { setMaxListeners } from "node:events";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { Harness } from "../api.ts";
 import type { BillingPolicy } from "../billing.ts";
-import type { Failure, Fields } from "../journal/events.ts";
+import type { Failure, Fields, RecordedOptions } from "../journal/events.ts";
 import type { Replay } from "../journal/replay.ts";
 import type { Journal, Observer } from "../journal/write.ts";
 import type { Spawner } from "../spawners/spawner.ts";
+import { Failures } from "./failures.ts";
 import { Spending } from "./spending.ts";
 
 export interface Limits {
@@ -18,7 +19,7 @@ export interface Limits {
 
 /** Everything that is settled before a script starts. */
 export interface Plan {
-  script: { name: string; path: string };
+  script: { name: string; path: string; expectsProject?: boolean };
   args: unknown;
   /** The checkout, which holds the journal and the claims. */
   root: string;
@@ -28,6 +29,10 @@ export interface Plan {
   model?: string;
   digest?: string;
   limits: Limits;
+  /** For the journal, from which a resume takes them. */
+  options?: RecordedOptions;
+  /** The flags that this run takes from the one that it resumes. */
+  keptFlags?: string[];
   billing: BillingPolicy;
   spawners: Partial<Record<Harness, Spawner>>;
   replay: Replay;
@@ -42,6 +47,7 @@ export class Run {
   readonly plan: Plan;
   readonly journal: Journal;
   readonly spending: Spending = new Spending(this);
+  readonly failures = new Failures();
   readonly #stop = new AbortController();
   readonly #work = new Set<Promise<unknown>>();
 

@@ -13,6 +13,28 @@ const ending = {
   error: failure.optional(),
 };
 
+/** The options of `promote workflow run` that a resume takes over, besides those in `run.start`. */
+export const recordedOptionsSchema = z
+  .object({
+    model: z.string(),
+    pool: z.string(),
+    maxAgents: z.int(),
+    concurrency: z.int(),
+    maxCost: z.number(),
+    timeout: z.number(),
+    agentTimeout: z.number(),
+    checkout: z.boolean(),
+    fullAccess: z.boolean(),
+    subscriptionOnly: z.boolean(),
+    allowApiBilling: z.boolean(),
+    kubeconfig: z.string(),
+    context: z.string(),
+    namespace: z.string(),
+  })
+  .partial();
+
+export type RecordedOptions = z.infer<typeof recordedOptionsSchema>;
+
 /** Agents and stages are numbered from 1 in each run. */
 export const eventSchemas = {
   "run.start": z.object({
@@ -23,6 +45,7 @@ export const eventSchemas = {
     args: z.unknown().optional(),
     harness: z.string(),
     digest: z.string().optional(),
+    options: recordedOptionsSchema.optional(),
     resumedFrom: z.string().optional(),
     pid: z.int(),
   }),
@@ -54,6 +77,8 @@ export const eventSchemas = {
     agent: z.int(),
     childId: z.string().optional(),
     durationMs: z.number(),
+    /** How much of that a leaf waited for a pod. */
+    queuedMs: z.number().optional(),
     costUsd: z.number().optional(),
     tokens: z.object({ input: z.number(), output: z.number() }).optional(),
     /** Tool calls that the child was refused. */

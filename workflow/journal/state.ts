@@ -13,6 +13,8 @@ export interface AgentState
     Partial<Omit<Fields<"agent.end">, "status" | "agent">> {
   status: Status;
   queuedAt: number;
+  /** How long the script took to ask for it, since the last result before that. */
+  pauseMs: number;
   endedAt?: number;
   attempts: Attempt[];
 }
@@ -29,11 +31,13 @@ export interface RunState extends Fields<"run.start"> {
   /** Stage names, in the order that they began. */
   stages: string[];
   agents: AgentState[];
+  /** The agents' numbers, in the order that they ended. */
+  endOrder: number[];
   logs: (Fields<"log"> & { at: number })[];
 }
 
 export function initialState(start: Fields<"run.start">, at: number): RunState {
-  const empty = { stages: [], agents: [], logs: [] };
+  const empty = { stages: [], agents: [], endOrder: [], logs: [] };
   return { ...start, status: "running", startedAt: at, updatedAt: at, ...empty };
 }
 
@@ -46,7 +50,15 @@ export function applyEvent(run: RunState, event: JournalEvent): void {
     if (!run.stages.includes(event.name)) run.stages.push(event.name);
   } else if (type === "agent.start") {
     const start = fields as Fields<"agent.start">;
-    run.agents[start.agent - 1] = { ...start, status: "queued", queuedAt: at, attempts: [] };
+    const lastEnded = run.agents[(run.endOrder.at(-1) ?? 0) - 1];
+    const pauseMs = at - (lastEnded?.endedAt ?? run.startedAt);
+    run.agents[start.agent - 1] = {
+      ...start,
+      status: "queued",
+      queuedAt: at,
+      pauseMs,
+      attempts: [],
+    };
   } else if ("agent" in event) applyToAgent(run, event);
 }
 
@@ -61,7 +73,10 @@ function applyToAgent(run: RunState, event: JournalEvent & { agent: number }): v
     Object.assign(agent.attempts.at(-1) ?? {}, fields, { endedAt: at });
     agent.costUsd = addCost(agent.costUsd, event.costUsd);
     run.costUsd = addCost(run.costUsd, event.costUsd);
-  } else Object.assign(agent, fields, { endedAt: at });
+  } else {
+    Object.assign(agent, fields, { endedAt: at });
+    run.endOrder.push(number);
+  }
 }
 
 /** Unknown until some part is known. */

@@ -40,10 +40,11 @@ export function clockOf(run: RunState): number {
   return isOpen(run) ? Date.now() : run.updatedAt;
 }
 
-/** How long the agent has worked, without its wait for a slot. */
+/** How long the agent has worked, without its waits for a slot and for a pod. */
 export function workTime(agent: AgentState, run: RunState): number | undefined {
   const first = agent.attempts[0];
-  return first && (agent.endedAt ?? clockOf(run)) - first.startedAt;
+  const queued = agent.attempts.reduce((sum, { queuedMs = 0 }) => sum + queuedMs, 0);
+  return first && (agent.endedAt ?? clockOf(run)) - first.startedAt - queued;
 }
 
 /** Such as "3 succeeded (1 replayed), 2 running". */

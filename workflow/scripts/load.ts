@@ -15,7 +15,7 @@ export async function loadScript(reference: string, dirs: string[]): Promise<Scr
     const name = meta?.name ?? parsePath(path).name;
     if (!meta) return { name, path, run: await importScript(path) };
     const load = (nested: string) => loadScript(nested, dirs);
-    return { name, path, run: compileClaudeScript(path, source, meta, load) };
+    return { name, path, expectsProject: true, run: compileClaudeScript(path, source, meta, load) };
   } catch (error) {
     const hint = /Unexpected token 'export'|outside a module/.test(messageOf(error))
       ? 'Name it .mjs, or set "type": "module" in package.json.'

@@ -5,6 +5,8 @@ import type { Run } from "../engine/run.ts";
 export interface Script {
   name: string;
   path: string;
+  /** Whether its agents take the project for their working directory, with no way to name another. */
+  expectsProject?: boolean;
   /** `nested` is for a script that another one calls. */
   run(context: WorkflowContext<unknown>, run: Run, nested?: boolean): Promise<unknown>;
 }

@@ -21,8 +21,13 @@ const eventSchema = z.object({
  * Claude Code streams tokens but no prices, so it is asked for its total after each tool call.
  * `get_usage` would give that as a number, but under a login it also asks Anthropic for quotas.
  */
-export function followCost(prompt: string, agentType: string | undefined, { onCost }: Budget) {
-  const task = lineOf({ type: "user", message: { role: "user", content: prompt } });
+export function followCost(
+  { typed, pasted }: { typed: string; pasted?: string },
+  agentType: string | undefined,
+  { onCost }: Budget,
+) {
+  const message = { role: "user", content: typed };
+  const task = lineOf({ type: "user", message, pasted_content: pasted ? [pasted] : undefined });
   let asked = 0;
   const dialogue = {
     // With streamed input, an --agent that does not exist is ignored, so the list comes first.

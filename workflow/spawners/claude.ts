@@ -2,10 +2,18 @@ import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { hookEntry, WRITE_TOOLS } from "../coord/hook-command.ts";
 import { followCost, STREAMING } from "./claude-cost.ts";
+import { inspectPastedEntry, warningsOfPipedEntry } from "./claude-entry.ts";
 import { CLAUDE_KEYS, childEnvironment } from "./environment.ts";
 import { flags, recordsIn } from "./output.ts";
 import { describeExit, type Exit, runProcess } from "./process.ts";
-import type { Credentials, LocalSettings, Reply, Spawner } from "./spawner.ts";
+import type {
+  Budget,
+  Credentials,
+  LocalSettings,
+  Reply,
+  Spawner,
+  SpawnRequest,
+} from "./spawner.ts";
 
 /** Settings can hold keys too. These outrank the user's, and there a blank value means none. */
 const KEYLESS = { apiKeyHelper: "", env: Object.fromEntries(CLAUDE_KEYS.map((key) => [key, ""])) };
@@ -24,7 +32,8 @@ export function claudeSpawner({ subscriptionOnly, fullAccess }: LocalSettings): 
     reportsCost: true,
     local: true,
     probe: (signal) => probe(subscriptionOnly, signal),
-    async spawn({ prompt, options, cwd, note, budget, withoutTools, signal, ...request }) {
+    async spawn(request) {
+      const { options, note, budget, withoutTools } = request;
       const childId = randomUUID();
       const args = flags({
         "session-id": childId,
@@ -38,23 +47,53 @@ export function claudeSpawner({ subscriptionOnly, fullAccess }: LocalSettings): 
         "max-budget-usd": budget?.usd,
         "append-system-prompt": note,
       });
-      args.push(...(budget ? STREAMING : ["--output-format=json"]));
       if (withoutTools) args.push("--tools=", "--strict-mcp-config");
-      const input = options.entry ? `/${options.entry} ${prompt}` : asProse(prompt);
       request.onStart(childId);
-      const child = { cwd, env: { ...env, ...request.env }, input, signal };
-      const dialogue = budget && followCost(input, options.agentType, budget);
-      const exit = await runProcess("claude", ["-p", ...args], {
-        ...child,
-        ...dialogue,
-        // After SIGTERM it would not say what it has spent.
-        stopWith: "SIGINT",
-      });
-      if (!dialogue?.lacksAgent) return { childId, ...replyOf(exit) };
-      const message = `claude has no agent "${options.agentType}".`;
-      return { childId, text: "", error: { code: "unknown_agent", message } };
+      const child = { childId, args, env: { ...env, ...request.env } };
+      const reply = budget ? runStreamed(child, request, budget) : runPiped(child, request);
+      return { childId, ...(await reply) };
     },
   };
+}
+
+interface Child {
+  childId: string;
+  args: string[];
+  env: NodeJS.ProcessEnv;
+}
+
+/** After SIGTERM, Claude Code would not say what it has spent. */
+const STOP_WITH = "SIGINT";
+
+async function runPiped(
+  { args, env }: Child,
+  { prompt, options, cwd, signal }: SpawnRequest,
+): Promise<Reply> {
+  const input = options.entry ? `/${options.entry} ${prompt}` : asProse(prompt);
+  const how = { cwd, env, input, signal, stopWith: STOP_WITH } as const;
+  const exit = await runProcess("claude", ["-p", ...args, "--output-format=json"], how);
+  return { ...replyOf(exit), warnings: warningsOfPipedEntry(exit.stderr) };
+}
+
+/** Only a child whose input is a stream can be asked for its cost while it works. */
+async function runStreamed(
+  { childId, args, env }: Child,
+  request: SpawnRequest,
+  budget: Budget,
+): Promise<Reply> {
+  const { prompt, options, cwd, signal } = request;
+  const task = options.entry
+    ? { typed: `/${options.entry}`, pasted: prompt.trim() }
+    : { typed: asProse(prompt) };
+  const dialogue = followCost(task, options.agentType, budget);
+  const how = { cwd, env, signal, stopWith: STOP_WITH, ...dialogue } as const;
+  const exit = await runProcess("claude", ["-p", ...args, ...STREAMING], how);
+  if (dialogue.lacksAgent) {
+    const message = `claude has no agent "${options.agentType}".`;
+    return { text: "", error: { code: "unknown_agent", message } };
+  }
+  const reply = replyOf(exit);
+  return task.pasted && !reply.error ? { ...reply, ...inspectPastedEntry(childId, env) } : reply;
 }
 
 /** Claude Code would take a prompt such as "/tmp is full" for a command. */

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import * as z from "zod";
-import { hasReason, PromoteError } from "../../core/error.ts";
+import { hasKind, hasReason, messageOf, PromoteError } from "../../core/error.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import { envelopeSchema, type LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { LeafResult } from "../../core/leaf/result.ts";
@@ -28,25 +28,47 @@ export function leafSpawner(target: LeafTarget): Spawner {
     local: false,
     probe: async () => ({ login: false, key: "the cluster's model key", chosen: true }),
     async spawn(request) {
-      const { earlierChild, budget, signal } = request;
+      const { earlierChild } = request;
       const attach = earlierChild !== undefined && (await isUsable(client, earlierChild));
       const sessionId = attach ? earlierChild : `workflow-${randomBytes(8).toString("hex")}`;
       const envelope = envelopeOf(sessionId, request, target);
       request.onStart(sessionId);
       // The submission is not abandoned: a leaf that arrived after its cancellation would run.
-      if (!attach) await client.submit(envelope);
-      const unfollow = budget && followCost(client, sessionId, budget);
-      try {
-        return replyOf(await client.wait(sessionId, signal));
-      } catch (error) {
-        if (!signal.aborted) throw error;
-        await client.cancel(sessionId);
-        return replyOf(await client.wait(sessionId, AbortSignal.timeout(CANCEL_MS)));
-      } finally {
-        unfollow?.();
+      if (!attach) {
+        await client.submit(envelope).catch((error) => {
+          throw hasKind(error, "unreachable") ? outOfReach(sessionId, error) : error;
+        });
       }
+      const result = await waitOrCancel(client, sessionId, request).catch((error) => {
+        throw hasReason(error, "leaf_not_found") ? error : outOfReach(sessionId, error);
+      });
+      return replyOf(result);
     },
   };
+}
+
+async function waitOrCancel(
+  client: HarnessClient,
+  sessionId: string,
+  { budget, signal }: SpawnRequest,
+): Promise<LeafResult> {
+  const unfollow = budget && followCost(client, sessionId, budget);
+  try {
+    return await client.wait(sessionId, signal);
+  } catch (error) {
+    // A run that has lost the cluster leaves its leaves at work, for a resume to collect.
+    if (!signal.aborted || hasKind(signal.reason, "unreachable")) throw signal.reason ?? error;
+    const patience = AbortSignal.timeout(CANCEL_MS);
+    await client.cancel(sessionId, patience);
+    return await client.wait(sessionId, patience);
+  } finally {
+    unfollow?.();
+  }
+}
+
+function outOfReach(sessionId: string, cause: unknown): PromoteError {
+  const message = `Lost contact with the leaf ${sessionId}, which may still be running. ${messageOf(cause)}`;
+  return new PromoteError("leaf_out_of_reach", message, { cause });
 }
 
 /** Reports a leaf's cost at each tool call, which is when it is known to go on. Gives the undo. */
@@ -91,7 +113,7 @@ function envelopeOf(
     ...(entry ? { entry, arguments: prompt } : { prompt }),
     ...{ agentType, model, maxTurns, repoUrl, ref, subagents },
     tools: withoutTools ? false : undefined,
-    // The harness then keeps the limit even if this process dies.
+    // It counts from when the leaf has a pod, and holds even if this process dies.
     timeoutSeconds: Math.min(Math.ceil(options.timeoutMs / 1000), MAX_SECONDS),
   });
   if (data) return data;
@@ -111,6 +133,7 @@ function replyOf(result: LeafResult): Reply {
     childId: sessionId,
     costUsd: usage.costUsd ?? undefined,
     tokens: { input, output: usage.outputTokens },
+    queuedMs: Date.parse(result.startedAt ?? result.endedAt ?? "") - Date.parse(result.queuedAt),
     findings,
     patch,
   };

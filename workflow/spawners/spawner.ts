@@ -56,7 +56,11 @@ export interface Reply {
   childId?: string;
   costUsd?: number;
   tokens?: { input: number; output: number };
+  /** How long the child waited for a place before it started. */
+  queuedMs?: number;
   denied?: string[];
+  /** What the child left undone, although it replied. */
+  warnings?: string[];
   findings?: unknown[];
   patch?: string;
 }

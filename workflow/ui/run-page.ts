@@ -48,9 +48,13 @@ function timeline(run: RunState, selected: AgentState | undefined): Html {
     const bars = [
       bar("wait", agent.queuedAt, agent.attempts[0]?.startedAt ?? agent.endedAt),
       agent.replayedFrom && bar(status, agent.queuedAt, agent.endedAt),
-      agent.attempts.map((each) =>
-        bar(each === last ? status : "retried", each.startedAt, each.endedAt),
-      ),
+      agent.attempts.map((each) => {
+        const beganAt = each.startedAt + (each.queuedMs ?? 0);
+        return [
+          beganAt > each.startedAt && bar("wait", each.startedAt, beganAt),
+          bar(each === last ? status : "retried", beganAt, each.endedAt),
+        ];
+      }),
     ];
     const denied = agent.attempts.some((attempt) => attempt.denied);
     return html`<a class="row" id="agent-${agent.agent}" href="?agent=${agent.agent}" aria-current="${String(agent === selected)}">

@@ -1,0 +1,67 @@
+import { resolve } from "node:path";
+import type { Harness } from "../../workflow/api.ts";
+import { type RecordedOptions, recordedOptionsSchema } from "../../workflow/journal/events.ts";
+import type { RunState } from "../../workflow/journal/state.ts";
+import { parseArgs } from "./args.ts";
+
+export interface GivenOptions extends RecordedOptions {
+  args?: string;
+  harness?: Harness;
+  bundle?: string;
+  resumeFrom?: string;
+}
+
+/** A run's options: those on its command line, and for the rest those of the run that it resumes. */
+export function settleOptions(given: GivenOptions, earlier: RunState | undefined) {
+  const own = recordedOptionsSchema.parse({
+    ...given,
+    // Commander sets it to true whenever --no-checkout is absent.
+    checkout: given.checkout === false ? false : undefined,
+    kubeconfig: given.kubeconfig && resolve(given.kubeconfig),
+  });
+  const inherited = inheritedFrom(earlier, given);
+  const recorded = { ...inherited, ...withoutUnset(own) };
+  const harness = given.harness ?? (earlier?.harness as Harness | undefined) ?? "claude";
+  // A run that moves from leaves to this machine has no use for the cluster.
+  const digest = earlier?.harness === "leaf" && harness !== "leaf" ? undefined : earlier?.digest;
+  const typed = withoutUnset({ ...given, ...own });
+  return {
+    recorded,
+    harness,
+    bundle: given.bundle ?? digest,
+    args: given.args === undefined ? earlier?.args : parseArgs(given.args),
+    /** The flags that were not on the command line, for telling the user. */
+    keptFlags: Object.keys(
+      withoutUnset({
+        args: earlier?.args,
+        harness: earlier?.harness,
+        bundle: digest,
+        ...inherited,
+      }),
+    )
+      .filter((name) => !(name in typed))
+      .map((name) => flagOf(name)),
+  };
+}
+
+function inheritedFrom(earlier: RunState | undefined, given: GivenOptions): RecordedOptions {
+  const inherited = { ...earlier?.options };
+  // A model's name means something only to its own harness.
+  if (given.harness && given.harness !== earlier?.harness) inherited.model = undefined;
+  // These two are one choice.
+  if (given.subscriptionOnly || given.allowApiBilling) {
+    inherited.subscriptionOnly = undefined;
+    inherited.allowApiBilling = undefined;
+  }
+  return inherited;
+}
+
+function flagOf(option: string): string {
+  if (option === "checkout") return "--no-checkout";
+  return `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+function withoutUnset<Options extends object>(options: Options): Partial<Options> {
+  const set = Object.entries(options).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(set) as Partial<Options>;
+}

@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { PromoteError } from "../../core/error.ts";
+import { NO_USAGE } from "../../core/leaf/result.ts";
+import { loadReplay } from "../../workflow/journal/replay.ts";
+import { runWorkflow } from "../../workflow/run-workflow.ts";
+import { leafSpawner } from "../../workflow/spawners/leaf.ts";
+import { tempDir } from "../support/files.ts";
+
+/** Runs two leaves at once, against a harness whose answers `wait` gives. */
+async function runOn(
+  wait,
+  { root = tempDir(), resumeFrom = undefined, ...plan } = {},
+  options = {},
+) {
+  const calls = { submit: [], cancel: [] };
+  const client = {
+    submit: async (envelope) => calls.submit.push(envelope),
+    cancel: async (id) => calls.cancel.push(id),
+    status: async () => ({ status: "running" }),
+    wait,
+  };
+  const run = ({ agent, parallel }) => parallel(["a", "b"].map((p) => () => agent(p, options)));
+  const outcome = await runWorkflow({
+    root,
+    harness: "leaf",
+    limits: { maxAgents: 10, concurrency: 10, agentTimeoutMs: 20 },
+    spawners: { leaf: leafSpawner({ client, digest: `sha256:${"0".repeat(64)}` }) },
+    replay: await loadReplay(root, resumeFrom),
+    instructionTokens: async () => 0,
+    observe() {},
+    signal: new AbortController().signal,
+    ...plan,
+    script: { name: "test", path: "test.js", run, ...plan.script },
+  });
+  return { ...outcome, ...calls, root };
+}
+
+function ended(sessionId: string, fields = {}) {
+  const [queuedAt, startedAt] = [0, 60_000].map((ms) => new Date(ms).toISOString());
+  return {
+    sessionId,
+    status: "responded",
+    text: "ok",
+    usage: NO_USAGE,
+    queuedAt,
+    startedAt,
+    ...fields,
+  };
+}
+
+test("time in the queue is not an agent's time, and the harness keeps the limit", async () => {
+  const waited = await runOn((id, signal) => sleep(200, ended(id), { signal }));
+  expect(waited.state).toMatchObject({ status: "succeeded", result: ["ok", "ok"] });
+  expect(waited.submit).toMatchObject([{ timeoutSeconds: 1 }, { timeoutSeconds: 1 }]);
+  for (const { attempts } of waited.state.agents)
+    expect(attempts[0].queuedMs).toBe(attempts[0].durationMs);
+
+  const late = await runOn(async (id) => ended(id, { status: "failed", reason: "timed_out" }));
+  expect(late.state.agents.map(({ error }) => error.code)).toEqual([
+    "agent_timeout",
+    "agent_timeout",
+  ]);
+});
+
+test("a run that loses the cluster says that its leaves go on, and a resume collects them", async () => {
+  let waits = 0;
+  const lost = await runOn(async (_, signal) => {
+    await sleep(++waits === 1 ? 10 : 60_000, undefined, { signal });
+    throw new PromoteError("cluster_unreachable", "No route.");
+  });
+  const ids = lost.submit.map(({ sessionId }) => sessionId);
+  expect(lost).toMatchObject({ error: { code: "leaf_out_of_reach" }, cancel: [] });
+  expect(lost.state.agents.map(({ status }) => status)).not.toContain("cancelled");
+  expect(lost.state.logs.at(-1).message).toContain(`promote leaves cancel ${ids.join(" ")}`);
+
+  const resumed = await runOn(async (id) => ended(id, { text: id }), {
+    root: lost.root,
+    resumeFrom: "last",
+  });
+  expect(resumed).toMatchObject({ submit: [], state: { result: ids } });
+});
+
+test("what expects the project is refused on leaves without a checkout", async () => {
+  const wait = async (id) => ended(id);
+  const refused = { error: { code: "checkout_missing" }, submit: [] };
+  const script = { expectsProject: true };
+  expect(await runOn(wait, { script })).toMatchObject(refused);
+  expect(await runOn(wait, {}, { isolation: "worktree" })).toMatchObject(refused);
+  expect((await runOn(wait, { script, options: { checkout: false } })).error).toBeUndefined();
+  const repoUrl = "https://example.com/a.git";
+  expect((await runOn(wait, {}, { isolation: "worktree", repoUrl })).error).toBeUndefined();
+});
