@@ -1,4 +1,4 @@
-import { isDenyFile } from "../../core/bundle/deny-rules.ts";
+import { isRuleFile } from "../../core/bundle/rule-files.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
@@ -32,7 +32,7 @@ export function preflight(
       ...missingSiblings(documents, configuration.contents),
       ...danglingMemoryLinks(documents),
       ...laptopPaths(
-        documents.filter(({ file }) => !isDenyFile(file)),
+        documents.filter(({ file }) => !isRuleFile(file)),
         locations.home,
       ),
       ...encodingProblems(documents),

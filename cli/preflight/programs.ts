@@ -1,9 +1,10 @@
 import { basename } from "node:path/posix";
+import { piecesOf } from "../../core/claude/entry.ts";
 import { isShell } from "../../core/claude/markdown.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../resolve/findings.ts";
 import type { Document } from "./document.ts";
-import { commandsIn, functionsIn, type Use } from "./shell.ts";
+import { programsIn, type Use } from "./shell.ts";
 
 /** A program that the bundle runs, and the first place in each file that does. */
 export type Programs = Map<string, { origin: string; line: number }[]>;
@@ -41,11 +42,11 @@ export function missingPrograms(programs: Programs, present: ReadonlySet<string>
 }
 
 const scriptOf = onceForEach((document: Document) => {
-  const pieces = shellOf(document);
-  const commands = pieces.flatMap(({ text, offset }) =>
-    commandsIn(text).map((use) => ({ name: use.name, offset: offset + use.offset })),
+  const pieces = shellOf(document).map(({ text, offset }) => ({ ...programsIn(text), offset }));
+  const commands = pieces.flatMap(({ uses, offset }) =>
+    uses.map((use) => ({ name: use.name, offset: offset + use.offset })),
   );
-  const functions = pieces.flatMap(({ text }) => functionsIn(text));
+  const functions = pieces.flatMap((piece) => piece.functions);
   return { functions, uses: [...interpreterOf(document.text), ...commands] };
 });
 
@@ -64,8 +65,9 @@ function shellOf({ file, text, blocks }: Document): { text: string; offset: numb
     if (isShell(block) || block.language === "!")
       return [{ ...block, text: typedLines(block.text) }];
     if (block.language !== undefined || !block.text.includes("!`")) return [];
-    const inline = [...block.text.matchAll(/(?<=^|\s)!`([^`\n]{1,2000})`/g)];
-    return inline.map((match) => ({ text: match[1] ?? "", offset: block.offset + match.index }));
+    return piecesOf(block.text)
+      .filter(({ kind }) => kind === "command")
+      .map(({ text, offset }) => ({ text, offset: block.offset + offset }));
   });
 }
 

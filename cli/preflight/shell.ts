@@ -1,75 +1,66 @@
-import { shellTokens, substitutionsIn } from "../../core/claude/shell-tokens.ts";
+import type { Command, SyntaxNode, Word } from "unbash";
+import { names } from "../../core/claude/shell/options.ts";
+import { skimShell } from "../../core/claude/shell/syntax.ts";
+import { innerCommands } from "../../core/claude/shell/wrappers.ts";
 
-const words = (text: string) => new Set(text.split(/\s+/));
-
-/** After these, the next word is a command again. */
-const LEADS = words("if then elif else do while until ! { time exec");
-/** Programs that run the next word, after their own options. */
-const WRAPPERS = words("env nohup sudo timeout watch xargs");
-const BUILTINS =
-  words(`. : [ [[ } alias bg break builtin case cd command continue declare dirs disown
-  done echo esac eval exit export false fg fi for function getopts hash history jobs kill let local
-  mapfile popd printf pushd pwd read readarray readonly return select set shift shopt source test trap
-  true type typeset ulimit umask unalias unset wait deactivate`);
+const BUILTINS = new Set(
+  names(`alias bg break builtin case cd command continue declare dirs disown do done echo elif else
+  esac eval exec exit export false fg fi for function getopts hash history if jobs kill let local
+  mapfile popd printf pushd pwd read readarray readonly return select set shift shopt source test
+  then time trap true type typeset ulimit umask unalias unset until wait while deactivate`),
+);
+const PROGRAM = /^[a-z][a-z0-9_+-]{0,40}(\.\d+)?$/;
+/** `name = value`, `name(` and `name {` are another language, in a block marked as shell. */
+const OTHER_LANGUAGE = /^( ?=|\(| \{\s)/;
+const MAX_WRAPPERS = 8;
 
 export interface Use {
   name: string;
   offset: number;
 }
 
-/** The programs in command position: no builtin, path, or function that the script defines. */
-export function commandsIn(script: string): Use[] {
-  const reader = new CommandReader();
-  for (const { token, offset } of shellTokens(script)) {
-    const end = offset + token.length;
-    reader.take(token, offset, script.slice(end, end + 3));
-  }
-  return reader.uses;
-}
-
-export function functionsIn(script: string): string[] {
-  const definitions = /^[ \t]{0,16}(?:function ([\w-]{1,80})|([\w-]{1,80}) ?\(\))/gm;
-  return [...script.matchAll(definitions)].map((match) => match[1] ?? match[2] ?? "");
-}
-
-class CommandReader {
-  readonly uses: Use[] = [];
-  #expectsCommand = true;
-  /** Between `case … in` or `;;` and the next `)`, words are patterns. */
-  #inPattern = false;
-  #inBackticks = false;
-  #isWrapped = false;
-
-  take(token: string, offset: number, following: string): void {
-    if (/^(#|\\\r?\n)/.test(token)) return;
-    this.#substitutions(token, offset);
-    if (this.#inPattern) {
-      this.#inPattern = token !== ")" && token !== "esac";
-      this.#expectsCommand = token === ")";
-    } else if (token === ";;") this.#inPattern = true;
-    else if (token === "`") {
-      this.#inBackticks = !this.#inBackticks;
-      this.#expectsCommand = this.#inBackticks;
-    } else if (/^([\n;|&]|[$<]\(|[\w -]+\(\) ?\{)$/.test(token)) this.#expectsCommand = true;
-    else if (this.#expectsCommand && token !== "(") this.#command(token, offset, following);
-  }
-
-  #substitutions(word: string, offset: number): void {
-    for (const { inner, offset: within } of substitutionsIn(word)) {
-      const start = offset + within;
-      for (const use of commandsIn(inner)) this.uses.push({ ...use, offset: start + use.offset });
+/** The programs in command position, but no builtin or path, and the functions that are defined. */
+export function programsIn(script: string): { uses: Use[]; functions: string[] } {
+  const uses: Use[] = [];
+  const functions: string[] = [];
+  // A block that was saved on Windows is still typed without its carriage returns.
+  const text = script.replaceAll("\\\r\n", " \\\n").replaceAll("\r", " ");
+  skimShell(text, (node, { source, descend }) => {
+    if (node.type === "Function") functions.push(node.name.value);
+    // Between escaped backticks, positions are not those of the script.
+    if (node.type === "Command" && source === text) {
+      for (const word of programWords(node).filter((each) => isProgram(each, text))) {
+        uses.push({ name: word.text, offset: word.pos });
+      }
     }
-  }
+    if (mayHoldCommand(node)) descend();
+  });
+  return { uses, functions };
+}
 
-  #command(word: string, offset: number, following: string): void {
-    // A long option, or one for a user, may take the next word as its value.
-    if (/^\w+\+?=/.test(word) || (this.#isWrapped && /^(-[^-ug]|\d|\{\}$)/.test(word))) return;
-    this.#inPattern = word === "case";
-    this.#isWrapped = WRAPPERS.has(word);
-    this.#expectsCommand = LEADS.has(word) || this.#isWrapped;
-    // `name = value`, `name(` and `name {` are another language, in a block marked as shell.
-    const isCall =
-      /^[a-z][a-z0-9_+-]{0,40}(\.\d+)?$/.test(word) && !/^( ?=|\(| \{\s)/.test(following);
-    if (isCall && !BUILTINS.has(word) && !LEADS.has(word)) this.uses.push({ name: word, offset });
+/** The command's name, then that of each command that it wraps. */
+function programWords({ name, args, prefix }: Command): Word[] {
+  // `<tool> --flag` is a placeholder, which only parses as two redirections.
+  if (!name || prefix.some(({ type }) => type === "Redirect")) return [];
+  const layers = [[name, ...args]];
+  for (const layer of layers) {
+    if (layers.length > MAX_WRAPPERS) break;
+    const inner = innerCommands(layer.map(({ text }) => text));
+    // What follows an unknown $TOOL is more likely its subcommand than a program.
+    if (layer[0]?.text.startsWith("$")) continue;
+    layers.push(...inner.slice(0, MAX_WRAPPERS).map(({ from, to }) => layer.slice(from, to)));
   }
+  return layers.flatMap(([first]) => (first?.type === "Word" ? first : []));
+}
+
+function isProgram({ text, end }: Word, script: string): boolean {
+  return (
+    PROGRAM.test(text) && !BUILTINS.has(text) && !OTHER_LANGUAGE.test(script.slice(end, end + 3))
+  );
+}
+
+/** The parser takes a word apart only when asked, and most words have no substitution. */
+function mayHoldCommand(node: SyntaxNode): boolean {
+  if (node.type !== "Word" && node.type !== "HereDocBody") return true;
+  return node.text.includes("(") || node.text.includes("`");
 }

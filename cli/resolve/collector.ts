@@ -22,6 +22,8 @@ export interface SourceFile extends BundleFile {
 
 /** A file or folder that may travel. */
 export interface Candidate {
+  /** It is only a part of its file, so to deny it says nothing about the rest. */
+  isPart?: boolean;
   kind: Kind;
   origin: string;
   /** Its path as a deny pattern spells it, such as `commands/plan.md`. */
@@ -76,8 +78,8 @@ export class Collector {
     if (denied?.private) row.private = true;
     this.dropped.push(row);
     // A hook or a server is a part of its file, and says nothing about the rest of it.
-    if (row.reason === "user_denied" && reason !== "hook" && reason !== "mcp_server")
-      this.#withheld.set(realPathOf(origin), row);
+    const isPart = candidate.isPart || reason === "hook" || reason === "mcp_server";
+    if (row.reason === "user_denied" && !isPart) this.#withheld.set(realPathOf(origin), row);
     if (problem && !denied)
       this.warnings.push({ code: reason, subject: name, origin, detail: problem });
   }

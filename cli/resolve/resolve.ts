@@ -14,7 +14,7 @@ import { collectInstructions } from "./instructions.ts";
 import type { Locations } from "./locations.ts";
 import { collectMemory } from "./memory.ts";
 import { collectNamedFiles } from "./named-files.ts";
-import { collectDenyRules } from "./permissions.ts";
+import { collectPermissionRules } from "./permissions.ts";
 import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { collectSkills, reportStrays } from "./skills.ts";
@@ -42,7 +42,7 @@ export function resolveConfiguration(
     context: collectInstructions(collector, settings),
     ...collectFragments(collector, options),
   };
-  collectDenyRules(collector, settings);
+  Object.assign(contents, collectPermissionRules(collector, settings));
   const named = new Set(namedPaths(contents));
   collector.withdrawDenied((path) => named.has(path));
   return {

@@ -7,8 +7,8 @@ export interface Value {
 }
 
 export interface Substitution {
-  /** Replaces the placeholders. `render` is also given the template's text before each. */
-  apply(template: string, render: (value: Value, before: string) => string): string;
+  /** Replaces the placeholders. */
+  apply(template: string, render: (value: Value) => string): string;
   /** Whether any placeholder has been filled. If none was, the arguments are appended. */
   used: boolean;
 }
@@ -44,7 +44,7 @@ export function substitutionFor(typed: string, names: string[] = []): Substituti
         const value = lookUp(groups);
         if (!value) return match;
         substitution.used = true;
-        return render(value, template.slice(0, rest.at(-3)));
+        return render(value);
       }),
   };
   return substitution;

@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
-import { denyRulesIn } from "../../core/bundle/deny-rules.ts";
+import { ruleListsIn } from "../../core/bundle/rule-files.ts";
 import { untidyLaptop } from "../support/build.ts";
 import { skill } from "../support/laptop.ts";
 
 const settings = (...deny: string[]) => JSON.stringify({ permissions: { deny } });
+
+const denyRulesIn = (files) => ruleListsIn(files).flatMap(({ rules }) => rules);
 
 function laptop() {
   const user = untidyLaptop({ ".claude/skills/a/SKILL.md": skill("A") });
@@ -45,3 +47,57 @@ test.each([{ scope: "project" }, { deny: ["permissions/user"] }])(
     expect(denyRulesIn(files)).toEqual(["Bash(terraform apply:*)", "Read(/.env)"]);
   },
 );
+
+function laptopThatAsks() {
+  const user = laptop();
+  const permissions = { deny: ["Bash(rm:*)"], ask: ["Bash(git push *)", `Read(/${user.home}/a)`] };
+  user.write({ "~/.claude/settings.json": JSON.stringify({ permissions }) });
+  return user;
+}
+
+test("permissions.ask travels, and the bundle then requires a runtime that obeys it", () => {
+  const { configuration, bundle, warnings } = laptopThatAsks().build();
+  expect(bundle.manifest).toMatchObject({ formatVersion: 2, requires: ["ask-rules"] });
+  expect(ruleListsIn(configuration.files, bundle.manifest.askRules).at(-1)).toEqual({
+    kind: "ask",
+    rules: ["Bash(git push *)", "Read(~/a)"],
+  });
+  expect(warnings).toEqual([]);
+});
+
+test.each([
+  ["permissions/user/ask", ["deny-1", "deny-2"]],
+  ["permissions/*/ask", ["deny-1", "deny-2"]],
+  ["permissions/user", ["deny-1"]],
+])("--deny %s leaves the ask rules behind, and lists them", (pattern, left) => {
+  const { configuration, bundle, paths } = laptopThatAsks().build({ deny: [pattern] });
+  expect(paths.filter((path) => path.startsWith("prompt/"))).toEqual(
+    left.map((name) => `prompt/${name}.json`),
+  );
+  expect(bundle.manifest.formatVersion).toBe(1);
+  expect(configuration.dropped).toContainEqual(
+    expect.objectContaining({ name: "permissions/user/ask", reason: "user_denied" }),
+  );
+});
+
+test("a bundle with only deny rules has the digest that 0.2.0 gave it", () => {
+  expect(laptop().build().bundle.digest).toBe(
+    "sha256:0eb7bc225e63898a692062b1128ed86f1816fbf65082b402cce4b82e66d54ac7",
+  );
+});
+
+test.each([
+  ["Read(~/code/**/.env)", ["add Read(./**/.env)"]],
+  ["Edit(~/code/*/dist/**)", ["add Edit(./dist/**)"]],
+  ["Edit(~/code/**)", ["add Edit(./**)"]],
+  ["Read(~/other/**/.env)", []],
+  ["Read(~/**/.env)", []],
+])("%s in a project at ~/code/app gives the warnings %j", (rule, details) => {
+  const user = untidyLaptop({ "~/code/app/.claude/skills/a/SKILL.md": skill("A") });
+  const warned = (...rules: string[]) => {
+    user.write({ "~/.claude/settings.json": settings(...rules) });
+    return user.build({ project: user.path("~/code/app") }).warnings.map(({ detail }) => detail);
+  };
+  expect(warned(rule)).toEqual(details);
+  expect(warned(rule, ...details.map((detail) => detail.slice("add ".length)))).toEqual([]);
+});

@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { readInventory } from "../../cli/preflight/inventory.ts";
-import { commandsIn } from "../../cli/preflight/shell.ts";
+import { programsIn } from "../../cli/preflight/shell.ts";
 import { encodeEntries } from "../../core/bundle/tar.ts";
 import { SANDBOX_IMAGE } from "../../core/versions.ts";
 import inventory from "../../images/sandbox.inventory.json" with { type: "json" };
@@ -180,13 +180,21 @@ describe("missing_binary", () => {
     ['case "$x" in\n start|stop) one ;;\n other) two ;;\nesac\nthree', "one two three"],
     ["list=(\n a\n b\n)\n[[ a && b ]] && (( c )) && one 2>&1", "one"],
     ["./local.sh; $TOOL x; <tool> y; key: value\nname = 1\ndjango==4.2", ""],
+    ["timeout -s KILL 5 one; env -u X two; sudo -u root three", "timeout one env two sudo three"],
+    ["cat <<END\n$(one) django\nEND\n[[ -n $(two) ]]", "cat one two"],
+    ["one \\\r\n  django\r\nif two; then three; fi\r\nfour", "one two three four"],
+    ["case $1 in\n  best)\n    one ;;\n  # or\n  worst) two\nesac", "one two"],
     ["timeout 5 one; xargs -0 two; env A=1 three", "timeout one xargs two env three"],
   ])("%j runs: %s", (script, names) => {
     expect(
-      commandsIn(script)
-        .map(({ name }) => name)
+      programsIn(script)
+        .uses.map(({ name }) => name)
         .join(" "),
     ).toBe(names);
+  });
+
+  test.each(["$(", '"$(', "f() ", "sudo ", "cat <<E "])("%j without end is read", (piece) => {
+    expect(programsIn(`one\n${piece.repeat(8000)}`).uses.length).toBeLessThan(200);
   });
 
   test("any text can be read as shell", async () => {
@@ -194,7 +202,7 @@ describe("missing_binary", () => {
     await fc.assert(
       fc.property(fc.array(piece, { maxLength: 60 }), (pieces) => {
         const script = pieces.join("");
-        for (const { name, offset } of commandsIn(script))
+        for (const { name, offset } of programsIn(script).uses)
           expect(script.startsWith(name, offset)).toBe(true);
       }),
     );

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { stripComments } from "../../core/claude/comments.ts";
-import { DenyRules } from "../../core/claude/permissions.ts";
+import { PermissionRules } from "../../core/claude/permissions.ts";
 import { LeafShell } from "../../core/sandbox/leaf-shell.ts";
 import { expandEntry } from "../../harness-lib/runtimes/pi/entry/expand.ts";
 import { Workspace } from "../../harness-lib/workspace/workspace.ts";
@@ -40,7 +40,7 @@ async function expectSameExpansion(template: string, typed: string) {
   const ours = await expandEntry(entry, body, typed, {
     sessionId: "",
     workspace,
-    denied: new DenyRules([], workspace),
+    denied: new PermissionRules([], workspace),
   });
   expect(ours, JSON.stringify({ template, typed })).toBe(theirs.text);
 }

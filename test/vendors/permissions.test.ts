@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { listField } from "../../core/claude/frontmatter.ts";
-import { DenyRules } from "../../core/claude/permissions.ts";
+import { PermissionRules } from "../../core/claude/permissions.ts";
 import { CLAUDE_NAMES, mayStart, mayUse } from "../../harness-lib/runtimes/pi/agents.ts";
 import { type ModelRequest, startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { DENY_CASES, DENY_FILES, DENY_RULES } from "../support/deny-cases.ts";
@@ -78,13 +78,15 @@ test.each([
   ]).toEqual(results.map(({ isError }) => !isError));
 });
 
-test.each(["Edit", "Write", "Read", "Bash(*)"])(
+test.each(["Edit", "Write", "Read", "Bash(*)", "Sk*"])(
   "denying %s removes the same tools",
   async (rule) => {
     const settings = JSON.stringify({ permissions: { deny: [rule] } });
     const { tools } = await ask(writeTree(tempDir(), { ".claude/settings.json": settings }), []);
-    const denied = new DenyRules([rule], { resolve: (path) => path });
-    expect(COMMON.filter((tool) => mayUse({ disallowedTools: denied.tools }, tool))).toEqual(
+    const denied = new PermissionRules([{ kind: "deny", rules: [rule] }], {
+      resolve: (path) => path,
+    });
+    expect(COMMON.filter((tool) => !denied.withholds(CLAUDE_NAMES[tool][0]))).toEqual(
       COMMON.filter((tool) => tools.includes(CLAUDE_NAMES[tool][0])),
     );
   },

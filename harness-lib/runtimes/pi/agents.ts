@@ -1,5 +1,5 @@
-import { parseRule } from "../../../core/bundle/deny-rules.ts";
 import type { Definition, Manifest } from "../../../core/bundle/manifest.ts";
+import { parseRule } from "../../../core/claude/tool-rule.ts";
 import { PromoteError } from "../../../core/error.ts";
 
 /** A bundle's agent has a `definition`, whose body is its system prompt. */

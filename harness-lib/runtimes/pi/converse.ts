@@ -13,6 +13,7 @@ import type { Conversation, LeafContext } from "./leaf-context.ts";
 import { type Answer, observe, textOf } from "./observe.ts";
 import { resourcesFor } from "./resources.ts";
 import { fileTools } from "./tools/files.ts";
+import { permitted } from "./tools/permitted.ts";
 import { shellTools } from "./tools/shell.ts";
 import { findingTool, skillTool, taskTool } from "./tools/workflow.ts";
 
@@ -97,7 +98,6 @@ function toolsFor(leaf: LeafContext, { agent, model, depth }: Conversation): Too
   const agents = agentsOf(leaf.config?.manifest).filter(
     ({ name }) => depth > 0 || mayStart(agent ?? {}, name),
   );
-  const lists = [agent ?? {}, { disallowedTools: leaf.denied.tools }];
   const tools = [
     ...shellTools(leaf),
     ...fileTools(leaf),
@@ -105,7 +105,9 @@ function toolsFor(leaf: LeafContext, { agent, model, depth }: Conversation): Too
     ...(leaf.subagents && depth < MAX_DEPTH ? [taskTool(leaf, agents, delegate)] : []),
   ];
   return [
-    ...tools.filter(({ name }) => lists.every((each) => mayUse(each, name))).map(ordered),
+    ...permitted(tools, leaf.denied)
+      .filter(({ name }) => mayUse(agent ?? {}, name))
+      .map(ordered),
     findingTool(leaf),
   ];
 }

@@ -1,4 +1,4 @@
-import type { DenyRules } from "../../../core/claude/permissions.ts";
+import type { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { BundleConfig } from "../../leaf/bundle-config.ts";
 import type { RunningLeaf } from "../../leaf/runtime.ts";
 import type { Agent } from "./agents.ts";
@@ -10,7 +10,7 @@ export interface LeafContext extends RunningLeaf {
   sessionId: string;
   config?: BundleConfig;
   instructions: Instructions;
-  denied: DenyRules;
+  denied: PermissionRules;
   models: Models;
   subagents: boolean;
   tools: boolean;

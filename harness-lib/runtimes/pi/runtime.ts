@@ -1,5 +1,5 @@
-import { denyRulesIn } from "../../../core/bundle/deny-rules.ts";
-import { DenyRules } from "../../../core/claude/permissions.ts";
+import { ruleListsIn } from "../../../core/bundle/rule-files.ts";
+import { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
 import type { Secrets } from "../../workspace/mask.ts";
 import { overlayBundle } from "../../workspace/overlay.ts";
@@ -54,7 +54,10 @@ export class PiRuntime implements Runtime {
       sessionId: envelope.sessionId,
       config,
       models: this.#models,
-      denied: new DenyRules(denyRulesIn(config?.privateFiles), workspace),
+      denied: new PermissionRules(
+        ruleListsIn(config?.privateFiles, config?.manifest.askRules),
+        workspace,
+      ),
       instructions: await loadInstructions(config, memory, workspace),
       subagents: envelope.subagents ?? true,
       tools: envelope.tools !== false,

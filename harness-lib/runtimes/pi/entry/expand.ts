@@ -1,12 +1,11 @@
 import { posix } from "node:path";
 import type { Definition } from "../../../../core/bundle/manifest.ts";
 import { escapeEmbeddedCommands, substitutionFor } from "../../../../core/claude/arguments.ts";
+import { fillPathVariables, mentionedPaths, piecesOf } from "../../../../core/claude/entry.ts";
 import type { Workspace } from "../../../workspace/workspace.ts";
 import type { EntryContext } from "../leaf-context.ts";
 import { runEmbedded } from "./embedded-command.ts";
 
-const EMBEDDED = /(```![\s\S]*?```|(?<=^|\s)!`[^`]+`)/;
-const MENTION = /(?<=^|\s)@(?:"([^"\n]+)"|(\S*\w))/g;
 const MAX_ATTACHMENTS = 50;
 const ATTACHMENT_BYTES = 256 * 1024;
 
@@ -25,17 +24,15 @@ export async function expandEntry(
   let prose = "";
   let prompt = folder ? `Base directory for this skill: ${folder}\n\n` : "";
   // Commands are found before arguments go in, so an argument can neither add nor end one.
-  for (const [index, piece] of body
-    .replace(entry.bodyOffset > 0 ? /^\s*\n/ : /^/, "")
-    .split(EMBEDDED)
-    .entries()) {
-    if (index % 2 === 0) {
-      const text = paths(substitution.apply(piece, ({ text }) => escapeEmbeddedCommands(text)));
+  for (const piece of piecesOf(entry.bodyOffset > 0 ? body.replace(/^\s*\n/, "") : body)) {
+    if (piece.kind === "prose") {
+      const text = paths(
+        substitution.apply(piece.text, ({ text }) => escapeEmbeddedCommands(text)),
+      );
       prose += `${text}\n`;
       prompt += text;
     } else {
-      const command = piece.startsWith("!") ? piece.slice(2, -1) : piece.slice(4, -3);
-      prompt += await runEmbedded(paths(command.trim()), substitution, context);
+      prompt += await runEmbedded(paths(piece.text.trim()), substitution, context);
     }
   }
   if (given && !substitution.used)
@@ -48,13 +45,12 @@ export function resolvePathVariables(
   definition: Definition,
   { sessionId, workspace }: EntryContext,
 ): string {
-  const values: Record<string, string | undefined> = {
+  return fillPathVariables(text, {
     SKILL_DIR: skillFolder(definition, workspace),
     PLUGIN_ROOT: definition.plugin && workspace.locate(`plugins/${definition.plugin}`),
     PROJECT_DIR: workspace.cwd,
     SESSION_ID: sessionId,
-  };
-  return text.replace(/\$\{CLAUDE_([A-Z_]+)\}/g, (match, name) => values[name] ?? match);
+  });
 }
 
 function skillFolder({ path }: Definition, workspace: Workspace): string | undefined {
@@ -63,9 +59,7 @@ function skillFolder({ path }: Definition, workspace: Workspace): string | undef
 
 /** A mention of something that is not a file, such as a person, is only text. */
 async function attachments(text: string, { workspace, denied }: EntryContext): Promise<string> {
-  const mentions = [...text.matchAll(MENTION)].map(([, quoted, bare]) =>
-    workspace.resolve((quoted ?? bare ?? "").replace(/#L\d+(-\d+)?$/, "")),
-  );
+  const mentions = mentionedPaths(text).map((path) => workspace.resolve(path));
   let attached = "";
   const paths = [...new Set(mentions)].filter((path) => denied.mayRead(path));
   for (const path of paths.slice(0, MAX_ATTACHMENTS)) {

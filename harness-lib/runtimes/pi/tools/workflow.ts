@@ -32,8 +32,10 @@ export function skillTool(leaf: LeafContext, config: BundleConfig): ToolDefiniti
     async ({ skill, args }) => {
       const entry = findEntry(config.manifest, skill);
       if (!entry || entry.disableModelInvocation) throw new Error(`You have no skill "${skill}".`);
-      leaf.denied.checkName(CLAUDE_NAMES.skill, `${entry.name} ${args}`.trim());
-      leaf.denied.checkName(CLAUDE_NAMES.skill, entry.name);
+      for (const name of [entry.name, entry.alias ?? entry.name]) {
+        leaf.denied.checkName(CLAUDE_NAMES.skill, `${name} ${args}`.trim());
+        leaf.denied.checkName(CLAUDE_NAMES.skill, name);
+      }
       return expandEntry(entry, await config.text(entry), args, leaf);
     },
   );
