@@ -5,6 +5,8 @@ import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
 import { kubeConfigOnly, onDemand } from "./build-plugins.ts";
 
 const PI = "@earendil-works/pi-coding-agent";
+/** The image library behind Pi, which reads this from its own folder. */
+const PHOTON = "photon_rs_bg.wasm";
 /** CommonJS starts faster than modules do, and leaves the lazy parts of Node's own modules unloaded. */
 const COMMON_JS = {
   format: "cjs",
@@ -38,7 +40,10 @@ async function bundle(dir: string, target: string, options: BuildOptions): Promi
   await build({
     ...options,
     platform: "node",
-    transform: { target, define: { __filename: "import.meta.filename" } },
+    transform: {
+      target,
+      define: { __filename: "import.meta.filename", __dirname: "import.meta.dirname" },
+    },
     // Names stay, for the sake of stack traces.
     output: { dir, minify: { mangle: false }, ...options.output },
   });
@@ -58,8 +63,11 @@ async function bundleHarness(dir: string): Promise<void> {
     main: "harness-lib/server/main.ts",
     // Pi hides this import from bundlers, and looks for the file beside its own.
     "bedrock-converse-stream": "@earendil-works/pi-ai/api/bedrock-converse-stream",
+    // The same for the thread in which Pi shrinks images.
+    "image-resize-worker": `node_modules/${PI}/dist/utils/image-resize-worker.js`,
   };
   await bundle(dir, "node24", { input });
+  cpSync(`node_modules/@silvia-odwyer/photon-node/${PHOTON}`, join(dir, PHOTON));
   // Pi reads its name and version from the nearest one.
   cpSync(`node_modules/${PI}/package.json`, join(dir, "package.json"));
 }

@@ -5,14 +5,14 @@ import { shellQuote } from "../../core/shell-quote.ts";
 import type { BundleConfig } from "../leaf/bundle-config.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** Sets the settings' `env` for every script that the workspace runs. */
+/** Sets the settings' `env` for every script that the workspace runs, and gives what it has set. */
 export async function setVariables(
   workspace: Workspace,
   config: BundleConfig,
   emit: (event: EventBody) => void,
-): Promise<void> {
+): Promise<Record<string, string>> {
   const { env: path } = config.manifest;
-  if (!path) return;
+  if (!path) return {};
   const all = Object.entries(parseEnv(Buffer.from(await config.text({ path }))));
   for (const [name] of all.filter(([name]) => isReservedVariable(name))) {
     emit({ type: "notice", message: `The settings' ${name} is ignored: a leaf has its own.` });
@@ -23,13 +23,15 @@ export async function setVariables(
     .map(([name]) => name);
   if (missing.length > 0) throw missingError(missing);
 
-  const words = variables.flatMap(([name, value]) => (value === null ? [] : assign(name, value)));
+  const given = variables.filter((pair): pair is [string, string] => pair[1] !== null);
+  const words = given.map(([name, value]) => assign(name, value));
   // leaf_run reads this file, with its command as "$@".
   const input = [Buffer.from(`set -- env ${words.join(" ")} "$@"\n`)];
   const written = await workspace.call(["leaf_write", `${workspace.dir}/run/variables`], { input });
   if (written.exitCode !== 0) {
     throw new PromoteError("sandbox_lost", `Cannot set the variables: ${written.output}`);
   }
+  return Object.fromEntries(given);
 }
 
 /** A laptop's PATH need not lead to the pod's programs, so the pod's stays behind it. */

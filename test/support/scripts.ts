@@ -18,3 +18,8 @@ export function outputsOf(result): string[] {
   if (result.status !== "responded") throw new Error(`${result.reason}: ${result.message}`);
   return JSON.parse(result.text);
 }
+
+/** The effort that a request asks for. A change in mid-conversation is on a message. */
+export function effortOf({ body }): string | undefined {
+  return [body, ...body.messages].findLast((each) => each.output_config)?.output_config.effort;
+}

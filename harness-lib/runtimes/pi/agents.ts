@@ -44,13 +44,20 @@ export function findAgent(agents: Agent[], name: string): Agent {
   throw new PromoteError("unknown_agent", `There is no agent "${name}". There are: ${names}.`);
 }
 
-/** Whether an agent's lists allow one of Pi's tools. As in Claude Code, a specifier narrows neither. */
-export function mayUse({ tools, disallowedTools = [] }: Partial<Agent>, tool: string): boolean {
-  const names = ["*", ...CLAUDE_NAMES[tool as keyof typeof CLAUDE_NAMES]];
-  const named = (rule: string) => names.includes(parseRule(rule).tool);
+/** Whether an agent's lists allow one of Pi's tools. */
+export function mayUse(agent: Partial<Agent>, tool: string): boolean {
+  const names = CLAUDE_NAMES[tool as keyof typeof CLAUDE_NAMES];
+  // An agent with a memory has to read it, so Claude Code adds that tool.
+  const tools = agent.tools && agent.definition?.memory ? [...agent.tools, "Read"] : agent.tools;
   // Claude Code overlooks `disallowedTools: bash`, but a person there is still asked.
-  const meant = (rule: string) => named(rule) || parseRule(rule).tool.toLowerCase() === tool;
-  return (tools?.some(named) ?? true) && !disallowedTools.some(meant);
+  const meant = agent.disallowedTools?.some((rule) => parseRule(rule).tool.toLowerCase() === tool);
+  return mayUseNamed({ ...agent, tools }, names) && !meant;
+}
+
+/** The same by Claude Code's names for a tool. As there, a specifier narrows neither list. */
+export function mayUseNamed({ tools, disallowedTools }: Partial<Agent>, names: string[]): boolean {
+  const named = (rule: string) => ["*", ...names].includes(parseRule(rule).tool);
+  return (tools?.some(named) ?? true) && !disallowedTools?.some(named);
 }
 
 /** The agents that a leaf's own agent may start: all, unless its tools say `Agent(one, other)`. */

@@ -12,7 +12,7 @@ const MEMORY_INDEX_LINES = 200;
 interface Instruction {
   path: string;
   content: string;
-  /** Globs. It is held back until the model reads a matching file. */
+  /** Globs. It is held back until the model reads or changes a matching file. */
   paths?: string[];
 }
 
@@ -49,7 +49,7 @@ export async function loadInstructions(
   };
 }
 
-/** Gives a function from a file that the model has read to the rules and skills that this reveals. */
+/** Gives a function from a file that the model has touched to the rules and skills that this reveals. */
 export function revealer(
   { context, skills }: Instructions,
   cwd: string,
@@ -75,13 +75,23 @@ export function revealer(
   };
 }
 
+/** An agent's own memory, for its system prompt. `folder` is in the bundle. */
+export function agentMemory(config: BundleConfig, folder: string, workspace: Workspace): string {
+  const index = config.privateFiles.find(({ path }) => path === posix.join(folder, "MEMORY.md"));
+  const note = memoryNote(workspace.locate(folder));
+  return index ? `${note} Its MEMORY.md:\n\n${startOfIndex(index.data)}` : note;
+}
+
 function memoryIndex(memory: MemoryFile[], workspace: Workspace): Instruction[] {
   const index = memory.find(({ name }) => name === "MEMORY.md");
   if (!index) return [];
-  const lines = stripComments(new TextDecoder().decode(index.data)).trim().split("\n");
+  return [{ path: workspace.locate("memory/MEMORY.md"), content: startOfIndex(index.data) }];
+}
+
+function startOfIndex(data: Buffer): string {
+  const lines = stripComments(new TextDecoder().decode(data)).trim().split("\n");
   const rest = lines.length > MEMORY_INDEX_LINES ? ["[Read the file for the rest.]"] : [];
-  const content = [...lines.slice(0, MEMORY_INDEX_LINES), ...rest].join("\n");
-  return [{ path: workspace.locate("memory/MEMORY.md"), content }];
+  return [...lines.slice(0, MEMORY_INDEX_LINES), ...rest].join("\n");
 }
 
 function memoryNote(folder: string): string {

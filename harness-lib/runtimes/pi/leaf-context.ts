@@ -1,9 +1,8 @@
 import type { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { BundleConfig } from "../../leaf/bundle-config.ts";
 import type { RunningLeaf } from "../../leaf/runtime.ts";
-import type { Agent } from "./agents.ts";
 import type { Instructions } from "./instructions.ts";
-import type { Models, PiModel } from "./models.ts";
+import type { Models } from "./models.ts";
 
 /** What a leaf's conversation shares with those of its subagents. */
 export interface LeafContext extends RunningLeaf {
@@ -11,18 +10,20 @@ export interface LeafContext extends RunningLeaf {
   config?: BundleConfig;
   instructions: Instructions;
   denied: PermissionRules;
+  /** Adds deny rules, by replacing `denied`. */
+  forbid(rules: string[]): void;
+  /** The settings' `env`, without the values that come from the pool. */
+  variables: Record<string, string>;
+  /** The files of the checkout in whose place the bundle's stand. */
+  displaced: string[];
   models: Models;
   subagents: boolean;
   tools: boolean;
 }
 
 /** What expanding a command or skill needs of that. */
-export type EntryContext = Pick<LeafContext, "sessionId" | "workspace" | "denied">;
-
-export interface Conversation {
-  prompt: string;
-  model: PiModel;
-  agent?: Agent;
-  /** 0 for the leaf's own. */
-  depth: number;
-}
+export type EntryContext = Pick<LeafContext, "sessionId" | "workspace" | "denied"> & {
+  variables?: Record<string, string>;
+  /** Gives what the model is to be told along with a file that is attached. */
+  onAttach?(path: string): string[];
+};

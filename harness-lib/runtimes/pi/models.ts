@@ -27,6 +27,8 @@ const modelSettingsSchema = z.object({
   /** An alias or a model's id. */
   default: z.string(),
   aliases: z.record(z.string(), z.string()).default({}),
+  /** From an id that Pi does not know, such as an ARN, to that of the model behind it. */
+  sameAs: z.record(z.string(), z.string()).default({}),
   prices: z.record(z.string(), priceSchema).default({}),
   /** The limits of models that Pi does not know. */
   contextWindow: z.int().default(200_000),
@@ -39,9 +41,25 @@ type Settings = z.output<typeof modelSettingsSchema>;
 /** These sign requests with the identity of the pod's service account. */
 const KEYLESS_PROVIDERS = ["amazon-bedrock", "google-vertex"];
 
+/** Claude Code's aliases for a family of models. Each holds where the provider has that id. */
+const FAMILIES = new Map([
+  ["haiku", "claude-haiku-5-5"],
+  ["sonnet", "claude-sonnet-5-6"],
+  ["opus", "claude-opus-5-6"],
+  ["fable", "claude-fable-5-2"],
+]);
+
+/** Its other aliases. A leaf is never in plan mode, where `opusplan` would be Opus. */
+const SYNONYMS = new Map([
+  ["best", "opus"],
+  ["opusplan", "sonnet"],
+]);
+
 /** The models that leaves may use. */
 export class Models {
   readonly runtime: ModelRuntime;
+  /** Whether the provider has ever answered this process, which shows that its address is right. */
+  everReached = false;
   readonly #settings: Settings;
 
   private constructor(runtime: ModelRuntime, settings: Settings) {
@@ -77,14 +95,29 @@ export class Models {
     }
     const inherits = !name || name === "inherit";
     if (inherits && inherited) return inherited;
-    // Claude Code marks a long context with a suffix.
-    const wanted = (inherits ? this.#settings.default : name).replace(/\[1m\]$/, "");
-    const id = Object.hasOwn(aliases, wanted) ? aliases[wanted] : wanted;
-    const model = this.runtime.getModel(provider, id ?? wanted);
+    const wanted = inherits || name === "default" ? this.#settings.default : name;
+    const model = this.runtime.getModel(provider, this.#idOf(wanted));
     if (model) return model;
     const known = Object.keys(aliases).join(", ") || "none";
     const message = `${provider} has no model "${wanted}". The aliases are: ${known}.`;
     throw new PromoteError("model_not_configured", message);
+  }
+
+  #idOf(name: string): string {
+    const aliases = new Map(Object.entries(this.#settings.aliases));
+    // Claude Code marks a long context with a suffix, and takes its aliases in any case.
+    const bare = name.replace(/\[1m\]$/i, "");
+    if (!aliases.has(bare) && this.runtime.getModel(this.#settings.provider, bare)) return bare;
+    const lower = bare.toLowerCase();
+    const alias = [bare, lower].find((each) => aliases.has(each)) ?? SYNONYMS.get(lower) ?? lower;
+    return aliases.get(alias) ?? FAMILIES.get(alias) ?? bare;
+  }
+
+  /** Says what a model goes without because Pi cannot tell which it is, if anything. */
+  shortcomingOf({ id, name }: PiModel): string | undefined {
+    const isOpaque = id === name && id.startsWith("arn:");
+    if (!isOpaque) return undefined;
+    return `Pi cannot tell which model is behind ${id}, so it runs without thinking, and may get no prompt caching. Name that model in the chart's model.sameAs.`;
   }
 
   /** Pi gives zero for a price that it does not know. */
@@ -113,21 +146,38 @@ function keyFor({ provider, apiKey }: Settings): string | undefined {
 
 /** Pi's models for the provider, and those that only the settings name. */
 function catalogue(builtIn: readonly PiModel[], settings: Settings) {
-  const { aliases, prices, contextWindow, maxTokens } = settings;
-  const named = [...Object.values(aliases), ...Object.keys(prices)];
-  if (!Object.hasOwn(aliases, settings.default)) named.push(settings.default);
+  const { aliases, sameAs, prices, contextWindow, maxTokens } = settings;
+  const named = [...Object.values(aliases), ...Object.keys(prices), ...Object.keys(sameAs)];
   const known = new Map(builtIn.map((model) => [model.id, model]));
+  const family = FAMILIES.get(SYNONYMS.get(settings.default) ?? settings.default);
+  const isAlias = Object.hasOwn(aliases, settings.default) || (family && known.has(family));
+  if (!isAlias) named.push(settings.default);
   return [...new Set([...known.keys(), ...named])].map((id) => {
-    const model = known.get(id);
+    const model = known.get(id) ?? modelBehind(id, known, settings);
     const price = prices[id];
     return {
-      ...{ id, name: id, reasoning: false, contextWindow, maxTokens },
+      name: id,
+      reasoning: false,
+      contextWindow,
+      maxTokens,
       input: ["text", "image"] as PiModel["input"],
       cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
       ...model,
+      id,
       ...(price && { cost: { cacheRead: price.input, cacheWrite: price.input, ...price } }),
       api: settings.api || model?.api,
       baseUrl: settings.baseUrl || model?.baseUrl,
     };
   });
+}
+
+/** Pi decides on thinking and prompt caching by what it knows of a model. */
+function modelBehind(id: string, known: Map<string, PiModel>, { provider, sameAs }: Settings) {
+  const named = Object.hasOwn(sameAs, id) ? sameAs[id] : undefined;
+  if (named && !known.has(named)) {
+    const message = `model.sameAs names "${named}", which is not among Pi's models for ${provider}.`;
+    throw new PromoteError("model_not_configured", message);
+  }
+  // The ARN of a system-defined inference profile, or of a foundation model, ends in the model's id.
+  return known.get(named ?? id.replace(/^arn:.*\//, ""));
 }

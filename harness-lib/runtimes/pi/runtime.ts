@@ -2,11 +2,12 @@ import { ruleListsIn } from "../../../core/bundle/rule-files.ts";
 import { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
 import type { Secrets } from "../../workspace/mask.ts";
-import { overlayBundle } from "../../workspace/overlay.ts";
+import { changedOverlay, overlayBundle } from "../../workspace/overlay.ts";
 import { setVariables } from "../../workspace/variables.ts";
 import { agentsOf, findAgent } from "./agents.ts";
+import { Conversation } from "./conversation.ts";
 import { converse } from "./converse.ts";
-import { expandEntry } from "./entry/expand.ts";
+import { loadEntry } from "./entry/load.ts";
 import { PI_FEATURES } from "./features.ts";
 import { loadInstructions } from "./instructions.ts";
 import type { LeafContext } from "./leaf-context.ts";
@@ -36,31 +37,56 @@ export class PiRuntime implements Runtime {
       : undefined;
     const asked = [envelope.model, entry?.definition.model, agent?.model];
     const model = this.#models.resolve(asked.find((name) => name && name !== "inherit"));
+    const effort = agent?.definition?.effort ?? config?.manifest.effort;
     return async (running) => {
       const leaf = await this.#enter(running, request);
+      const conversation = new Conversation(leaf, { model, effort, agent, depth: 0 });
       const prompt = entry
-        ? await expandEntry(entry.definition, entry.body, envelope.arguments ?? "", leaf)
+        ? await loadEntry(
+            leaf,
+            conversation,
+            entry.definition,
+            entry.body,
+            envelope.arguments ?? "",
+          )
         : (envelope.prompt ?? "");
-      return converse(leaf, { prompt, model, agent, depth: 0 });
+      const text = await converse(leaf, conversation, prompt);
+      if (envelope.repoUrl) await reportChangedOverlay(running);
+      return text;
     };
   }
 
   async #enter(running: RunningLeaf, { envelope, config }: TurnRequest): Promise<LeafContext> {
     const { workspace, memory } = running;
-    if (config) await setVariables(workspace, config, running.emit);
-    if (config) await overlayBundle(workspace, config);
-    return {
+    const variables = config ? await setVariables(workspace, config, running.emit) : {};
+    const displaced = config ? await overlayBundle(workspace, config) : [];
+    const rules = ruleListsIn(config?.privateFiles, config?.manifest.askRules);
+    const leaf: LeafContext = {
       ...running,
       sessionId: envelope.sessionId,
       config,
+      variables,
+      displaced,
       models: this.#models,
-      denied: new PermissionRules(
-        ruleListsIn(config?.privateFiles, config?.manifest.askRules),
-        workspace,
-      ),
+      denied: new PermissionRules(rules, workspace),
+      forbid(more) {
+        rules.push({ kind: "deny", rules: more });
+        leaf.denied = new PermissionRules(rules, workspace);
+      },
       instructions: await loadInstructions(config, memory, workspace),
       subagents: envelope.subagents ?? true,
       tools: envelope.tools !== false,
     };
+    return leaf;
   }
+}
+
+/** The bundle's files are no part of a patch, so a change to one would be lost without a word. */
+async function reportChangedOverlay({ workspace, report }: RunningLeaf): Promise<void> {
+  const changed = await changedOverlay(workspace);
+  if (changed.length === 0) return;
+  report({
+    title: "Changes to the bundle's files are not in the patch",
+    body: `The leaf changed its copies of: ${changed.join(", ")}`.slice(0, 10_000),
+  });
 }

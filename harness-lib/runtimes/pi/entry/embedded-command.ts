@@ -8,12 +8,12 @@ import type { EntryContext } from "../leaf-context.ts";
 export async function runEmbedded(
   command: string,
   substitution: Substitution,
-  { workspace, denied }: EntryContext,
+  { workspace, denied, variables }: EntryContext,
 ): Promise<string> {
   let bound: BoundCommand;
   try {
     bound = bindArguments(command, substitution);
-    denied.checkCommand(bound.script, bound.variables);
+    denied.checkCommand(bound.script, { ...variables, ...bound.variables });
   } catch (error) {
     throw new PromoteError("expansion_failed", `!\`${command}\`: ${messageOf(error)}`);
   }

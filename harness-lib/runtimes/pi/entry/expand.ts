@@ -58,7 +58,8 @@ function skillFolder({ path }: Definition, workspace: Workspace): string | undef
 }
 
 /** A mention of something that is not a file, such as a person, is only text. */
-async function attachments(text: string, { workspace, denied }: EntryContext): Promise<string> {
+async function attachments(text: string, context: EntryContext): Promise<string> {
+  const { workspace, denied, onAttach } = context;
   const mentions = mentionedPaths(text).map((path) => workspace.resolve(path));
   let attached = "";
   const paths = [...new Set(mentions)].filter((path) => denied.mayRead(path));
@@ -68,6 +69,7 @@ async function attachments(text: string, { workspace, denied }: EntryContext): P
     const fits = data.length <= ATTACHMENT_BYTES && !data.includes(0);
     const content = fits ? workspace.mask(data.toString()) : "[Not attached. Use the read tool.]";
     attached += `\n\n<file path="${path}">\n${content}\n</file>`;
+    for (const note of onAttach?.(path) ?? []) attached += `\n\n${note}`;
   }
   if (paths.length <= MAX_ATTACHMENTS) return attached;
   return `${attached}\n\n[Files after the first ${MAX_ATTACHMENTS} mentions are not attached. Use the read tool.]`;

@@ -1,29 +1,23 @@
 import { isUtf8 } from "node:buffer";
-import { posix } from "node:path";
 import {
   createEditToolDefinition,
   createReadToolDefinition,
   createWriteToolDefinition,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { MiB } from "../../../../core/bundle/limits.ts";
 import { countMasks, MASK } from "../../../workspace/mask.ts";
 import type { Workspace } from "../../../workspace/workspace.ts";
+import type { Conversation } from "../conversation.ts";
 import { resolvePathVariables } from "../entry/expand.ts";
-import { revealer } from "../instructions.ts";
 import type { LeafContext } from "../leaf-context.ts";
+import { imageType, showImage } from "./images.ts";
+import { afterReading, skillAt } from "./reading.ts";
 
-const IMAGE_SIGNATURES = {
-  png: /^\x89PNG/,
-  jpeg: /^\xff\xd8\xff/,
-  gif: /^GIF8[79]a/,
-  webp: /^RIFF.{4}WEBP/s,
-};
-/** Providers refuse a request with more than 5 MB of base64 in an image. */
-const MAX_IMAGE_BYTES = 3.5 * MiB;
+/** As git does, take a file for binary if it has a NUL this early. */
+const SNIFFED_BYTES = 8000;
 
 /** Pi's read, write and edit, on the sandbox's files. */
-export function fileTools(leaf: LeafContext): ToolDefinition[] {
+export function fileTools(leaf: LeafContext, conversation: Conversation): ToolDefinition[] {
   const { workspace } = leaf;
   const { cwd } = workspace;
   const writeFile = async (path: string, content: string) => {
@@ -47,9 +41,12 @@ export function fileTools(leaf: LeafContext): ToolDefinition[] {
   return tools.map((tool) => ({
     ...tool,
     async execute(id, input, ...rest) {
-      const { path } = input as { path: string };
-      leaf.denied.checkPath(tool.name === "read" ? "Read" : "Edit", path);
-      return tool.execute(id, { ...(input as object), path: workspace.resolve(path) }, ...rest);
+      const path = workspace.resolve((input as { path: string }).path);
+      const reads = tool.name === "read";
+      leaf.denied.checkPath(reads ? "Read" : "Edit", path);
+      const result = await tool.execute(id, { ...(input as object), path }, ...rest);
+      const notes = reads ? afterReading(leaf, conversation, path) : conversation.reveal(path);
+      return withNotes(result, notes);
     },
   }));
 }
@@ -69,46 +66,38 @@ async function refuseMaskOverValue(workspace: Workspace, path: string, content: 
 
 function readTool(leaf: LeafContext): ReturnType<typeof createReadToolDefinition> {
   const { workspace } = leaf;
-  const reveal = revealer(leaf.instructions, workspace.cwd);
   return {
     ...createReadToolDefinition(workspace.cwd),
+    description:
+      "Reads a text file, or shows a PNG, JPEG, GIF or WebP image. Gives at most 2,000 lines or 50 KB of a text. Use offset and limit for the rest.",
     async execute(id, input, ...rest) {
-      const data = await workspace.read(input.path);
+      const { path } = input;
+      const data = await workspace.read(path);
       const type = imageType(data);
-      if (type && data.length > MAX_IMAGE_BYTES)
-        throw new Error("The image is over 3.5 MiB. Shrink it first.");
-      const shown = type
-        ? data
-        : Buffer.from(workspace.mask(resolveVariables(leaf, input.path, data.toString())));
-      const operations = {
-        access: async () => {},
-        readFile: async () => shown,
-        detectImageMimeType: async () => type,
-      };
-      const pi = createReadToolDefinition(workspace.cwd, { operations, autoResizeImages: false });
-      const result = await pi.execute(id, input, ...rest);
-      const revealed = reveal(input.path).map((text) => ({ type: "text" as const, text }));
-      return { ...result, content: [...result.content, ...revealed] };
+      if (type) return { content: await showImage(path, data, type), details: undefined };
+      refuseBinary(path, data);
+      const skill = skillAt(leaf, path);
+      const text = skill ? resolvePathVariables(data.toString(), skill, leaf) : data.toString();
+      const shown = Buffer.from(workspace.mask(text));
+      const operations = { access: async () => {}, readFile: async () => shown };
+      const pi = createReadToolDefinition(workspace.cwd, { operations });
+      const notes = isUtf8(data)
+        ? []
+        : ["[This file is not UTF-8. \ufffd stands for other bytes.]"];
+      return withNotes(await pi.execute(id, input, ...rest), notes);
     },
   };
 }
 
-/** Reading a SKILL.md is how Pi loads a skill. */
-function resolveVariables(leaf: LeafContext, path: string, text: string): string {
-  const { config, workspace } = leaf;
-  if (posix.basename(path) !== "SKILL.md") return text;
-  const skill = config?.manifest.skills.find((each) => {
-    const linked = ["~/.claude", ".claude"].map((root) =>
-      workspace.resolve(`${root}/${each.path}`),
-    );
-    return [workspace.locate(each.path), ...linked].includes(path);
-  });
-  return skill ? resolvePathVariables(text, skill, leaf) : text;
+function refuseBinary(path: string, data: Buffer): void {
+  const start = data.toString("latin1", 0, SNIFFED_BYTES);
+  if (!start.includes("\0") && !start.startsWith("%PDF-")) return;
+  throw new Error(
+    `${path} is binary, or text in UTF-16, and cannot be shown. Use bash to convert or inspect it.`,
+  );
 }
 
-function imageType(data: Buffer): string | undefined {
-  const start = data.toString("latin1", 0, 12);
-  const [type] =
-    Object.entries(IMAGE_SIGNATURES).find(([, signature]) => signature.test(start)) ?? [];
-  return type && `image/${type}`;
+function withNotes<Result extends { content: object[] }>(result: Result, notes: string[]): Result {
+  const added = notes.map((text) => ({ type: "text", text }));
+  return { ...result, content: [...result.content, ...added] };
 }

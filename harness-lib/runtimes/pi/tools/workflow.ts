@@ -1,11 +1,19 @@
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
+import pLimit from "p-limit";
 import * as z from "zod";
 import { findEntry } from "../../../../core/bundle/manifest.ts";
 import type { BundleConfig } from "../../../leaf/bundle-config.ts";
 import { type Agent, CLAUDE_NAMES, findAgent } from "../agents.ts";
-import { expandEntry } from "../entry/expand.ts";
+import { Conversation } from "../conversation.ts";
+import { EFFORTS } from "../effort.ts";
+import { loadEntry } from "../entry/load.ts";
 import type { LeafContext } from "../leaf-context.ts";
 import { textTool } from "./define.ts";
+
+const SUBAGENTS_AT_ONCE = 8;
+
+/** Runs a subagent's conversation, and gives its answer. */
+export type Delegate = (child: Conversation, prompt: string) => Promise<string>;
 
 export function findingTool(leaf: LeafContext): ToolDefinition {
   return textTool(
@@ -19,7 +27,11 @@ export function findingTool(leaf: LeafContext): ToolDefinition {
   );
 }
 
-export function skillTool(leaf: LeafContext, config: BundleConfig): ToolDefinition {
+export function skillTool(
+  leaf: LeafContext,
+  conversation: Conversation,
+  config: BundleConfig,
+): ToolDefinition {
   // Skills are in the system prompt. A command is of use only to an agent that has this tool.
   const commands = config.manifest.commands
     .filter(({ disableModelInvocation }) => !disableModelInvocation)
@@ -36,16 +48,18 @@ export function skillTool(leaf: LeafContext, config: BundleConfig): ToolDefiniti
         leaf.denied.checkName(CLAUDE_NAMES.skill, `${name} ${args}`.trim());
         leaf.denied.checkName(CLAUDE_NAMES.skill, name);
       }
-      return expandEntry(entry, await config.text(entry), args, leaf);
+      return loadEntry(leaf, conversation, entry, await config.text(entry), args);
     },
   );
 }
 
 export function taskTool(
   leaf: LeafContext,
+  parent: Conversation,
   agents: Agent[],
-  delegate: (agent: Agent, prompt: string) => Promise<string>,
+  delegate: Delegate,
 ): ToolDefinition {
+  const limit = pLimit(SUBAGENTS_AT_ONCE);
   const listing = agents.map(({ name, description }) => `- ${name}: ${description}`);
   return textTool(
     "task",
@@ -54,11 +68,24 @@ export function taskTool(
       subagent_type: z.string().default("general-purpose"),
       description: z.string().optional().describe("The task in a few words."),
       prompt: z.string().min(1),
+      model: z
+        .string()
+        .optional()
+        .describe(
+          "In place of the agent's own, such as haiku. Only if your instructions name one.",
+        ),
+      effort: z.enum(EFFORTS).optional().describe("Only if your instructions name one."),
     },
-    ({ subagent_type, prompt }) => {
+    ({ subagent_type, prompt, model, effort }) => {
       const agent = findAgent(agents, subagent_type);
       leaf.denied.checkName(CLAUDE_NAMES.task, agent.name);
-      return delegate(agent, prompt);
+      const child = new Conversation(leaf, {
+        agent,
+        model: leaf.models.resolve(model || agent.model, parent.model),
+        effort: effort ?? agent.definition?.effort ?? parent.effort,
+        depth: parent.depth + 1,
+      });
+      return limit(() => delegate(child, prompt));
     },
   );
 }
