@@ -65,6 +65,22 @@ export interface Details<T> {
   /** What a leaf reported that it had learned. */
   findings: unknown[];
   patch?: string;
+  /** Changes on other branches, in worktrees, stashes, submodules and clones. Absent if there are none. */
+  otherWork?: OtherWork[];
+}
+
+export interface OtherWork {
+  /** Such as "branch" or "submodule". */
+  kind: string;
+  name: string;
+  /** The path of the submodule or clone that `patch` is for. */
+  repository?: string;
+  /** The commit that `patch` applies to. */
+  base?: string;
+  commits: { id: string; message: string }[];
+  patch: string;
+  /** The agent's own `patch` has these changes too. */
+  inPatch?: boolean;
 }
 
 export interface Stage {

@@ -1,26 +1,27 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
+import { type GitCall, GitError } from "../core/changes/repository.ts";
 
 /** Gives what git prints, and throws with what it complains of. */
 export async function git(cwd: string, args: string[], signal?: AbortSignal): Promise<string> {
-  return (await gitBytes(cwd, args, signal)).toString();
+  return (await runGit({ cwd, args, maxBytes: Number.POSITIVE_INFINITY }, signal)).toString();
 }
 
-/** For output that holds the content of files, which may be in any encoding. */
-export async function gitBytes(cwd: string, args: string[], signal?: AbortSignal): Promise<Buffer> {
-  const env = { ...process.env, GIT_TERMINAL_PROMPT: "0" };
+/** Runs git on this machine, as a GitHost must. */
+export async function runGit(call: GitCall, signal?: AbortSignal): Promise<Buffer> {
+  const { cwd, args, input, index, maxBytes } = call;
+  const env = { ...process.env, GIT_TERMINAL_PROMPT: "0", ...(index && { GIT_INDEX_FILE: index }) };
+  const options = { cwd, env, signal, encoding: "buffer", maxBuffer: maxBytes } as const;
+  const running = promisify(execFile)("git", args, options);
+  // Git may end without reading its input, and its exit code then says why.
+  running.child.stdin?.on("error", () => {}).end(input);
   try {
-    const { stdout } = await promisify(execFile)("git", args, {
-      cwd,
-      env,
-      signal,
-      encoding: "buffer",
-      maxBuffer: 256 << 20,
-    });
-    return stdout;
+    return (await running).stdout;
   } catch (cause) {
-    const { stderr, message } = cause as Error & { stderr?: Buffer };
-    throw new Error(stderr?.toString().trim() || message, { cause });
+    const { stdout, stderr, message } = cause as Error & { stdout?: Buffer; stderr?: Buffer };
+    // Node ends a program at that limit, and the caller knows the output by its length.
+    if (stdout?.length === maxBytes) return stdout;
+    throw new GitError(stderr?.toString().trim() || message, { cause });
   }
 }
 

@@ -7,6 +7,12 @@ import { connect } from "../../core/kube/connect.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
+import {
+  describeBase,
+  describeWork,
+  formatOtherWork,
+  workOutsidePatch,
+} from "../../core/leaf/other-work.ts";
 import type { LeafResult } from "../../core/leaf/result.ts";
 import { isReason } from "../../core/reasons/index.ts";
 import { resolveBundle } from "../../core/resource/reference.ts";
@@ -25,6 +31,11 @@ interface RunOptions
   repo?: string;
   patch?: string;
   sessionId?: string;
+}
+
+interface Saving {
+  saved: boolean;
+  error?: PromoteError;
 }
 
 export async function run(
@@ -49,12 +60,13 @@ export async function run(
   note(`leaf ${envelope.sessionId} on ${shortDigest(configRef)}`);
   const result = await follow(harness, envelope).finally(() => harness.close());
   note(describeUsage(result.usage));
-  const unsaved = options.patch === undefined ? undefined : savePatch(options.patch, result);
-  const patch = options.patch === undefined || unsaved ? result.patch : "";
-  const partial = result.partialPatch && `Unfinished changes:\n${result.partialPatch}`;
+  const saving: Saving =
+    options.patch === undefined ? { saved: false } : savePatches(options.patch, result);
   const findings = result.findings.map(({ title, body }) => `Finding: ${title}\n${body}`);
-  const text = forStdout([result.text, ...findings, patch, partial].filter(Boolean).join("\n\n"));
-  return { json: result, text, error: failureOf(result) ?? unsaved };
+  const changes = saving.saved ? [] : [result.patch, formatOtherWork(result.otherWork)];
+  const partial = result.partialPatch && `Unfinished changes:\n${result.partialPatch}`;
+  const text = [result.text, ...findings, partial, ...changes].filter(Boolean).join("\n\n");
+  return { json: result, text: forStdout(text), error: failureOf(result) ?? saving.error };
 }
 
 /** One argument is the text as it would follow `/entry`. Several are quoted, so that each stays one. */
@@ -86,13 +98,26 @@ async function follow(harness: HarnessClient, envelope: LeafEnvelope): Promise<L
   }
 }
 
-function savePatch(path: string, { patch }: LeafResult): PromoteError | undefined {
+/** Work that `path` cannot hold goes beside it, and fails the command: a script would apply only `path`. */
+function savePatches(path: string, { patch, otherWork }: LeafResult): Saving {
+  if (patch === undefined) return { saved: false };
+  const others = workOutsidePatch(otherWork).map((work, at) => ({
+    work,
+    file: `${path}.${at + 1}`,
+  }));
   try {
-    if (patch !== undefined) writeFileSync(path, patch);
-    return undefined;
+    writeFileSync(path, patch);
+    for (const { work, file } of others) writeFileSync(file, work.patch);
   } catch (error) {
-    return new PromoteError("unwritable_file", `Cannot write ${path}: ${messageOf(error)}`);
+    const message = `Cannot write ${path}: ${messageOf(error)}`;
+    return { saved: false, error: new PromoteError("unwritable_file", message) };
   }
+  if (others.length === 0) return { saved: true };
+  const list = others.map(
+    ({ work, file }) => `${file} has ${describeWork(work)}, ${describeBase(work)}`,
+  );
+  const message = `${path} does not hold all of the leaf's work. ${list.join("; ")}.`;
+  return { saved: true, error: new PromoteError("work_outside_patch", message) };
 }
 
 function failureOf({

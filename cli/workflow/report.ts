@@ -1,4 +1,5 @@
 import { shortDigest } from "../../core/digest.ts";
+import { formatOtherWork } from "../../core/leaf/other-work.ts";
 import type { AgentState, RunState } from "../../workflow/journal/state.ts";
 import {
   describeCounts,
@@ -76,6 +77,7 @@ export function describeAgent(agent: AgentState, run: RunState): string {
     ["result", formatValue(agent.result)],
     ["findings", agent.findings?.length ? formatValue(agent.findings) : ""],
     ["patch", agent.patch ?? ""],
+    ["other work", formatOtherWork(agent.otherWork)],
   ];
   return table(rows.filter(([, value]) => value));
 }

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { otherWorkSchema } from "./other-work.ts";
 
 const usageSchema = z.object({
   inputTokens: z.number(),
@@ -28,6 +29,8 @@ export const resultSchema = z.object({
   patch: z.string().optional(),
   /** For a leaf that failed: the changes that could be kept, which are not all of its task. */
   partialPatch: z.string().optional(),
+  /** With a repoUrl: changes on other branches, in worktrees and so on. Absent if there are none. */
+  otherWork: z.array(otherWorkSchema).optional(),
   usage: usageSchema,
   /** For `failed` and `aborted`: a code from docs/reasons.md. */
   reason: z.string().optional(),
@@ -43,6 +46,7 @@ export const summarySchema = resultSchema.omit({
   findings: true,
   patch: true,
   partialPatch: true,
+  otherWork: true,
 });
 
 /** `agent` names the subagent that an event comes from. */

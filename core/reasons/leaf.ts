@@ -114,7 +114,14 @@ export const leafReasons = {
     kind: "failed",
     meaning: "Git could not fetch the ref, or the patch cannot be given whole.",
     remedy:
-      "For a fetch, check repoUrl and ref, and that the pool has a token for the host and may reach it. For a patch, partialPatch in the result has what could be kept.",
+      "For a fetch, check repoUrl and ref, and that the pool has a token for the host and may reach it. For a patch, partialPatch and otherWork in the result have what could be kept.",
+  },
+  work_outside_patch: {
+    kind: "failed",
+    meaning:
+      "The leaf also worked on another branch, or in a worktree, stash, submodule or clone, which the file of --patch cannot hold.",
+    remedy:
+      "Nothing is lost: apply the numbered files that you want. To get one patch, tell the leaf to keep to its checkout.",
   },
   variable_missing: {
     kind: "failed",

@@ -31,25 +31,27 @@ git_clone() {
   git -c "remote.origin.fetch=+$2:refs/promote/start" clone -q --no-checkout ${3:+"$3" "$4"} -- "$1" .
 }
 
-# DIR COMMIT BYTES [binary] [CONTEXT]. Prints how the working tree differs from COMMIT, committed or not.
-leaf_patch() {
-  leaf_enter "$1" patch || exit
-  export GIT_DIR="$1/work/.git"
-  [ -z "$4" ] || echo '* -diff' >"$GIT_DIR/info/attributes"
-  rm -f "$GIT_DIR/index.lock"
-  problem=$(git add -A 2>&1 && git diff-index --cached --binary "-U${5:-3}" "$2" 2>&1 >"$1/run/patch") ||
-    { echo "$problem" && exit 1; }
-  head -c "$3" "$1/run/patch"
+# DIR FOLDER BYTES INDEX ARG... Runs git in FOLDER, with its usual index if INDEX is empty. Prints the
+# first BYTES of its output or, if it fails, the end of its complaint.
+leaf_git() {
+  out=$1/run/git bytes=$3
+  leaf_enter "$1" patch && cd "$2" || exit
+  [ -z "$4" ] || export GIT_INDEX_FILE="$4"
+  # A git that was killed with its tool call leaves this behind.
+  [ ! -e .git/index.lock ] || rm -f .git/index.lock
+  shift 4
+  git "$@" >"$out" 2>"$out.err" || { tail -n 10 "$out.err" | head -c 4096 && exit 1; }
+  [ ! -s "$out" ] || head -c "$bytes" "$out"
 }
 
-# DIR DIVIDER BYTES TEXT..., with the ids of blobs on stdin. For each blob it prints DIVIDER and then
+# DIR GIT_DIR DIVIDER BYTES TEXT..., with the ids of blobs on stdin. For each blob it prints DIVIDER and then
 # the texts that it holds, and DIVIDER once more if all went well. Without NULs, UTF-16 is found too.
 leaf_scan() {
   leaf_enter "$1" patch || exit
-  texts=$1/run/texts divider=$2 bytes=$3
-  shift 3
+  texts=$1/run/texts repository=$2 divider=$3 bytes=$4
+  shift 4
   printf '%s\n' "$divider" "$@" >"$texts" || exit
   export LC_ALL=C
-  { git --git-dir=.git cat-file "--batch=$divider" && echo "$divider"; } |
+  { git "--git-dir=$repository" cat-file "--batch=$divider" && echo "$divider"; } |
     tr -d '\000' | grep -aoF -f "$texts" | head -c "$bytes"
 }

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import type { Changes } from "../../core/changes/collect.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
@@ -28,7 +29,10 @@ export interface RunOptions {
 }
 
 export type Outcome = Progress &
-  Pick<LeafResult, "status" | "text" | "patch" | "partialPatch" | "reason" | "message">;
+  Pick<
+    LeafResult,
+    "status" | "text" | "patch" | "partialPatch" | "otherWork" | "reason" | "message"
+  >;
 
 /** Runs a leaf in a sandbox that the caller has leased, and will release. It does not throw. */
 export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outcome> {
@@ -43,7 +47,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   // Out here, so that the work outlives a failure.
   let text = "";
   let commit: string | undefined;
-  let partialPatch: string | undefined;
+  let changes: Changes | undefined;
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
     commit = await prepareWorkspace(workspace, sandbox, plan, memory);
@@ -56,14 +60,15 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       spend: (usage) => recorder.spend(usage),
       report: (finding) => recorder.report(finding),
     });
-    const { patch, withheld } = commit ? await changesSince(workspace, commit) : {};
-    if (!withheld) return { ...recorder.progress, status: "responded", text: mask(text), patch };
-    partialPatch = patch;
-    throw withheld;
+    changes = commit ? await changesSince(workspace, commit) : undefined;
+    const { patch, otherWork, notices = [], incomplete } = changes ?? {};
+    for (const message of notices) recorder.emit({ type: "notice", message });
+    if (incomplete) throw incomplete;
+    return { ...recorder.progress, status: "responded", text: mask(text), patch, otherWork };
   } catch (error) {
     const { status, reason, message } = endingFor(stop.signal.reason ?? error);
     if (commit && isOfKind(reason, "cut_short")) {
-      partialPatch = await salvageChanges(workspace, commit, options.signal, recorder);
+      changes = await salvageChanges(workspace, commit, options.signal, recorder);
     }
     return {
       ...recorder.progress,
@@ -71,7 +76,8 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       reason,
       message: mask(message),
       text: mask(text),
-      partialPatch: partialPatch || undefined,
+      partialPatch: changes?.patch || undefined,
+      otherWork: changes?.otherWork,
     };
   }
 }
@@ -104,11 +110,10 @@ async function salvageChanges(
   commit: string,
   signal: AbortSignal | undefined,
   recorder: Recorder,
-): Promise<string | undefined> {
+): Promise<Changes | undefined> {
   const stop = new AbortController();
   using _deadline = abortOnSignalOrDeadline(stop, signal, SALVAGE_SECONDS, recorder);
-  const changes = await changesSince(workspace.reopen(stop), commit).catch(() => undefined);
-  return changes?.patch;
+  return await changesSince(workspace.reopen(stop), commit).catch(() => undefined);
 }
 
 /** Aborts `stop` when the caller's signal does, or when the time is up, until it is disposed of. */

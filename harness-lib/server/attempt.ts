@@ -115,10 +115,18 @@ export class Attempt {
     return isOfKind(reason, "lost", "unreachable") && !began && starts < MAX_STARTS;
   }
 
-  async #end({ status, reason, message, text, patch, partialPatch }: Ending): Promise<void> {
+  async #end({
+    status,
+    reason,
+    message,
+    text,
+    patch,
+    partialPatch,
+    otherWork,
+  }: Ending): Promise<void> {
     const { records, metrics, log } = this.#services;
     const summary = { ...this.#record.summary, status, reason, message };
-    const output = { text, patch, partialPatch, findings: this.#record.output.findings };
+    const output = { text, patch, partialPatch, otherWork, findings: this.#record.output.findings };
     // The work is done and paid for, so it is worth waiting for Redis to come back.
     for (let tries = 1; ; tries++) {
       try {

@@ -5,7 +5,7 @@ import type { CallOptions } from "../../core/sandbox/channel.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The leaf's own time limit comes first. */
-const timeoutMs = 24 * 60 * 60_000;
+export const GIT_TIMEOUT_MS = 24 * 60 * 60_000;
 /** For all the mirrors of a pod together. */
 const MIRROR_LIMITS = { count: 4, kib: 2 * 1024 * 1024 };
 
@@ -29,7 +29,10 @@ export async function callGit(
   failure: string,
   options?: CallOptions,
 ): Promise<Buffer> {
-  const { exitCode, output } = await workspace.call(argv, { timeoutMs, ...options });
+  const { exitCode, output } = await workspace.call(argv, {
+    timeoutMs: GIT_TIMEOUT_MS,
+    ...options,
+  });
   if (exitCode === 0) return output;
   throw new PromoteError("checkout_failed", `${failure}: ${output.toString().trim()}`);
 }

@@ -1,8 +1,6 @@
-import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { tempDir, writeTree } from "../support/files.ts";
-import { startGitServer } from "../support/git-server.ts";
 import { localSandboxes, useLocalLeaves } from "../support/local-leaf.ts";
+import { serveRepository } from "../support/repository.ts";
 import { bash, call, orders, outputsOf } from "../support/scripts.ts";
 
 const local = useLocalLeaves();
@@ -15,15 +13,8 @@ async function change(files: Record<string, string | Buffer>, ...calls: object[]
 }
 
 async function serve(files: Record<string, string | Buffer>) {
-  const cwd = tempDir();
-  const git = (args: string, input?: string) =>
-    execFileSync("git", args.split(" "), { cwd, input, encoding: "utf8", stdio: "pipe" });
-  writeTree(cwd, files);
-  git("init");
-  git("add .");
-  git("-c user.name=test -c user.email=test@example.com commit -m start");
-  const { url } = await startGitServer(cwd, undefined, { listen: "127.0.0.1", name: "127.0.0.1" });
-  return { repoUrl: `${url}/.git`, git };
+  const { repoUrl, sh } = await serveRepository(files);
+  return { repoUrl, git: (args: string, input?: string) => sh(`git ${args}`, input) };
 }
 
 test.each([
@@ -102,4 +93,45 @@ test("a mask is not written over a value", async () => {
   const { result } = await change(settings, write, edit("c\n", "[masked]\n"));
   expect(outputsOf(result)).toEqual(Array(2).fill(expect.stringContaining("nothing was written")));
   expect(result.patch).toBe("");
+});
+
+const onBranch = (name: string, script: string) =>
+  `git checkout -qb ${name} main; ${script}; git add -A; git commit -qm "Reach $STAGE"; git checkout -q main`;
+
+test("other work comes back, unless it was pushed", async () => {
+  const { result, git } = await change(
+    settings,
+    bash(`${onBranch("pushed", "echo >pushed")}; git push -q origin pushed`),
+    bash(`${onBranch("kept", "echo >kept")}; git init -q app; echo >app/new`),
+  );
+  expect(result).toMatchObject({
+    status: "responded",
+    otherWork: [{ kind: "branch", name: "kept", commits: [{ message: "Reach [masked]" }] }],
+  });
+  git("apply --index", result.patch + result.otherWork[0].patch);
+  expect(git("status --short")).toBe("A  app/new\nA  kept\n");
+});
+
+test("a Secret's value is withheld from other work as it is from the patch", async () => {
+  const { result } = await change(
+    settings,
+    bash(onBranch("$STAGE", "echo $STAGE >key; echo >fine")),
+    bash("git clone -q . copy; printf '\\0%s' $STAGE >copy/key.bin"),
+  );
+  expect(result.reason).toBe("checkout_failed");
+  expect(result.message).toContain(
+    "in repository copy, key.bin would show the value of STAGE; in branch [masked], key would show",
+  );
+  expect(result.otherWork.map(({ patch }) => patch.match(/^diff.*/gm))).toEqual([
+    null,
+    ["diff --git a/fine b/fine"],
+  ]);
+  expect(JSON.stringify(result)).not.toContain("production");
+});
+
+test("a leaf that is cut short keeps its other work too", async () => {
+  const { repoUrl } = await serve(settings);
+  const prompt = orders(bash("echo half >>env; git stash -q"), bash(":"));
+  const result = await local.run({ repoUrl, prompt, maxTurns: 2 });
+  expect(result).toMatchObject({ reason: "max_turns", otherWork: [{ kind: "stash" }] });
 });

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
 import { hasReason, PromoteError } from "../../core/error.ts";
+import { describeWork, workOutsidePatch } from "../../core/leaf/other-work.ts";
 import type { Details } from "../api.ts";
 import { heartbeat, type Identity, leave } from "../coord/peers.ts";
 import type { Fields } from "../journal/events.ts";
@@ -56,11 +57,16 @@ export class Agents {
     // The script is done with one result before it gets the next, so a replay can do the same.
     await setImmediate();
     if (run.signal.aborted) return never();
-    const { error, findings = [], patch } = outcome;
+    const { error, findings = [], patch, otherWork } = outcome;
     if (error)
       throw new PromoteError(error.code, `Agent "${call.options.label}": ${error.message}`);
     // A copy, so that a script that changes it does not change the run's report.
-    const details: Details<unknown> = structuredClone({ value: outcome.result, findings, patch });
+    const details: Details<unknown> = structuredClone({
+      value: outcome.result,
+      findings,
+      patch,
+      otherWork,
+    });
     return call.options.details ? details : details.value;
   }
 
@@ -100,10 +106,18 @@ export class Agents {
   }
 
   async #replay(number: number, finished: Finished): Promise<Outcome> {
-    const { result, childId, findings, patch, replayedFrom } = finished;
+    const { result, childId, findings, patch, otherWork, replayedFrom } = finished;
     await this.#replayOrder.turnOf(finished);
-    this.#end(number, { status: "succeeded", result, childId, findings, patch, replayedFrom });
-    return { result, findings, patch };
+    this.#end(number, {
+      status: "succeeded",
+      result,
+      childId,
+      findings,
+      patch,
+      otherWork,
+      replayedFrom,
+    });
+    return { result, findings, patch, otherWork };
   }
 
   #nextKey(hash: string): string {
@@ -146,7 +160,8 @@ export class Agents {
     try {
       const env = { PROMOTE_RUN_ID: runId, PROMOTE_PEER: peer.id, PROMOTE_ROOT: root };
       const outcome = await attemptAgent(run, job, { ...workspace, env });
-      return { ...outcome, patch: await workspace.close() };
+      const work = await workspace.close();
+      return { ...outcome, ...work, error: outcome.error ?? work.error };
     } finally {
       this.#peers.delete(peer);
       leave(root, peer);
@@ -159,5 +174,9 @@ export class Agents {
     const durationMs = workTime(agent, journal.state) ?? 0;
     const { costUsd } = agent;
     journal.append({ type: "agent.end", agent: number, durationMs, costUsd, ...ending });
+    const missed = workOutsidePatch(ending.otherWork).map(describeWork);
+    if (missed.length === 0) return;
+    const where = `It is in otherWork, and \`promote workflow show ${journal.state.runId} ${number}\` prints it.`;
+    this.#run.log("warning", `#${number}: Not in its patch: ${missed.join(", ")}. ${where}`);
   }
 }

@@ -13,7 +13,8 @@ export interface Job extends Call {
   charge(costUsd?: number): void;
 }
 
-export interface Outcome extends Pick<Reply, "error" | "childId" | "findings" | "patch"> {
+export interface Outcome
+  extends Pick<Reply, "error" | "childId" | "findings" | "patch" | "otherWork" | "leftWork"> {
   result?: unknown;
 }
 
@@ -54,7 +55,8 @@ export async function attemptAgent(
 
     const again = error?.code === "schema_unmet" && !run.signal.aborted;
     if (!again || attempt >= (options.maxAttempts ?? DEFAULT_ATTEMPTS)) {
-      return { result, error, childId, findings: first.findings, patch: first.patch };
+      const { findings, patch, otherWork, leftWork } = first;
+      return { result, error, childId, findings, patch, otherWork, leftWork };
     }
     // The first reply always stays: a restatement may have left things out.
     rejected = [...(rejected?.slice(0, 1) ?? []), { text, problem: error.message }];

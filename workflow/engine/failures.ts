@@ -21,7 +21,7 @@ export class Failures {
     this.#fanOut.getStore()?.add(agent);
   }
 
-  /** Gives an error if no agent of the run, or of one of its fan-outs, did its work. */
+  /** Gives an error if no agent of the run, or of one of its fan-outs, did its work, or if work was lost. */
   check({ agents }: RunState): PromoteError | undefined {
     const taskOf = ({ entry, prompt }: AgentState) => `${entry} ${prompt}`;
     const done = new Set(agents.filter(({ status }) => status === "succeeded").map(taskOf));
@@ -33,7 +33,10 @@ export class Failures {
     const lost = this.#fanOuts
       .map((members) => [...members].flatMap((number) => agents[number - 1] ?? []))
       .find(isLost);
-    return lost && errorFor(lost, "a parallel() or pipeline()");
+    if (lost) return errorFor(lost, "a parallel() or pipeline()");
+    const left = agents.find((agent) => agent.leftWork && isLost([agent]));
+    const message = `Some of the work of agent #${left?.agent} did not come back. ${left?.error?.message}`;
+    return left && new PromoteError("checkout_failed", message);
   }
 }
 

@@ -1,19 +1,26 @@
-import { isUtf8 } from "node:buffer";
 import { existsSync } from "node:fs";
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
+import { MiB } from "../../core/bundle/limits.ts";
+import { type Checkout, collectChanges } from "../../core/changes/collect.ts";
 import { messageOf } from "../../core/error.ts";
-import { git, gitBytes, headOf } from "../git.ts";
+import { git, headOf, runGit } from "../git.ts";
 import { runsDir } from "../journal/runs.ts";
 import type { Job, Outcome } from "./attempts.ts";
 import type { Run } from "./run.ts";
+
+const MAX_PATCH_BYTES = 256 * MiB;
+const START = "refs/promote/start";
+
+type Work = Pick<Outcome, "patch" | "otherWork" | "leftWork" | "error">;
 
 /** Where a local agent works. */
 export interface Workspace {
   cwd: string;
   note?: string;
   /** Gives what the agent changed in a checkout of its own. */
-  close(): Promise<string | undefined>;
+  close(): Promise<Work>;
 }
 
 export async function openWorkspace(
@@ -25,7 +32,7 @@ export async function openWorkspace(
   try {
     if (options.repoUrl) return await openClone(run, dir, options.repoUrl, options.ref);
     if (options.isolation) return await openWorktree(run, dir);
-    return { cwd, close: async () => undefined };
+    return { cwd, close: async () => ({}) };
   } catch (error) {
     await rm(dir, { recursive: true, force: true });
     run.signal.throwIfAborted();
@@ -38,17 +45,19 @@ async function openClone(run: Run, dir: string, url: string, ref = "HEAD"): Prom
   const { cwd } = run.plan;
   const source = existsSync(resolve(cwd, url)) ? resolve(cwd, url) : url;
   await mkdir(dir);
-  await git(dir, ["init", "--quiet"]);
-  await git(dir, ["fetch", "--quiet", "--depth=1", "--", source, ref], run.signal);
-  await git(dir, ["checkout", "--quiet", "--detach", "FETCH_HEAD"]);
+  // As in a leaf, `ref` need not be a branch or a tag, and comes over the same connection.
+  const clone = ["clone", "--quiet", "--no-checkout", "--origin=origin", "--", source, "."];
+  await git(dir, ["-c", `remote.origin.fetch=+${ref}:${START}`, ...clone], run.signal);
+  await git(dir, ["checkout", "--quiet", "--detach", START]);
+  await git(dir, ["update-ref", "-d", START]);
   const base = await headOf(dir);
   return {
     cwd,
     note: `The repository for this task is checked out at ${dir}. Work there, and nowhere else.`,
     async close() {
-      const patch = await changesSince(run, dir, base);
-      if (patch !== undefined) await rm(dir, { recursive: true, force: true });
-      return patch;
+      const work = await changesIn(run, { dir, base });
+      if (!work.error) await rm(dir, { recursive: true, force: true });
+      return work;
     },
   };
 }
@@ -65,36 +74,30 @@ async function openWorktree(run: Run, dir: string): Promise<Workspace> {
   return {
     cwd: existsSync(same) ? same : dir,
     async close() {
-      const patch = await changesSince(run, dir, base);
-      if (patch === "") await git(root, ["worktree", "remove", "--force", dir]);
-      else if (patch) run.log("notice", `An agent left changes in the worktree ${dir}`);
-      return patch;
+      const work = await changesIn(run, { dir, base, shared: true });
+      if (work.patch || work.otherWork) {
+        run.log("notice", `An agent left changes in the worktree ${dir}`);
+      } else if (!work.error) await git(root, ["worktree", "remove", "--force", dir]);
+      return work;
     },
   };
 }
 
-async function changesSince(run: Run, dir: string, base: string): Promise<string | undefined> {
+/** If any of the work cannot be given, the agent fails, and the folder stays. */
+async function changesIn(
+  run: Run,
+  checkout: Pick<Checkout, "dir" | "base" | "shared">,
+): Promise<Work> {
+  const scratch = await mkdtemp(join(tmpdir(), "promote-"));
   try {
-    // Named, because without its own .git the folder is part of the user's repository.
-    await git(dir, ["--git-dir=.git", "add", "--all"]);
-    const diff = ["--git-dir=.git", "diff-index", "--cached", "--binary", base];
-    let patch = await gitBytes(dir, diff);
-    // JSON cannot carry the lines of a file in another encoding, but a binary patch is ASCII.
-    if (!isUtf8(patch)) patch = await gitBytes(dir, [...(await allBinary(dir)), ...diff]);
-    if (!isUtf8(patch)) throw new Error("the changes are not UTF-8, and git takes them as text");
-    return patch.toString();
-  } catch (error) {
-    run.log("warning", `Cannot make a patch, so ${dir} is kept: ${messageOf(error)}`);
-    return undefined;
+    const host = { scratch, run: runGit };
+    const changes = await collectChanges({ ...checkout, host, maxBytes: MAX_PATCH_BYTES });
+    const { patch, otherWork, notices, incomplete } = changes;
+    for (const notice of notices) run.log("notice", notice);
+    if (!incomplete) return { patch, otherWork };
+    const message = `${incomplete.message} The agent's work is kept in ${checkout.dir}`;
+    return { error: { code: incomplete.code, message }, leftWork: true };
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
   }
-}
-
-/** Gives the options that make git take every file of a checkout as binary. */
-async function allBinary(dir: string): Promise<string[]> {
-  const own = await git(dir, ["--git-dir=.git", "rev-parse", "--absolute-git-dir"]);
-  const info = join(own.trim(), "info");
-  await mkdir(info, { recursive: true });
-  await writeFile(join(info, "attributes"), "* -diff\n");
-  // A clone reads this file anyway. A worktree reads the user's, which must stay as it is.
-  return ["-c", `core.attributesFile=${join(info, "attributes")}`];
 }

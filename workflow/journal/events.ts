@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { otherWorkSchema } from "../../core/leaf/other-work.ts";
 
 /** Raised only for a change that an older reader would misread. New fields and events are not. */
 export const JOURNAL_VERSION = 1;
@@ -69,6 +70,9 @@ export const eventSchemas = {
     childId: z.string().optional(),
     findings: z.array(z.unknown()).optional(),
     patch: z.string().optional(),
+    otherWork: z.array(otherWorkSchema).optional(),
+    /** It failed because some of its changes could not be given. */
+    leftWork: z.boolean().optional(),
     /** The run in which the agent really ran. */
     replayedFrom: z.string().optional(),
   }),

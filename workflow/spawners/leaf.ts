@@ -136,5 +136,8 @@ function replyOf(result: LeafResult): Reply {
     queuedMs: Date.parse(result.startedAt ?? result.endedAt ?? "") - Date.parse(result.queuedAt),
     findings,
     patch,
+    otherWork: result.otherWork,
+    // Before the model's first turn, this reason means that there was no checkout.
+    leftWork: (code === "checkout_failed" && usage.turns > 0) || undefined,
   };
 }

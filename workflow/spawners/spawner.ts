@@ -1,3 +1,4 @@
+import type { OtherWork } from "../../core/leaf/other-work.ts";
 import type { Reason } from "../../core/reasons/index.ts";
 import type { AgentOptions } from "../api.ts";
 
@@ -63,6 +64,9 @@ export interface Reply {
   warnings?: string[];
   findings?: unknown[];
   patch?: string;
+  otherWork?: OtherWork[];
+  /** It failed because some of its changes could not be given. */
+  leftWork?: boolean;
 }
 
 /** What the user chose for every local child of a run. */

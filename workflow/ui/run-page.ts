@@ -1,4 +1,5 @@
 import { shortDigest } from "../../core/digest.ts";
+import { formatOtherWork } from "../../core/leaf/other-work.ts";
 import { type AgentState, isOpen, type RunState } from "../journal/state.ts";
 import {
   clockOf,
@@ -95,7 +96,8 @@ function agentPanel(agent: AgentState): Html {
     ${agent.error && !agent.attempts.at(-1)?.error && html`<p class="error">${agent.error.message}</p>`}
     ${block("Result", agent.result)}
     ${block("Findings", agent.findings?.length ? agent.findings : undefined)}
-    ${block("Patch", agent.patch)}`;
+    ${block("Patch", agent.patch)}
+    ${block("Other work", formatOtherWork(agent.otherWork))}`;
 }
 
 function block(title: string, value: unknown): Html | undefined {
