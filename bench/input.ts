@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { appendFileSync, cpSync, globSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 
@@ -59,6 +60,15 @@ export class Input {
       const size = (bytes * 0.65) / Math.ceil(skills / 14) / 18;
       for (let file = 0; file < 18; file++) write(join(dir, "assets", `${file}.bin`), asset(size));
     }
+    return input;
+  }
+
+  /** One skill, with files of these sizes that do not compress. */
+  static oneSkill(sizes: number[], root: string): Input {
+    const input = new Input(root);
+    const dir = join(input.config, "skills/large");
+    write(join(dir, "SKILL.md"), "---\ndescription: Has large files\n---\n");
+    for (const [file, size] of sizes.entries()) write(join(dir, `${file}.bin`), randomBytes(size));
     return input;
   }
 

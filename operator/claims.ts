@@ -59,6 +59,11 @@ export class Claims {
     return new Set([...this.#claims.values()].flat().map((claim) => claim.digest));
   }
 
+  /** The digests that one resource claims. */
+  digestsOf(uid: string): string[] {
+    return (this.#claims.get(uid) ?? []).map((claim) => claim.digest);
+  }
+
   of(pool: string): PoolNeeds {
     let needs = this.#pools.get(pool);
     if (!needs) {

@@ -2,12 +2,17 @@ import { purgedDigests, revokedDigests } from "../core/resource/revocation.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import { Claims } from "./claims.ts";
+import type { CacheUse } from "./pods/cache-room.ts";
 import { PodKeeper } from "./pods/pod-keeper.ts";
 import { Queue } from "./queue.ts";
 import { Reconciler } from "./revisions/reconcile.ts";
 import { Retirements } from "./revisions/retirements.ts";
 import { Verifier } from "./revisions/verifier.ts";
+import type { NamedDigests } from "./store/inventory.ts";
 import type { World } from "./world.ts";
+
+/** How long room that is short waits for revisions to retire. */
+const HURRY_MS = 10_000;
 
 /**
  * Two level-triggered loops. One reconciles each resource, and says what it needs as claims. The
@@ -78,6 +83,38 @@ export class Controller {
     this.#verifier.markAllStale();
   }
 
+  /** Status counts too: a harness admits from it. */
+  namedDigests(): NamedDigests {
+    return new Map(
+      [...this.#world.bundles].map(([name, { metadata, spec, status }]) => {
+        const listed = [spec, ...(status?.revisions ?? [])].map(({ digest }) => digest);
+        return [name, new Set([...listed, ...this.#claims.digestsOf(metadata.uid)])];
+      }),
+    );
+  }
+
+  /** For when room is short: retires now the revisions past their limit that no leaf has used. */
+  async retireUnused(): Promise<void> {
+    for (const reconciler of this.#reconcilers.values()) reconciler.hurry();
+    this.#queueBundles();
+    const isDone = ({ metadata, status }: PromotedBundle) => {
+      const claimed = new Set(this.#claims.digestsOf(metadata.uid));
+      const isDropped = (status?.revisions ?? []).every(({ digest }) => claimed.has(digest));
+      return isDropped && !this.#reconcilers.get(metadata.name)?.isHurried;
+    };
+    const deadline = Date.now() + HURRY_MS;
+    while (Date.now() < deadline && ![...this.#world.bundles.values()].every(isDone)) {
+      await new Promise((resolve) => setTimeout(resolve, 25));
+    }
+  }
+
+  /** How full the caches that have a limit are. */
+  caches(): CacheUse[] {
+    return [...this.#keepers.values()].flatMap(({ pod: { pool }, room }) =>
+      room ? [{ pool, used: room.used, limit: room.limit }] : [],
+    );
+  }
+
   stop(): void {
     this.#bundleQueue.stop();
     this.#podQueue.stop();
@@ -141,6 +178,7 @@ export class Controller {
       claims: this.#claims,
       verifier: this.#verifier,
       retirements: this.#retirements,
+      retireUnused: () => this.retireUnused(),
       onProgress: () => this.#queuePool(pod.pool),
     });
   }

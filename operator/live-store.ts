@@ -5,18 +5,16 @@ import { CorruptError } from "../core/store/read.ts";
 import { fromStore } from "../core/store/redis.ts";
 import { renew } from "../core/store/upload.ts";
 import { blobReader } from "./revisions/blob-reader.ts";
+import { readMemory } from "./store/memory.ts";
 import type { BlobStore } from "./world.ts";
 
 export function liveStore(store: Store): BlobStore {
   const readBlob = blobReader(store);
   let evictionPolicy: string | undefined;
 
-  /** Managed services hide CONFIG, but INFO has the policy. An ACL may hide that too. */
   async function readEvictionPolicy(): Promise<void> {
-    const info = await store.redis.info("memory").catch(() => undefined);
-    if (info === undefined) return;
-    const policy = /^maxmemory_policy:(\S+)/m.exec(info)?.[1];
-    evictionPolicy = policy === "noeviction" ? undefined : policy;
+    const memory = await readMemory(store);
+    if (memory) evictionPolicy = memory.evictionPolicy;
   }
 
   return {

@@ -2,8 +2,10 @@ import { hostname } from "node:os";
 import * as z from "zod";
 import { parseInstallation } from "../core/installation.ts";
 import { createLogger } from "../core/logger.ts";
+import { DEFAULT_MEMORY_BYTES } from "../core/store/shares.ts";
 import { VERSION } from "../core/versions.ts";
 import { BundleOperator } from "./operator.ts";
+import { parseMemory } from "./store/memory.ts";
 
 const env = z
   .object({
@@ -13,6 +15,8 @@ const env = z
     PROMOTE_PORT: z.coerce.number().default(8080),
     PROMOTE_LEASE_SECONDS: z.coerce.number().default(15),
     PROMOTE_RETIRE_AFTER_SECONDS: z.coerce.number().default(3600),
+    PROMOTE_REDIS_MAXMEMORY: z.string().transform(parseMemory).default(DEFAULT_MEMORY_BYTES),
+    PROMOTE_KEEP_UNNAMED_SECONDS: z.coerce.number().default(86_400),
     PROMOTE_LOG_LEVEL: z.string().default("info"),
   })
   .parse(process.env);
@@ -27,6 +31,8 @@ const operator = new BundleOperator(
     port: env.PROMOTE_PORT,
     leaseSeconds: env.PROMOTE_LEASE_SECONDS,
     retireAfterSeconds: env.PROMOTE_RETIRE_AFTER_SECONDS,
+    memoryBytes: env.PROMOTE_REDIS_MAXMEMORY,
+    keepUnnamedSeconds: env.PROMOTE_KEEP_UNNAMED_SECONDS,
   },
   log,
 );

@@ -1,10 +1,16 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "@prometheus-io/client";
-import { conditionOf, type PromotedBundle } from "../core/resource/schema.ts";
+import { conditionOf, type PromotedBundle, surplusRevisions } from "../core/resource/schema.ts";
+import type { Usage } from "../core/store/usage.ts";
+import type { CacheUse } from "./pods/cache-room.ts";
+import type { StoreKeeper } from "./store/store-keeper.ts";
 
 export interface MetricSources {
   isLeader(): boolean;
   storeIsUp(): boolean;
   storeEvicts(): boolean;
+  /** Only the leader has one. */
+  storeKeeper(): Pick<StoreKeeper, "usage" | "isWritable"> | undefined;
+  caches(): CacheUse[];
   bundles: ReadonlyMap<string, PromotedBundle>;
 }
 
@@ -27,20 +33,42 @@ export function createMetrics(sources: MetricSources) {
   flag("promote_operator_leader", "1 on the replica that holds the Lease.", sources.isLeader);
   flag("promote_store_up", "1 while this replica is connected to Redis.", sources.storeIsUp);
   flag("promote_store_evicts", "1 if Redis drops keys when it is full.", sources.storeEvicts);
+  flag(
+    "promote_store_refuses_writes",
+    "1 on the leader while Redis is full or read-only.",
+    () => sources.storeKeeper()?.isWritable === false,
+  );
 
-  // Only the leader reports these, so that a sum over replicas counts each resource once.
-  const perBundle = (name: string, help: string, read: (bundle: PromotedBundle) => number) =>
+  // Only the leader reports these, so that a sum over replicas counts each thing once.
+  const perLabel = (name: string, help: string, label: string, read: () => [string, number][]) =>
     new Gauge({
       name,
       help,
       registers,
-      labelNames: ["bundle"],
+      labelNames: [label],
       collect() {
         this.reset();
         if (!sources.isLeader()) return;
-        for (const [key, bundle] of sources.bundles) this.set({ bundle: key }, read(bundle));
+        for (const [key, value] of read()) this.set({ [label]: key }, value);
       },
     });
+  const perBundle = (name: string, help: string, read: (bundle: PromotedBundle) => number) =>
+    perLabel(name, help, "bundle", () =>
+      [...sources.bundles].map(([key, bundle]) => [key, read(bundle)]),
+    );
+  const perShare = (name: string, help: string, read: (usage: Usage) => Record<string, number>) =>
+    perLabel(name, help, "share", () => {
+      const usage = sources.storeKeeper()?.usage;
+      return usage ? Object.entries(read(usage)) : [];
+    });
+  const perPool = (name: string, help: string, read: (caches: CacheUse[]) => number) =>
+    perLabel(name, help, "pool", () =>
+      [...Map.groupBy(sources.caches(), ({ pool }) => pool)].map(([pool, caches]) => [
+        pool,
+        read(caches),
+      ]),
+    );
+
   perBundle("promote_bundle_ready", "1 while the resource is Ready.", ({ status }) =>
     Number(conditionOf(status, "Ready")?.status === "True"),
   );
@@ -53,6 +81,31 @@ export function createMetrics(sources: MetricSources) {
     "promote_bundle_pods",
     "Ready pods in its pool.",
     ({ status }) => status?.pods?.total ?? 0,
+  );
+  perBundle(
+    "promote_bundle_surplus_revisions",
+    "Revisions past its history limit.",
+    surplusRevisions,
+  );
+  perBundle(
+    "promote_bundle_cache_full",
+    "1 while a pod has no room for a revision.",
+    ({ status }) => Number(conditionOf(status, "CacheFull") !== undefined),
+  );
+  perShare("promote_store_limit_bytes", "What a share of Redis may hold.", (usage) => ({
+    bundles: usage.limit,
+    results: usage.results.limit,
+  }));
+  perShare("promote_store_used_bytes", "What it holds.", ({ stored, results }) => ({
+    bundles: stored,
+    results: results.records + results.transcripts,
+  }));
+  perShare("promote_store_needed_bytes", "What it holds that cannot make way.", (usage) => ({
+    bundles: usage.stored - usage.garbage,
+    results: usage.results.records,
+  }));
+  perPool("promote_pool_cache_fill_ratio", "How full the fullest cache is.", (caches) =>
+    Math.max(...caches.map(({ used, limit }) => used / limit)),
   );
 
   const counter = (name: string, help: string, labelNames: string[] = []) =>

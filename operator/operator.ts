@@ -17,10 +17,11 @@ import { liveStore } from "./live-store.ts";
 import { createMetrics } from "./metrics.ts";
 import { serveProbes } from "./probes.ts";
 import { createReporter } from "./report.ts";
-import { listenToStore } from "./store-events.ts";
+import { listenToStore } from "./store/events.ts";
+import { StoreKeeper, type StoreSettings } from "./store/store-keeper.ts";
 import type { World } from "./world.ts";
 
-export interface OperatorSettings {
+export interface OperatorSettings extends StoreSettings {
   installation: Installation;
   redisPassword: string | undefined;
   /** This replica's name in the Lease. */
@@ -39,6 +40,7 @@ export class BundleOperator extends base.default {
   readonly #log: Logger;
   readonly #stopping = new AbortController();
   #controller?: Controller;
+  #storeKeeper?: StoreKeeper;
   #campaign?: Promise<void>;
 
   constructor(settings: OperatorSettings, log: Logger) {
@@ -58,6 +60,8 @@ export class BundleOperator extends base.default {
       isLeader: () => this.#controller !== undefined,
       storeIsUp: () => redis.redis.status === "ready",
       storeEvicts: () => store.evictionPolicy !== undefined,
+      storeKeeper: () => this.#storeKeeper,
+      caches: () => this.#controller?.caches() ?? [],
     });
     const server = serveProbes(
       port,
@@ -75,13 +79,21 @@ export class BundleOperator extends base.default {
       }),
     ]);
     const report = createReporter(api, this.#log, metrics);
-    this.#campaign = this.#lead(api, { bundles, pods, cluster: liveCluster(api), store, report });
+    this.#campaign = this.#lead(api, redis, {
+      bundles,
+      pods,
+      cluster: liveCluster(api),
+      store,
+      report,
+    });
   }
 
   /** Stops all work, then hands the Lease to the standby. */
   async shutDown(): Promise<void> {
     this.#controller?.stop();
     this.#controller = undefined;
+    this.#storeKeeper?.stop();
+    this.#storeKeeper = undefined;
     this.#stopping.abort();
     await this.#campaign;
   }
@@ -112,9 +124,11 @@ export class BundleOperator extends base.default {
     let lastError: string | undefined;
     const stop = listenToStore(store, {
       onPush: (digest) => this.#controller?.blobPushed(digest),
+      onRoomRequest: (request) => this.#storeKeeper?.requestRoom(request),
       onReconnect: () => {
         lastError = undefined;
         this.#controller?.storeReconnected();
+        this.#storeKeeper?.wake();
       },
       onError: (error) => {
         if (messageOf(error) !== lastError)
@@ -126,11 +140,15 @@ export class BundleOperator extends base.default {
     return store;
   }
 
-  #lead(api: KubeApi, world: World): Promise<void> {
+  #lead(api: KubeApi, store: Store, world: World): Promise<void> {
     const { identity, leaseSeconds, retireAfterSeconds } = this.#settings;
     const onElected = () => {
       this.#log.info({ identity }, "Leading.");
       this.#controller = new Controller(world, { retireAfterMs: retireAfterSeconds * 1000 });
+      this.#storeKeeper = new StoreKeeper(store, this.#controller, this.#settings, (error) =>
+        this.#log.warn({ error: messageOf(error) }, "Cannot keep Redis within its budgets."),
+      );
+      this.#storeKeeper.wake();
     };
     const onLost = () => {
       this.#log.error({ identity }, "Lost the Lease; exiting, so that nothing in flight goes on.");

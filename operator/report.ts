@@ -96,5 +96,9 @@ function transitions(before: Status | undefined, after: Status): Notice[] {
   if (verified?.reason === "StoreEvicts" && changed("Verified")) {
     notices.push({ type: "Warning", reason: verified.reason, message: verified.message });
   }
+  const cacheFull = conditionOf(after, "CacheFull");
+  if (cacheFull && changed("CacheFull")) {
+    notices.push({ type: "Warning", reason: cacheFull.reason, message: cacheFull.message });
+  }
   return notices;
 }

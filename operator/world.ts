@@ -1,6 +1,7 @@
 import type { HistoryEntry } from "../core/resource/history.ts";
 import type { PromotedBundle, Status } from "../core/resource/schema.ts";
-import type { GzippedPart, PodCache } from "../core/sandbox/cache.ts";
+import type { PodCache } from "../core/sandbox/cache.ts";
+import type { GzippedPart } from "../core/sandbox/changes.ts";
 import type { Copy } from "../core/sandbox/copy.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import type { Placement } from "../core/store/pins.ts";

@@ -26,7 +26,8 @@ operator:
   logLevel: info
   # How long the standby waits for a leader that has died.
   leaseSeconds: 15
-  # How long a revision past revisionHistoryLimit must be unused before it retires.
+  # How long a revision past revisionHistoryLimit must be unused before it retires. One that no
+  # leaf has used retires after two minutes.
   retireAfterSeconds: 3600
   # Warming pods holds a bundle in memory, compressed, so the limit allows for two of the largest.
   resources:
@@ -117,8 +118,11 @@ redis:
   # cluster access (Argo CD, `helm template`), or every render makes new passwords.
   existingSecret: ""
   existingPushSecret: ""
-  # When this is reached, pushes fail; nothing is evicted. Keep it at half the memory limit.
-  maxmemory: 1gb
+  # What this installation may use, also of an external Redis: half for bundles, and a fifth for
+  # results. Keep it at half the memory limit, and at half the volume's size.
+  maxmemory: 2gb
+  # How long a bundle stays that no resource names, such as one from `push --no-apply`.
+  keepUnnamedSeconds: 86400
   persistence:
     enabled: true
     size: 4Gi
@@ -126,7 +130,7 @@ redis:
     storageClass: ""
   resources:
     requests: { cpu: 50m, memory: 128Mi }
-    limits: { memory: 2Gi }
+    limits: { memory: 4Gi }
   nodeSelector: {}
   tolerations: []
   # Set `host` to use your own Redis (6.2 or later), with both Secrets above.

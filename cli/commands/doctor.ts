@@ -1,14 +1,22 @@
 import { PromoteError } from "../../core/error.ts";
-import { readInstallation } from "../../core/installation.ts";
+import { type Installation, readInstallation } from "../../core/installation.ts";
+import type { KubeApi } from "../../core/kube/api.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import { listBundles } from "../../core/resource/read.ts";
+import { openStore } from "../cluster/store.ts";
+import {
+  checkBundleRoom,
+  checkCaches,
+  checkHistory,
+  checkResultRoom,
+  checkWritable,
+} from "../doctor/budgets.ts";
 import {
   checkHarness,
   checkOperator,
   checkPermissions,
   checkPool,
-  checkRedis,
   checkVersions,
 } from "../doctor/checks.ts";
 import type { Outcome } from "../output/print.ts";
@@ -45,9 +53,10 @@ async function examine(options: ClusterOptions & { pool: string }): Promise<Find
   if (!context.ok) return [context];
 
   const api = connect(options);
+  const bundles = listBundles(api);
   const crd = await attempt(
     "crd",
-    async () => `installed; ${count((await listBundles(api)).length, "bundle")} here`,
+    async () => `installed; ${count((await bundles).length, "bundle")} here`,
   );
   if (!crd.ok) return [context, crd];
 
@@ -58,13 +67,31 @@ async function examine(options: ClusterOptions & { pool: string }): Promise<Find
   const installation = await pending;
   const rest = await Promise.all([
     attempt("permissions", () => checkPermissions(api, installation)),
-    attempt("redis", () => checkRedis(api, installation)),
+    examineStore(api, installation),
+    attempt("history", () => bundles.then(checkHistory)),
+    attempt("caches", () => bundles.then(checkCaches)),
     attempt("operator", () => checkOperator(api)),
     attempt("pool", () => checkPool(api, installation, options.pool)),
     attempt("harness", () => checkHarness(api)),
     attempt("versions", () => checkVersions(installation)),
   ]);
-  return [context, crd, chart, ...rest];
+  return [context, crd, chart, ...rest.flat()];
+}
+
+/** A Redis that refuses writes can still say what fills it. */
+async function examineStore(api: KubeApi, installation: Installation): Promise<Finding[]> {
+  const opening = openStore(api, installation);
+  const redis = await attempt("redis", async () => {
+    await checkWritable(await opening);
+    return `answers through ${installation.redis.tunnel.pod}, and takes writes`;
+  });
+  const store = await opening.catch(() => undefined);
+  if (!store) return [redis];
+  return Promise.all([
+    redis,
+    attempt("bundles", () => checkBundleRoom(store)),
+    attempt("results", () => checkResultRoom(store)),
+  ]).finally(() => store.redis.disconnect());
 }
 
 async function attempt(check: string, run: () => Promise<string>): Promise<Finding> {

@@ -57,7 +57,7 @@ async function explainOne(api: KubeApi, name: string): Promise<Outcome> {
     ["name", name],
     ["ready", `${state.ready ? "True" : "False"}: ${state.message}`],
     ...state.conditions
-      .filter(({ type }) => type === "Verified" || type === "Isolated")
+      .filter(({ type }) => ["Verified", "Isolated", "CacheFull"].includes(type))
       .map(({ type, status, message }) => [type.toLowerCase(), `${status}: ${message}`]),
     ["digest", state.digest ?? "none admitted yet"],
     ["wanted", state.digest === bundle.spec.digest ? "" : bundle.spec.digest],

@@ -8,7 +8,6 @@ import { GROUP, PLURAL } from "../../core/resource/names.ts";
 import { whyNotReady } from "../../core/sandbox/pod.ts";
 import { VERSION } from "../../core/versions.ts";
 import { refuseUnsupportedFormat } from "../cluster/checks.ts";
-import { openStore } from "../cluster/store.ts";
 
 // Each check gives a line about what it found, or throws an error that has the remedy.
 
@@ -17,7 +16,13 @@ export async function checkPermissions(api: KubeApi, { redis }: Installation): P
     ...["create", "patch", "watch"].map((verb) => ({ verb, group: GROUP, resource: PLURAL })),
     { verb: "list", resource: "pods" },
     { verb: "get", resource: "secrets", name: redis.pusher.secret },
-    { verb: "get", resource: "pods", subresource: "portforward", name: redis.tunnel.pod },
+    // A WebSocket is opened with a GET, which Kubernetes 1.35 also authorizes as a create.
+    ...["get", "create"].map((verb) => ({
+      verb,
+      resource: "pods",
+      subresource: "portforward",
+      name: redis.tunnel.pod,
+    })),
   ];
   const allowed = await Promise.all(needs.map((need) => isAllowed(api, need)));
   const lacking = needs
@@ -41,12 +46,6 @@ async function isAllowed(api: KubeApi, attributes: object): Promise<boolean> {
     },
   );
   return review.status.allowed;
-}
-
-export async function checkRedis(api: KubeApi, installation: Installation): Promise<string> {
-  const { redis } = await openStore(api, installation);
-  redis.disconnect();
-  return `answers through ${installation.redis.tunnel.pod}`;
 }
 
 export function checkOperator(api: KubeApi): Promise<string> {

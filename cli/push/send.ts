@@ -31,7 +31,7 @@ export async function send(local: Built, session: Session, options: PushOptions)
   const store = await session.store;
   using progress = new Progress();
   progress.show("Uploading");
-  const upload = await uploadBundle(store, bundle);
+  const upload = await uploadBundle(store, bundle, { awaitsResource: !options.apply });
   const resource = options.apply ? await apply() : undefined;
   const lockfileState = isLocked(built, options)
     ? "locked"

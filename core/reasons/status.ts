@@ -94,8 +94,9 @@ export const statusReasons = {
   },
   DiskFull: {
     kind: "failed",
-    meaning: "The pod has no room for the bundle.",
-    remedy: "Raise the size limit of the pod's cache volume.",
+    meaning: "The pod's cache has no room for the bundle, so it was not copied there.",
+    remedy:
+      "Raise sandbox.cacheSize, or the size of your own pods' volume. Or delete bundles, or lower revisionHistoryLimit.",
   },
   CacheWriteFailed: {
     kind: "failed",

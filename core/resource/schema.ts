@@ -52,7 +52,9 @@ export const specSchema = z
       .min(0)
       .max(50)
       .default(3)
-      .describe("Earlier revisions that stay admitted. Older ones retire after an hour unused."),
+      .describe(
+        "Earlier revisions that stay admitted. Older ones retire an hour after their last leaf, or within minutes if they had none.",
+      ),
     interval: intervalSchema
       .default("5m")
       .describe("How often to verify the store and the pods again, such as 30s, 5m or 1h."),
@@ -67,7 +69,7 @@ export const specSchema = z
   });
 
 const conditionSchema = z.object({
-  type: z.string().describe("Ready, Verified, Isolated, Reconciling or Stalled."),
+  type: z.string().describe("Ready, Verified, Isolated, CacheFull, Reconciling or Stalled."),
   status: z.enum(["True", "False", "Unknown"]).describe("Whether the condition holds."),
   reason: z.string().describe("A code for the cause."),
   message: z.string().describe("The cause, for people."),
@@ -154,4 +156,9 @@ export function conditionOf(status: Status | undefined, type: string): Condition
 export function currentReady({ metadata, status }: PromotedBundle): Condition | undefined {
   const seen = status?.observedGeneration === metadata.generation;
   return seen ? conditionOf(status, "Ready") : undefined;
+}
+
+/** How many revisions status lists beyond the current one and the history limit. */
+export function surplusRevisions({ spec, status }: PromotedBundle): number {
+  return Math.max(0, (status?.revisions?.length ?? 0) - spec.revisionHistoryLimit - 1);
 }

@@ -13,6 +13,14 @@ cache_list() {
   [ ! -d "$1" ] || ls -A "$1"
 }
 
+# ROOT. Prints its size in KiB. A folder that cannot be read is left out.
+cache_measure() {
+  [ -d "$1" ] || { echo 0 && return; }
+  size=$(du -sk "$1/." 2>/dev/null)
+  [ -n "$size" ] || du -sk "$1/." || return
+  echo "$size"
+}
+
 # ROOT NAME. Prints a hash of every file's path, content and mode, and of anything that is not a
 # file. Empty folders do not count. copy.ts computes the same from a bundle.
 cache_fingerprint() {
@@ -26,7 +34,7 @@ cache_fingerprint() {
 }
 
 # ROOT NAME STAGE SCOPE COUNT FINGERPRINT BASE [STALE...], with a .tar.gz on stdin.
-# Hard-links the copy BASE, if given, without its STALE parts, and unpacks the archive over that.
+# Hard-links the copy BASE, if given, without its STALE paths, and unpacks the archive over that.
 # Exits with 3 unless SCOPE then has COUNT untouched files, and the whole FINGERPRINT, if given.
 # A node runs this for all its pods at once, so every process that it starts shows in a push's time.
 cache_install() {
@@ -73,9 +81,17 @@ cache_link() {
     # A narrower scope counts on a spare that was checked.
     [ "$scope" = . ] && cp -al "$root/$base" "$stage"
   fi && cd "$stage" || return
-  [ $# -eq 0 ] || rm -rf -- "$@" || return
-  for part; do
-    case $part in */*) cache_prune "${part%/*}" ;; esac
+  if [ $# -gt 100 ]; then
+    # They may be more than one program can be given.
+    printf '%s\0' "$@" | xargs -0 rm -rf --
+  else
+    [ $# -eq 0 ] || rm -rf -- "$@"
+  fi || return
+  pruned=
+  for stale; do
+    case $stale in */*) ;; *) continue ;; esac
+    [ "${stale%/*}" = "$pruned" ] || cache_prune "${stale%/*}"
+    pruned=${stale%/*}
   done
 }
 

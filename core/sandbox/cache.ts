@@ -3,17 +3,20 @@ import { readFileSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { GZIPPED_TAR_END } from "../bundle/gzip.ts";
 import { MiB } from "../bundle/limits.ts";
-import { isShared } from "../bundle/paths.ts";
 import { hexOf } from "../digest.ts";
 import { PromoteError } from "../error.ts";
+import { formatBytes } from "../format-bytes.ts";
+import { archiveOfChanges, type Changes, changesFrom, type GzippedPart } from "./changes.ts";
 import { type CallResult, Channel } from "./channel.ts";
-import { type Copy, shares } from "./copy.ts";
+import type { Copy } from "./copy.ts";
 import { CACHE_ROOT, copyName, digestOfCopy } from "./paths.ts";
 
-/** A part as it goes to a pod. */
-export interface GzippedPart {
-  name: string;
-  gzipped: Buffer;
+interface InstallOptions {
+  base?: Copy;
+  /** Hashes the result, for a cache that leaves can write. */
+  distrustBase?: boolean;
+  /** Nothing is written if the copy would take more than this. */
+  freeBytes?: number;
 }
 
 const WORK_PREFIX = ".work-";
@@ -55,31 +58,38 @@ export class PodCache {
     return output.toString().startsWith(hexOf(copy.fingerprint));
   }
 
-  /**
-   * Puts a copy in place, replacing any that is there. Parts that `base` shares with it are linked
-   * instead of sent. `distrustBase` hashes the result, for a cache that leaves can write.
-   * Gives the number of bytes sent.
-   */
+  /** The disk space that the cache takes. A file that several copies share counts once. */
+  async measure(): Promise<number> {
+    const result = await this.#channel.call(["cache_measure", this.#root], { timeoutMs: 120_000 });
+    return Number.parseInt(succeeded(result), 10) * 1024;
+  }
+
+  /** Puts a copy in place, replacing any that is there. What `base` shares with it is linked, not sent. */
   async install(
     parts: GzippedPart[],
     copy: Copy,
-    { base, distrustBase = false }: { base?: Copy; distrustBase?: boolean } = {},
-  ): Promise<number> {
-    const fresh = parts.filter(({ name }) => isShared(name) && !shares(copy, base, name));
-    const input = [...fresh.map((part) => part.gzipped), GZIPPED_TAR_END];
+    { base, distrustBase = false, freeBytes = Number.POSITIVE_INFINITY }: InstallOptions = {},
+  ): Promise<{ sentBytes: number; diskBytes: number }> {
+    const changes = changesFrom(base, copy);
+    const { diskBytes } = changes;
+    if (diskBytes > freeBytes) {
+      const message = `The copy needs ${formatBytes(diskBytes)}, and ${formatBytes(freeBytes)} of the cache are free.`;
+      throw new PromoteError("DiskFull", message);
+    }
+    const input = [...(await archiveOfChanges(changes, parts)), GZIPPED_TAR_END];
     const isChecked = base && !distrustBase && base.digest === this.#checkedSpare;
     this.#checkedSpare = undefined;
     const argv = [
       ...["cache_install", this.#root, copyName(copy.digest), workName()],
-      ...(isChecked ? scopeOf(copy, fresh) : [".", String(copy.files)]),
+      ...(isChecked ? scopeOf(changes) : [".", String(copy.files)]),
       base && distrustBase ? hexOf(copy.fingerprint) : "",
       base ? copyName(base.digest) : "",
-      ...[...(base?.parts.keys() ?? [])].filter((name) => !shares(copy, base, name)),
+      ...changes.stale,
     ];
     const result = await this.#channel.call(argv, { input, timeoutMs: timeFor(copy) });
-    if (base && result.exitCode === CHECK_FAILED) return this.install(parts, copy);
+    if (base && result.exitCode === CHECK_FAILED) return this.install(parts, copy, { freeBytes });
     succeeded(result);
-    return input.reduce((sum, chunk) => sum + chunk.length, 0);
+    return { sentBytes: input.reduce((sum, chunk) => sum + chunk.length, 0), diskBytes };
   }
 
   /** Gets ready to install a revision that is based on this copy. That install works without it too. */
@@ -98,10 +108,10 @@ export class PodCache {
   }
 }
 
-/** Some parts of a copy, as `cache_is_untouched` takes them. */
-function scopeOf(copy: Copy, parts: GzippedPart[]): string[] {
-  const files = parts.reduce((sum, { name }) => sum + (copy.parts.get(name)?.files ?? 0), 0);
-  return [parts.map(({ name }) => name).join("\n"), String(files)];
+/** The parts that change, as `cache_is_untouched` takes them. */
+function scopeOf({ parts }: Changes): string[] {
+  const files = [...parts.values()].reduce((sum, { part }) => sum + part.files.length, 0);
+  return [[...parts.keys()].join("\n"), String(files)];
 }
 
 function workName(): string {

@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import type { PartRef } from "../bundle/manifest.ts";
 import type { Part } from "../bundle/pack.ts";
 import { isShared } from "../bundle/paths.ts";
@@ -10,41 +11,64 @@ export interface Copy {
   /** What `cache_fingerprint` in cache.sh prints while the copy is intact. */
   fingerprint: string;
   files: number;
+  folders: number;
   bytes: number;
   /** Each shared part, by name. */
-  parts: Map<string, { hash: string; files: number }>;
+  parts: Map<string, CopyPart>;
 }
 
-/** A part without its content. */
-export interface PartListing extends PartRef {
-  files: number;
+export interface CopyPart {
+  hash: string;
+  size: number;
+  files: CopyFile[];
+}
+
+export interface CopyFile {
+  path: string;
+  size: number;
   /** Its share of what the fingerprint hashes, with one character for each byte. */
   lines: string[];
 }
 
+/** A part without its content. */
+export interface PartListing extends PartRef {
+  files: CopyFile[];
+}
+
 export function describeCopy(digest: string, listings: PartListing[]): Copy {
   const parts = listings.filter((part) => isShared(part.name));
-  const lines = parts.flatMap((part) => part.lines).sort();
+  const files = parts.flatMap((part) => part.files);
+  const lines = files.flatMap((file) => file.lines).sort();
   return {
     digest,
     fingerprint: digestOf(Buffer.from(lines.join(""), "latin1")),
-    files: parts.reduce((sum, part) => sum + part.files, 0),
+    files: files.length,
+    folders: countFolders(files),
     bytes: parts.reduce((sum, part) => sum + part.size, 0),
-    parts: new Map(parts.map(({ name, hash, files }) => [name, { hash, files }])),
+    parts: new Map(parts.map(({ name, hash, size, files }) => [name, { hash, size, files }])),
   };
 }
 
-/** Whether two copies have the same content in a part that at least one of them has. */
-export function shares(copy: Copy, other: Copy | undefined, part: string): boolean {
-  return copy.parts.get(part)?.hash === other?.parts.get(part)?.hash;
+export function listPart({ name, hash, raw, files }: Part & { files: BundleFile[] }): PartListing {
+  return { name, hash, size: raw.length, files: files.map(listFile) };
 }
 
-export function listPart(part: Part & { files: BundleFile[] }): PartListing {
-  const { name, hash, raw, files } = part;
-  const lines = files.flatMap(({ path, data, executable }) => {
-    // As bytes, lines sort as they do in the pod.
-    const line = Buffer.from(`./${path}\n`).toString("latin1");
-    return [`${hexOf(digestOf(data))}  ${line}`, ...(executable ? [line] : [])];
-  });
-  return { name, hash, size: raw.length, files: files.length, lines };
+/** Two files are the same in path, content and mode if they have the same identity. */
+export function identityOf(file: CopyFile): string {
+  return file.lines.join("");
+}
+
+function listFile({ path, data, executable }: BundleFile): CopyFile {
+  // As bytes, lines sort as they do in the pod.
+  const line = Buffer.from(`./${path}\n`).toString("latin1");
+  const lines = [`${hexOf(digestOf(data))}  ${line}`, ...(executable ? [line] : [])];
+  return { path, size: data.length, lines };
+}
+
+function countFolders(files: CopyFile[]): number {
+  const folders = new Set(["."]);
+  for (const { path } of files) {
+    for (let at = posix.dirname(path); !folders.has(at); at = posix.dirname(at)) folders.add(at);
+  }
+  return folders.size;
 }

@@ -13,6 +13,8 @@ export interface SandboxPod {
   cacheContainer: string;
   /** Whether leaves are unable to write the cache. */
   isolated: boolean;
+  /** The size past which the kubelet evicts the pod, as a quantity, if the cache's volume has one. */
+  cacheSizeLimit?: string;
 }
 
 /** Describes a pod that can serve its pool now; gives nothing for any other. */
@@ -32,6 +34,7 @@ export function readySandbox(pod: V1Pod, poolLabel: string): SandboxPod | undefi
     sandboxContainer,
     cacheContainer,
     isolated: cacheContainer !== sandboxContainer && isReadOnlyCache(pod, sandboxContainer),
+    cacheSizeLimit: sizeLimitOfCache(pod, cacheContainer),
   };
 }
 
@@ -51,13 +54,23 @@ export function whyNotReady(pod: V1Pod): string | undefined {
 
 function isReadOnlyCache(pod: V1Pod, sandboxContainer: string): boolean {
   const mounts = mountsOf(pod.spec?.containers.find(({ name }) => name === sandboxContainer));
-  const cache = mounts.find(({ mountPath }) => `${CACHE_ROOT}/`.startsWith(withSlash(mountPath)));
+  const cache = mounts.find(holdsCache);
   // A second mount of the volume, or the cache container's /proc/PID/root, would be a way in.
   return (
     cache !== undefined &&
     !pod.spec?.shareProcessNamespace &&
     mounts.every((mount) => mount.name !== cache.name || mount.readOnly)
   );
+}
+
+function sizeLimitOfCache({ spec }: V1Pod, cacheContainer: string): string | undefined {
+  const mounts = mountsOf(spec?.containers.find(({ name }) => name === cacheContainer));
+  const cache = mounts.find(holdsCache);
+  return spec?.volumes?.find(({ name }) => name === cache?.name)?.emptyDir?.sizeLimit;
+}
+
+function holdsCache({ mountPath }: { mountPath: string }): boolean {
+  return `${CACHE_ROOT}/`.startsWith(withSlash(mountPath));
 }
 
 /** Deepest first, since the deepest mount over a path is the one that shows. */

@@ -1,5 +1,6 @@
 import type { Redis } from "ioredis";
 import { hexOf } from "../digest.ts";
+import { fromStore } from "./redis.ts";
 
 /** One installation's share of a Redis. */
 export interface Store {
@@ -24,4 +25,33 @@ export function indexKey({ prefix }: Store, digest: string): string {
 /** Carries the digest of each push. */
 export function pushChannel({ prefix }: Store): string {
   return `${prefix}:bundle:v1:pushed`;
+}
+
+/** Keeps a bundle that no resource names yet from being dropped for room. The value is a `Hold`. */
+export function holdKey({ prefix }: Store, digest: string): string {
+  return `${prefix}:bundle:v1:hold:${hexOf(digest)}`;
+}
+
+/** What pushes and the operator share to keep bundles within their budget. See reserve.ts. */
+export function budgetKeys({ prefix }: Store) {
+  const base = `${prefix}:bundle:v1:budget`;
+  return {
+    /** The operator's last count, as a `Usage`. */
+    usage: `${base}:usage`,
+    /** The bytes that all pushes have ever reserved. It only grows. */
+    reserved: `${base}:reserved`,
+    lock: `${base}:lock`,
+    /** What `promote doctor` writes. */
+    probe: `${base}:probe`,
+    /** A channel that carries each `RoomRequest`. */
+    requests: `${base}:requests`,
+    /** Exists once the operator has done what it can for that request. */
+    answer: (id: string) => `${base}:answer:${id}`,
+  };
+}
+
+/** The keys that match a pattern. One that comes or goes meanwhile may be missed. */
+export async function scanKeys({ redis }: Store, pattern: string): Promise<string[]> {
+  const pages = await fromStore(redis.scanStream({ match: pattern, count: 1000 }).toArray());
+  return [...new Set<string>(pages.flat())];
 }

@@ -1,5 +1,5 @@
 import { hexOf } from "../digest.ts";
-import type { Store } from "./keys.ts";
+import { type Store, scanKeys } from "./keys.ts";
 import { fromStore } from "./redis.ts";
 
 /**
@@ -65,6 +65,12 @@ export function retireUnlessPinned(store: Store, placement: Placement): Promise<
     redis.call('SET', retired, now, 'EX', ${MARK_SECONDS})
     return 1`;
   return run(store, placement, script);
+}
+
+/** The digests that some leaf pins. */
+export async function pinnedDigests(store: Store): Promise<string[]> {
+  const keys = await scanKeys(store, `${store.prefix}:pin:v1:holders:*`);
+  return keys.map((key) => `sha256:${key.slice(-64)}`);
 }
 
 export async function reinstate(store: Store, placements: Placement[]): Promise<void> {

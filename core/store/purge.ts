@@ -1,5 +1,5 @@
 import { hasKind } from "../error.ts";
-import { indexKey, partKey, type Store } from "./keys.ts";
+import { holdKey, indexKey, partKey, type Store, scanKeys } from "./keys.ts";
 import { readManifest } from "./read.ts";
 import { fromStore } from "./redis.ts";
 
@@ -9,17 +9,11 @@ export async function purgeBundle(store: Store, digest: string): Promise<void> {
   const doomed = new Set(await partsUnder(store, index));
   if (doomed.size === 0) return;
   // Not only what resources name: a blob may be waiting for its resource.
-  let cursor = "0";
-  do {
-    const page = await fromStore(
-      store.redis.scan(cursor, "MATCH", indexKey(store, "sha256:*"), "COUNT", 1000),
-    );
-    cursor = page[0];
-    for (const other of page[1].filter((key) => key !== index)) {
-      for (const hash of await partsUnder(store, other)) doomed.delete(hash);
-    }
-  } while (cursor !== "0");
-  await fromStore(store.redis.del([index, ...[...doomed].map((hash) => partKey(store, hash))]));
+  for (const other of await scanKeys(store, indexKey(store, "sha256:*"))) {
+    if (other !== index) for (const hash of await partsUnder(store, other)) doomed.delete(hash);
+  }
+  const parts = [...doomed].map((hash) => partKey(store, hash));
+  await fromStore(store.redis.del([index, holdKey(store, digest), ...parts]));
 }
 
 async function partsUnder(store: Store, index: string): Promise<string[]> {

@@ -1,8 +1,18 @@
 import pMap from "p-map";
 import { deflatePart } from "../bundle/gzip.ts";
 import type { Bundle, Part } from "../bundle/pack.ts";
-import { indexKey, KEY_LIFETIME_SECONDS, partKey, pushChannel, type Store } from "./keys.ts";
+import { onceForEach } from "../once-for-each.ts";
+import {
+  holdKey,
+  indexKey,
+  KEY_LIFETIME_SECONDS,
+  partKey,
+  pushChannel,
+  type Store,
+} from "./keys.ts";
 import { fromStore } from "./redis.ts";
+import { askForRoom, lockBudget, noRoom, unlockBudget } from "./reserve.ts";
+import { type Hold, KEY_OVERHEAD_BYTES } from "./usage.ts";
 
 export interface Upload {
   /** The names of the parts that the store lacked. */
@@ -10,29 +20,87 @@ export interface Upload {
   bytes: number;
 }
 
-/** Sends the parts that the store lacks, then the index, then wakes the operator. */
-export async function uploadBundle(store: Store, bundle: Bundle): Promise<Upload> {
+export interface UploadOptions {
+  /** The resource comes later, by other means, so the bundle must not make way for another. */
+  awaitsResource?: boolean;
+}
+
+type Compress = (part: Part) => Promise<Buffer>;
+
+const PARTS_AT_ONCE = 16;
+/** Long enough to upload a bundle and apply its resource. */
+const HOLD_SECONDS = 15 * 60;
+/** Another push may take the room that was made for this one. */
+const REQUESTS_FOR_ROOM = 3;
+
+/** Reserves room, sends the parts that the store lacks, then the index, then wakes the operator. */
+export async function uploadBundle(
+  store: Store,
+  bundle: Bundle,
+  { awaitsResource }: UploadOptions = {},
+): Promise<Upload> {
   const { redis } = store;
-  const held = await renew(
-    store,
-    bundle.parts.map((part) => partKey(store, part.hash)),
-  );
-  const missing = bundle.parts.filter((_, index) => !held[index]);
-  const put = async (part: Part) => {
-    const gzipped = await deflatePart(part.raw);
-    await fromStore(redis.set(partKey(store, part.hash), gzipped, "EX", KEY_LIFETIME_SECONDS));
-    return gzipped.length;
+  const [manifest] = bundle.parts;
+  const compress = onceForEach((part: Part) => deflatePart(part.raw));
+  const set = (key: string, value: Buffer | string, seconds = KEY_LIFETIME_SECONDS) =>
+    fromStore(redis.set(key, value, "EX", seconds));
+  const hold = (incoming: Hold["incoming"], seconds: number) => {
+    const value: Hold = { manifestDigest: manifest.hash, incoming };
+    return set(holdKey(store, bundle.digest), JSON.stringify(value), seconds);
   };
-  const sizes = await pMap(missing, put, { concurrency: 16 });
-  const index = indexKey(store, bundle.digest);
+
+  const [{ room, missing, incoming, bytes }, gzippedManifest] = await Promise.all([
+    lockWithRoom(store, bundle, compress),
+    compress(manifest),
+  ]);
+  // In this order. Once the lock is free, the hold and the manifest tell the operator which of the
+  // stored parts this push counts on.
   await Promise.all([
-    fromStore(redis.set(index, bundle.parts[0].hash, "EX", KEY_LIFETIME_SECONDS)),
+    hold(incoming, HOLD_SECONDS),
+    missing.includes(manifest) && set(partKey(store, manifest.hash), gzippedManifest),
+    unlockBudget(store, room, bytes),
+    pMap(
+      missing.filter((part) => part !== manifest),
+      async (part) => set(partKey(store, part.hash), await compress(part)),
+      { concurrency: PARTS_AT_ONCE },
+    ),
+  ]);
+  await Promise.all([
+    set(indexKey(store, bundle.digest), manifest.hash),
+    hold({}, awaitsResource ? KEY_LIFETIME_SECONDS : HOLD_SECONDS),
     fromStore(redis.publish(pushChannel(store), bundle.digest)),
   ]);
-  return {
-    parts: missing.map((part) => part.name),
-    bytes: sizes.reduce((sum, size) => sum + size, 0),
-  };
+  const sent = await Promise.all(missing.map(compress));
+  return { parts: missing.map((part) => part.name), bytes: sum(sent.map(({ length }) => length)) };
+}
+
+/** Returns with the budget's lock held, once the parts that the store lacks are sure to fit. */
+async function lockWithRoom(store: Store, bundle: Bundle, compress: Compress) {
+  const keys = bundle.parts.map((part) => partKey(store, part.hash));
+  const exactSizes = new Map<Part, number>();
+  // Gzip adds at most this to data that does not compress.
+  const sizeOf = (part: Part) => exactSizes.get(part) ?? Math.ceil(part.raw.length * 1.001) + 32;
+  for (let requests = 0; ; ) {
+    const [room, held] = await lockBudget(store, () => renew(store, keys));
+    const missing = bundle.parts.filter((_, index) => !held[index]);
+    const incoming = Object.fromEntries(missing.map((part) => [part.hash, sizeOf(part)]));
+    // The index and the hold are keys too.
+    const bytes = sum(missing.map(sizeOf)) + (missing.length + 2) * KEY_OVERHEAD_BYTES;
+    if (missing.length === 0 || room.used + bytes <= room.limit) {
+      return { room, missing, incoming, bytes };
+    }
+    await unlockBudget(store, room, 0);
+
+    if (missing.some((part) => !exactSizes.has(part))) {
+      const measure = async (part: Part) => exactSizes.set(part, (await compress(part)).length);
+      await pMap(missing, measure, { concurrency: PARTS_AT_ONCE });
+      continue;
+    }
+    if (requests++ === REQUESTS_FOR_ROOM) throw noRoom(bytes, room, true);
+    // An earlier try of this push that was cut short must not count against it.
+    await fromStore(store.redis.expire(holdKey(store, bundle.digest), 0));
+    if (!(await askForRoom(store, bytes))) throw noRoom(bytes, room, false);
+  }
 }
 
 /** Gives keys their full lifetime again, and says which of them exist. */
@@ -42,4 +110,8 @@ export async function renew({ redis }: Store, keys: string[]): Promise<boolean[]
   const failure = replies.find(([error]) => error)?.[0];
   if (failure) await fromStore(Promise.reject(failure));
   return replies.map(([, existed]) => existed === 1);
+}
+
+function sum(numbers: number[]): number {
+  return numbers.reduce((total, number) => total + number, 0);
 }

@@ -36,3 +36,39 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Redis drops keys when it is full. Set maxmemory-policy to noeviction.
+      - alert: PromoteStoreRefusesWrites
+        expr: promote_store_refuses_writes == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Redis is full or read-only, so pushes and leaves fail.
+      - alert: PromoteBundlesNearBudget
+        expr: promote_store_needed_bytes{share="bundles"} > 0.8 * promote_store_limit_bytes{share="bundles"}
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Pushes will soon be refused. Run: promote doctor -n {{ $labels.namespace }}"
+      - alert: PromoteResultsNearBudget
+        expr: promote_store_needed_bytes{share="results"} > 0.6 * promote_store_limit_bytes{share="results"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Results take over 60% of their share of Redis. New leaves are refused from 75% on.
+      - alert: PromoteHistoryGrows
+        expr: promote_bundle_surplus_revisions > 50
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.bundle }} keeps many revisions, and each is checked at every interval."
+      - alert: PromoteCacheNearLimit
+        expr: promote_pool_cache_fill_ratio > 0.8
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A cache in the pool {{ $labels.pool }} is nearly full. Raise sandbox.cacheSize."
+      - alert: PromoteCacheFull
+        expr: promote_bundle_cache_full == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A pod has no room. Run: promote status {{ $labels.bundle }} -n {{ $labels.namespace }}"

@@ -1,12 +1,26 @@
-import { type Copy, shares } from "../../core/sandbox/copy.ts";
+import { onceForEach } from "../../core/once-for-each.ts";
+import { changesFrom } from "../../core/sandbox/changes.ts";
+import type { Copy } from "../../core/sandbox/copy.ts";
 
-/** The copy that shares the most parts with `target`, if linking from it saves more than it deletes. */
+/** Linking a file and deleting it again costs about as much as sending this many bytes. */
+const UNLINK_BYTES = 1024;
+
+/** The copy that saves the most by being linked from, if any saves more than it costs. Of equals, the first. */
 export function bestBase(target: Copy, candidates: Copy[]): Copy | undefined {
-  let best: { copy?: Copy; score: number } = { score: 0 };
+  let best: { copy?: Copy; saving: number } = { saving: 0 };
   for (const copy of candidates) {
-    const shared = [...copy.parts.keys()].filter((name) => shares(target, copy, name)).length;
-    const score = shared - (copy.parts.size - shared) / 4;
-    if (score > best.score) best = { copy, score };
+    const saving = savingFor(target)(copy);
+    if (saving > best.saving) best = { copy, saving };
   }
   return best.copy;
 }
+
+/** Every pod of a pool asks the same. */
+const savingFor = onceForEach((target: Copy) => {
+  const whole = changesFrom(undefined, target).diskBytes;
+  return onceForEach((base: Copy) => {
+    const { diskBytes, sentFiles } = changesFrom(base, target);
+    const unlinked = base.files - (target.files - sentFiles);
+    return whole - diskBytes - unlinked * UNLINK_BYTES;
+  });
+});

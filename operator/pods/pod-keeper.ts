@@ -1,10 +1,12 @@
 import { hasKind, hasReason, messageOf, PromoteError } from "../../core/error.ts";
+import { changesFrom } from "../../core/sandbox/changes.ts";
 import type { Copy } from "../../core/sandbox/copy.ts";
 import type { SandboxPod } from "../../core/sandbox/pod.ts";
 import type { Claims, Want } from "../claims.ts";
 import type { Retirements } from "../revisions/retirements.ts";
 import type { Problem, Verifier } from "../revisions/verifier.ts";
 import type { Cache, World } from "../world.ts";
+import { CacheRoom } from "./cache-room.ts";
 import { Failures } from "./failures.ts";
 import { bestBase } from "./link-base.ts";
 
@@ -30,6 +32,8 @@ export interface KeeperContext {
   claims: Claims;
   verifier: Verifier;
   retirements: Retirements;
+  /** Resolves once the revisions that can make way have retired. */
+  retireUnused(): Promise<void>;
   onProgress(): void;
 }
 
@@ -48,6 +52,8 @@ export class PodKeeper {
   /** When the pod was first seen, or last lost a copy: an attempt cannot have begun earlier. */
   busySince = Date.now();
   readonly failures = new Failures();
+  /** Absent if the cache has no size limit. */
+  readonly room: CacheRoom | undefined;
   readonly #context: KeeperContext;
   readonly #held = new Map<string, Held>();
   #cache?: Cache;
@@ -57,6 +63,7 @@ export class PodKeeper {
 
   constructor(pod: SandboxPod, context: KeeperContext) {
     this.pod = pod;
+    this.room = CacheRoom.of(pod);
     this.#context = context;
   }
 
@@ -163,6 +170,7 @@ export class PodKeeper {
     this.failures.clear(
       (subject) => subject !== POD && !claimed.has(subject) && !this.#held.has(subject),
     );
+    await this.room?.measure(cache);
     this.#listedAt = startedAt;
   }
 
@@ -187,24 +195,44 @@ export class PodKeeper {
   async #install(cache: Cache, copy: Copy): Promise<void> {
     const { world, verifier } = this.#context;
     const { digest } = copy;
+    await this.#makeRoom(cache, copy);
     const checkedAt = Date.now();
+    const options = {
+      base: this.#baseFor(copy),
+      distrustBase: !this.pod.isolated,
+      freeBytes: this.room?.free,
+    };
+    const { sentBytes, diskBytes } = await verifier.use(digest, ({ parts }) =>
+      cache.install(parts, copy, options),
+    );
+    this.room?.add(diskBytes);
+    this.#held.set(digest, { copy, checkedAt });
+    this.#prepared = undefined;
+    const ms = Date.now() - checkedAt;
+    world.report({ kind: "installed", pod: this.pod.name, digest, bytes: sentBytes, ms });
+  }
+
+  #baseFor(copy: Copy): Copy | undefined {
     const intact = [...this.#held.values()].flatMap(
       (held) => (held.checkedAt > 0 && held.copy) || [],
     );
     const preparedFirst = intact.sort(
       (a, b) => Number(b.digest === this.#prepared) - Number(a.digest === this.#prepared),
     );
-    const from = { base: bestBase(copy, preparedFirst), distrustBase: !this.pod.isolated };
-    const bytes = await verifier.use(digest, ({ parts }) => cache.install(parts, copy, from));
-    this.#held.set(digest, { copy, checkedAt });
-    this.#prepared = undefined;
-    world.report({
-      kind: "installed",
-      pod: this.pod.name,
-      digest,
-      bytes,
-      ms: Date.now() - checkedAt,
-    });
+    return bestBase(copy, preparedFirst);
+  }
+
+  /** Throws if the copy does not fit even once all that can make way has. */
+  async #makeRoom(cache: Cache, copy: Copy): Promise<void> {
+    const { room } = this;
+    const needed = () => changesFrom(this.#baseFor(copy), copy).diskBytes;
+    if (!room || needed() <= room.free) return;
+    await room.measure(cache);
+    if (needed() <= room.free) return;
+    await this.#context.retireUnused();
+    for (const digest of [...this.#held.keys()]) await this.#remove(cache, digest);
+    await room.measure(cache);
+    if (needed() > room.free) throw room.tooSmallFor(needed());
   }
 
   async #remove(cache: Cache, digest: string): Promise<void> {

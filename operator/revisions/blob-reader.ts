@@ -1,9 +1,15 @@
 import { LRUCache } from "lru-cache";
-import { MiB } from "../../core/bundle/limits.ts";
+import { LIMITS, MiB } from "../../core/bundle/limits.ts";
 import { digestOf } from "../../core/digest.ts";
 import { hasReason } from "../../core/error.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
-import { type Copy, describeCopy, listPart } from "../../core/sandbox/copy.ts";
+import {
+  type Copy,
+  type CopyFile,
+  describeCopy,
+  identityOf,
+  listPart,
+} from "../../core/sandbox/copy.ts";
 import type { Store } from "../../core/store/keys.ts";
 import {
   type BundleHead,
@@ -26,7 +32,7 @@ interface Proof {
 export function blobReader(store: Store): (digest: string) => Promise<VerifiedBlob> {
   const proofs = new LRUCache<string, Proof>({
     maxSize: 100_000,
-    sizeCalculation: (proof) => proof.stored.length + 10,
+    sizeCalculation: (proof) => proof.stored.length + Math.ceil(proof.copy.files / 20) + 10,
   });
   // A new digest is the hash of all its parts, most of which the revision before it had.
   const memo = new LRUCache<string, StoredPart>({
@@ -59,8 +65,21 @@ export function blobReader(store: Store): (digest: string) => Promise<VerifiedBl
   };
 }
 
-const summarize = onceForEach((part: StoredPart) => ({
-  ...listPart(part),
-  gzipped: part.gzipped,
-  stored: digestOf(part.gzipped),
-}));
+const summarize = onceForEach((part: StoredPart) => {
+  const listing = listPart(part);
+  const { gzipped } = part;
+  return { ...listing, files: listing.files.map(intern), gzipped, stored: digestOf(gzipped) };
+});
+
+const knownFiles = new LRUCache<string, CopyFile>({
+  maxSize: 2 * LIMITS.files,
+  sizeCalculation: () => 1,
+});
+
+/** Every revision's listing stays in memory, and most of its files are those of the one before. */
+function intern(file: CopyFile): CopyFile {
+  const identity = identityOf(file);
+  const known = knownFiles.get(identity);
+  if (!known) knownFiles.set(identity, file);
+  return known ?? file;
+}

@@ -1,10 +1,13 @@
+import { MiB } from "../../core/bundle/limits.ts";
 import { shortDigest } from "../../core/digest.ts";
 import type { PodFailure, Spec } from "../../core/resource/schema.ts";
 import type { Warmth } from "../pods/pod-keeper.ts";
 import type { Problem } from "./verifier.ts";
 
 /** After this long a pod that is not warm has failed its attempt, so that it blocks nothing. */
-export const ATTEMPT_MS = 30_000;
+const ATTEMPT_MS = 30_000;
+/** The slowest copy that is waited for on top of that, while too few pods are warm without it. */
+const BYTES_PER_SECOND = MiB;
 
 export interface PodView {
   name: string;
@@ -18,6 +21,8 @@ export interface Observation {
   spec: Pick<Spec, "pool" | "minReady">;
   /** The digest that should be current. */
   digest: string;
+  /** The size of its copy in a pod. */
+  bytes: number;
   /** Why its blob, or its lockfile, cannot be trusted. */
   problem: Problem | undefined;
   /** Whether it is the newest revision in the history. */
@@ -36,7 +41,7 @@ export interface Decision {
   warm: number;
   failures: PodFailure[];
   /** The pods that are still at their attempt. */
-  pending: PodView[];
+  pending: (PodView & { deadline: number })[];
 }
 
 /** Whether a revision is ready: the operator's one judgement, as a pure function. */
@@ -48,7 +53,10 @@ export function decide(observation: Observation): Decision {
 
 type Tally = Pick<Decision, "warm" | "failures" | "pending">;
 
-function tallyPods({ pods, problem, now }: Observation): Tally {
+function tallyPods(observation: Observation): Tally {
+  const { pods, problem, now } = observation;
+  const attemptMs = attemptMsOf(observation);
+  const timeout = { reason: "PodTimeout", message: `Not warm after ${attemptMs / 1000} s.` };
   const tally: Tally = { warm: 0, failures: [], pending: [] };
   // A copy is warm only as a copy of something trusted.
   if (problem && problem.reason !== "StoreUnavailable") return tally;
@@ -57,10 +65,16 @@ function tallyPods({ pods, problem, now }: Observation): Tally {
     if (warmth.state === "warm") tally.warm += 1;
     else if (problem) continue;
     else if (warmth.state === "failed") tally.failures.push({ pod: name, ...warmth.problem });
-    else if (now < since + ATTEMPT_MS) tally.pending.push(pod);
-    else tally.failures.push({ pod: name, reason: "PodTimeout", message: "Not warm after 30 s." });
+    else if (now < since + attemptMs) tally.pending.push({ ...pod, deadline: since + attemptMs });
+    else tally.failures.push({ pod: name, ...timeout });
   }
   return tally;
+}
+
+function attemptMsOf({ spec, pods, bytes }: Observation): number {
+  const warm = pods.filter(({ warmth }) => warmth.state === "warm").length;
+  if (warm >= neededWarm(spec.minReady, pods.length)) return ATTEMPT_MS;
+  return ATTEMPT_MS + Math.floor(bytes / BYTES_PER_SECOND) * 1000;
 }
 
 function findBlocker(observation: Observation, tally: Tally): Problem | undefined {
@@ -73,13 +87,8 @@ function findBlocker(observation: Observation, tally: Tally): Problem | undefine
     return { reason: "PoolEmpty", message: `The pool "${spec.pool}" has no ready pod.` };
   }
   // A new operator has yet to look into the pods, which is no reason to think them cold.
-  if (
-    holds &&
-    pods.some((pod) => pod.warmth.state === "checking" && (problem || pending.includes(pod)))
-  ) {
-    return undefined;
-  }
-  if (holds && warm > 0) return undefined;
+  const isChecking = (problem ? pods : pending).some(({ warmth }) => warmth.state === "checking");
+  if (holds && (isChecking || warm > 0)) return undefined;
   if (pending.length > 0) {
     const waiting = pending.length === 1 ? pending[0]?.name : `${pending.length} pods`;
     return {

@@ -6,11 +6,11 @@ import type { Placement } from "../../core/store/pins.ts";
 import type { Claim } from "../claims.ts";
 import type { PodKeeper } from "../pods/pod-keeper.ts";
 import type { World } from "../world.ts";
-import { ATTEMPT_MS, type Decision, decide, type Observation } from "./decide.ts";
+import { type Decision, decide, type Observation } from "./decide.ts";
 import { History } from "./history.ts";
 import type { Retirements } from "./retirements.ts";
 import { Rounds } from "./rounds.ts";
-import { describeStatus, describeSuspended, timestamp } from "./status.ts";
+import { describeStatus, describeSuspended, type Misfit, timestamp } from "./status.ts";
 import { StatusWriter } from "./status-writer.ts";
 import { checkLockfile, samePlacement, type Target, targetOf } from "./target.ts";
 import type { Verdict, Verified, Verifier } from "./verifier.ts";
@@ -61,13 +61,21 @@ export class Reconciler {
     const observation = this.#observe(pass);
     const decision = decide(observation);
     if (decision.admit && pass.verdict.verified) await this.#admit(pass, pass.verdict.verified);
-    if (await this.#history.retire(bundle, pass.target, this.#context.retireAfterMs))
-      this.#claim(pass);
+    const retirementAt = await this.#retire(pass, decision);
     await this.#report(pass, observation, decision);
 
     retryIfStoreIsAway(pass);
-    const deadlines = decision.pending.map((pod) => pod.since + ATTEMPT_MS);
-    return Math.min(this.#rounds.nextAt(bundle), this.#status.dueAt, ...deadlines);
+    const deadlines = decision.pending.map((pod) => pod.deadline);
+    return Math.min(this.#rounds.nextAt(bundle), this.#status.dueAt, retirementAt, ...deadlines);
+  }
+
+  /** Has the next reconcile retire the unused revisions past the limit. */
+  hurry(): void {
+    this.#history.isHurried = true;
+  }
+
+  get isHurried(): boolean {
+    return this.#history.isHurried;
   }
 
   async #verify(bundle: PromotedBundle): Promise<Pass> {
@@ -112,6 +120,7 @@ export class Reconciler {
 
   async #holdSuspended(pass: Pass): Promise<number> {
     this.#attempt = undefined;
+    this.#history.isHurried = false;
     const revisions = this.#admitted(pass);
     const holds =
       samePlacement(revisions[0], pass.target) && pass.bundle.status?.digest === pass.target.digest;
@@ -120,13 +129,15 @@ export class Reconciler {
     return this.#rounds.nextAt(pass.bundle);
   }
 
-  #observe({ bundle: { spec, status }, target, verdict: { problem } }: Pass): Observation {
+  #observe({ bundle: { spec, status }, target, verdict }: Pass): Observation {
+    const { problem, verified } = verdict;
     const now = Date.now();
     const since = (samePlacement(this.#attempt, target) && this.#attempt?.since) || now;
     this.#attempt = problem ? undefined : { digest: target.digest, pool: target.pool, since };
     return {
       spec,
       digest: target.digest,
+      bytes: verified?.copy.bytes ?? 0,
       problem,
       isCurrent: samePlacement(this.#history.entries[0], target),
       wasReady:
@@ -148,6 +159,30 @@ export class Reconciler {
     return this.#history.add(bundle, { digest, pool, lockfile, commit, pushedBy, ...proof });
   }
 
+  /** Gives the time at which there is more to retire. */
+  async #retire(pass: Pass, { admit, blocker }: Decision): Promise<number> {
+    const history = this.#history;
+    const args = [pass.bundle, pass.target, this.#context.retireAfterMs] as const;
+    // A push is waiting, and the end of the warm-up brings another reconcile.
+    if (blocker?.reason === "Warming" && !history.isHurried) return Number.POSITIVE_INFINITY;
+    if (!admit && (await history.retire(...args))) this.#claim(pass);
+    return history.retirementAt(...args);
+  }
+
+  /** The revisions that some pod has no room for. */
+  #misfits({ target }: Pass): Misfit[] {
+    const earlier = this.#history.entries.filter((entry) => !samePlacement(entry, target));
+    const byPool = Map.groupBy([target, ...earlier], ({ pool }) => pool);
+    return [...byPool].flatMap(([pool, placements]) =>
+      this.#context.keepersOf(pool).flatMap(({ pod, failures }) =>
+        placements.flatMap(({ digest }) => {
+          const problem = failures.problem(digest);
+          return problem?.reason === "DiskFull" ? [{ digest, pod: pod.name, ...problem }] : [];
+        }),
+      ),
+    );
+  }
+
   /** The revisions whose blob is sound. While Redis is away, those that status already lists. */
   #admitted({ bundle, verdicts }: Pass) {
     return this.#history.entries.filter((entry) => {
@@ -163,6 +198,7 @@ export class Reconciler {
       decision,
       current: this.#history.entries[0]?.digest,
       revisions: this.#admitted(pass),
+      misfits: this.#misfits(pass),
       evictionPolicy: this.#context.world.store.evictionPolicy,
       roundStartedAt: this.#rounds.startedAt,
     });

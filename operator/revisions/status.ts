@@ -4,6 +4,7 @@ import { ANNOTATIONS } from "../../core/resource/names.ts";
 import {
   type Condition,
   conditionOf,
+  type PodFailure,
   type PromotedBundle,
   type Revision,
   type Status,
@@ -14,12 +15,18 @@ import type { Problem } from "./verifier.ts";
 
 const MAX_FAILURES = 20;
 
+/** A revision that a pod has no room for. */
+export interface Misfit extends PodFailure {
+  digest: string;
+}
+
 export interface StatusFacts {
   observation: Observation;
   decision: Decision;
   /** The newest revision in the history, even if its blob is lost: nothing falls back in silence. */
   current: string | undefined;
   revisions: Revision[];
+  misfits: Misfit[];
   evictionPolicy: string | undefined;
   roundStartedAt: number;
 }
@@ -34,6 +41,7 @@ export function describeStatus(bundle: PromotedBundle, facts: StatusFacts): Stat
     ...readiness(decision.blocker, readyDraft(bundle, facts)),
     verifiedDraft(facts),
     isolatedDraft(observation),
+    ...cacheFullDraft(facts.misfits),
   ];
   return {
     observedGeneration: generation,
@@ -149,6 +157,18 @@ function isolatedDraft({ pods }: Observation): Draft {
         message: "Leaves cannot write to the cache.",
       }
     : { type, status: "False", reason: "SharedCache", message: "Leaves can write to the cache." };
+}
+
+/** Present only while it is true. */
+function cacheFullDraft(misfits: Misfit[]): Draft[] {
+  const [first] = misfits;
+  if (!first) return [];
+  const digests = [...new Set(misfits.map(({ digest }) => shortDigest(digest)))];
+  const pods = new Set(misfits.map(({ pod }) => pod)).size;
+  const where = pods === 1 ? "1 pod has" : `${pods} pods have`;
+  const what = digests.slice(0, 10).join(", ") + (digests.length > 10 ? " and more" : "");
+  const message = `${where} no room for ${what}. ${first.pod}: ${first.message}`;
+  return [{ type: "CacheFull", status: "True", reason: first.reason, message }];
 }
 
 function stamp(bundle: PromotedBundle, drafts: Draft[], now: number): Condition[] {

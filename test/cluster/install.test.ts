@@ -75,7 +75,7 @@ describe("the chart's Redis", () => {
       code: 1,
       stderr: expect.stringContaining("Redis is full"),
     });
-    await redis.config("SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru");
+    await redis.config("SET", "maxmemory", "2gb", "maxmemory-policy", "allkeys-lru");
     expect((await big.json("push", "--name", "big")).ready).toBe(true);
     expect((await big.promote("status", "big")).stdout).toContain(
       "maxmemory-policy is allkeys-lru",

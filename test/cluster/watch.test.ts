@@ -55,10 +55,11 @@ test("push --watch follows every kind of save, outlasts bad edits and a lost Red
   }
 
   const { redis } = await ns.store();
-  const keys = await redis.dbsize();
+  const stored = async () => (await redis.keys("*:part:*")).length;
+  const keys = await stored();
   user.write({ [SKILL]: skill("Leaky", `ghp_${"a1B2c3D4e5F6".repeat(3)}`) });
   await expect.poll(() => latest().error?.code).toBe("secret_found");
-  expect(await redis.dbsize()).toBe(keys);
+  expect(await stored()).toBe(keys);
   rmSync(user.path(".claude/skills"), { recursive: true });
   await expect.poll(() => latest().error?.code).toBe("unknown_entry");
 
@@ -81,6 +82,10 @@ test("doctor passes what works, and gives the cause and remedy for what does not
     "chart",
     "permissions",
     "redis",
+    "bundles",
+    "results",
+    "history",
+    "caches",
     "operator",
     "versions",
   ]);

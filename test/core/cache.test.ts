@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import {
   chmodSync,
   existsSync,
@@ -42,8 +43,8 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
     onTestFinished(() => cache.close());
     async function install(tree, options?) {
       const { parts, copy } = asStored(bundleOf(tree));
-      const bytes = await cache.install(parts, copy, options);
-      return { copy, bytes, dir: join(root, copyName(copy.digest)) };
+      const { sentBytes: bytes, diskBytes } = await cache.install(parts, copy, options);
+      return { copy, bytes, diskBytes, dir: join(root, copyName(copy.digest)) };
     }
     return { root, cache, install };
   }
@@ -93,6 +94,69 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
       }),
       { numRuns: 25 },
     );
+  });
+
+  test("40 edits beside a large file each cost the edit, and the estimate covers what they take", async () => {
+    const { cache, install } = open();
+    const large = randomBytes(1_000_000);
+    const edit = (n, base?) =>
+      install({ "skills/a/SKILL.md": `v${n}`, "skills/a/assets/large.bin": large }, { base });
+    let last = await edit(0);
+    let estimate = last.diskBytes;
+    for (let n = 1; n <= 40; n++) {
+      if (n % 2) await cache.prepare(last.copy);
+      last = await edit(n, last.copy);
+      estimate += last.diskBytes;
+      expect(last.bytes).toBeLessThan(300);
+    }
+    expect(await cache.isIntact(last.copy)).toBe(true);
+    expect(await cache.measure()).toBeGreaterThan(large.length);
+    expect(await cache.measure()).toBeLessThanOrEqual(estimate);
+    expect(estimate).toBeLessThan(3 * large.length);
+  });
+
+  test("gives the same tree from any base within a large skill, and leaves the base intact", async () => {
+    const { cache, install } = open();
+    const paths = ["x", "x/y", "x/z/deep", ".hidden", "it's */-rf", "SKILL.md"];
+    const large = "l".repeat(70_000);
+    const tree = fc
+      .dictionary(fc.constantFrom(...paths), fc.constantFrom("1", "2", "#!"))
+      .filter((files) => !(files.x && (files["x/y"] || files["x/z/deep"])))
+      .map((files) => Object.entries({ ...files, large }))
+      .map((files) => Object.fromEntries(files.map(([path, data]) => [`skills/a/${path}`, data])));
+    await fc.assert(
+      fc.property(tree, tree, fc.boolean(), async (before, after, isPrepared) => {
+        const base = await install(before);
+        if (isPrepared) await cache.prepare(base.copy);
+        const { copy, dir } = await install(after, { base: base.copy });
+        expect(readTree(dir)).toEqual(after);
+        expect(statSync(join(dir, "skills/a/large")).ino).toBe(
+          statSync(join(base.dir, "skills/a/large")).ino,
+        );
+        expect([await cache.isIntact(copy), await cache.isIntact(base.copy)]).toEqual([true, true]);
+      }),
+      { numRuns: 15 },
+    );
+  });
+
+  test("drops hundreds of files from beside a large one", async () => {
+    const { install } = open();
+    const kept = { "skills/a/large": "l".repeat(70_000) };
+    const many = Array.from({ length: 300 }, (_, i) => [`skills/a/d${i % 3}/it's ${i}`, "x"]);
+    const base = (await install({ ...kept, ...Object.fromEntries(many) })).copy;
+    const { dir, bytes } = await install(kept, { base });
+    expect([readdirSync(join(dir, "skills/a")), bytes < 100]).toEqual([["large"], true]);
+  });
+
+  test("writes nothing if a base turns out damaged and the whole copy does not fit", async () => {
+    const { cache, install } = open();
+    const large = { "skills/a/large": "l".repeat(200_000) };
+    const { copy, dir } = await install(large);
+    rmSync(join(dir, "skills/a/large"));
+    await expect(
+      install({ ...large, "skills/a/new": "1" }, { base: copy, freeBytes: 100_000 }),
+    ).rejects.toMatchObject({ code: "DiskFull" });
+    expect(await cache.list()).toEqual({ digests: [copy.digest], leftovers: [] });
   });
 
   const inPlace = (dir: string) => {

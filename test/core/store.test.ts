@@ -34,7 +34,10 @@ test("only what is missing is uploaded", async () => {
 
 test("keys live 30 days, and both a push and the operator renew them", async () => {
   await uploadBundle(store, bundle);
-  const keys = await store.redis.keys("*");
+  const keys = [
+    indexKey(store, bundle.digest),
+    ...bundle.parts.map(({ hash }) => partKey(store, hash)),
+  ];
   for (const renew of [
     () => uploadBundle(store, bundle),
     () => liveStore(store).read(bundle.digest),

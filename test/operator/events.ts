@@ -16,18 +16,18 @@ function changeSpec(model, name, changes) {
 
 const changePod = (model, name, changes) => Object.assign(model.pods.get(name) ?? {}, changes);
 
-/** What can happen to a model. A blob is given by its index in BLOBS. */
+/** What can happen to a model. A blob is given by its index in the model's catalogue. */
 export const events = {
   push(model, name, blob, pool) {
     events.upload(model, blob);
     events.apply(model, name, blob, pool, false);
   },
   apply(model, name, blob, pool, lies) {
-    const lockfile = { ...lockfileOf(BLOBS[blob]), commands: lies ? ["lie"] : [] };
+    const lockfile = { ...lockfileOf(model.catalogue[blob]), commands: lies ? ["lie"] : [] };
     changeSpec(model, name, { digest: lockfile.digest, lockfile, pool });
   },
   upload(model, blob) {
-    const { digest } = BLOBS[blob];
+    const { digest } = model.catalogue[blob];
     if (model.faults.store) return;
     if (!model.blobs.has(digest)) model.blobs.set(digest, "sound");
     model.controller.blobPushed(digest);
@@ -36,7 +36,7 @@ export const events = {
     model.resources.has(name) && changeSpec(model, name, { suspend }),
   annotate(model, name, key, blob) {
     const old = model.resources.get(name);
-    const annotations = { [ANNOTATIONS[key]]: BLOBS[blob].digest };
+    const annotations = { [ANNOTATIONS[key]]: model.catalogue[blob].digest };
     if (old) model.save({ ...old, metadata: { ...old.metadata, annotations } });
   },
   fault(model, what, on) {
@@ -44,7 +44,7 @@ export const events = {
     model.faults[what] = on;
   },
   delete: (model, name) => model.resources.delete(name),
-  corrupt: (model, blob) => model.blobs.set(BLOBS[blob].digest, "corrupt"),
+  corrupt: (model, blob) => model.blobs.set(model.catalogue[blob].digest, "corrupt"),
   flush: (model) => model.blobs.clear(),
   createPod: (model, name, pool, isolated) =>
     model.pods.set(name, { identity: model.next(), pool, isolated, copies: new Map() }),
@@ -52,8 +52,10 @@ export const events = {
   restartPod: (model, name) => changePod(model, name, { identity: model.next() }),
   relabelPod: (model, name, pool) => changePod(model, name, { pool }),
   breakPod: (model, name, fault) => changePod(model, name, { fault }),
-  damage: (model, name, blob) => model.pods.get(name)?.copies.set(BLOBS[blob].digest, "damaged"),
+  damage: (model, name, blob) =>
+    model.pods.get(name)?.copies.set(model.catalogue[blob].digest, "damaged"),
   killOperator: (model) => model.restartOperator(),
+  runShortOfRoom: (model) => void model.controller.retireUnused(),
   startLeaf: (model, pick) =>
     model.everListed.length > 0 &&
     model.startLeaf(model.everListed[pick % model.everListed.length]),
@@ -86,6 +88,7 @@ export const anyEvent = fc.oneof(
   event(2, "breakPod", pod, fc.constantFrom("hang", "full", "cut", undefined)),
   event(2, "damage", pod, blob),
   event(2, "killOperator"),
+  event(2, "runShortOfRoom"),
   event(5, "startLeaf", fc.nat()),
   event(2, "endLeaf"),
 );

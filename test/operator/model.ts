@@ -18,7 +18,7 @@ const never = () => new Promise(() => {});
 export class Model {
   resources = new Map();
   history = new Map();
-  /** By name: { identity, pool, isolated, fault, copies: digest => "intact" | "damaged" }. */
+  /** By name: { identity, pool, isolated, cacheSizeLimit, fault, copies: digest => "intact" | "damaged" }. */
   pods = new Map();
   /** By digest: "sound" or "corrupt". */
   blobs = new Map();
@@ -36,7 +36,9 @@ export class Model {
   #random;
   #operator;
 
-  constructor(seed: number) {
+  constructor(seed: number, { blobs = BLOBS, retireAfterMs = 150_000 } = {}) {
+    this.catalogue = blobs;
+    this.retireAfterMs = retireAfterMs;
     let state = seed;
     this.#random = () => {
       state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
@@ -62,7 +64,7 @@ export class Model {
       store: this.#store(operator),
       report() {},
     };
-    operator.controller = new Controller(world, { retireAfterMs: 60_000 });
+    operator.controller = new Controller(world, { retireAfterMs: this.retireAfterMs });
     this.#operator = operator;
   }
 
@@ -105,9 +107,9 @@ export class Model {
 
   #readyPods() {
     return new Map(
-      [...this.pods].map(([name, { identity, pool, isolated }]) => [
+      [...this.pods].map(([name, { identity, pool, isolated, cacheSizeLimit }]) => [
         name,
-        { name, identity, pool, isolated },
+        { name, identity, pool, isolated, cacheSizeLimit },
       ]),
     );
   }
@@ -190,7 +192,7 @@ export class Model {
         if (state === "corrupt") this.blobs.delete(digest);
         if (state !== "sound") throw new PromoteError(state ? "BlobCorrupt" : "BlobMissing", "bad");
         this.#verified.add(digest);
-        return BLOBS.find((blob) => blob.digest === digest).stored;
+        return this.catalogue.find((blob) => blob.digest === digest).stored;
       }),
       isIdle: command(
         ({ digest }, ms) =>
@@ -203,6 +205,15 @@ export class Model {
         placements.map(({ digest, pool }) => this.retired.delete(`${pool} ${digest}`)),
       ),
     };
+  }
+
+  /** As if no two copies shared a file. */
+  #cacheBytes(pod): number {
+    return [...pod.copies.keys()].reduce((sum, digest) => sum + this.#bytesOf(digest), 0);
+  }
+
+  #bytesOf(digest: string): number {
+    return this.catalogue.find((blob) => blob.digest === digest).stored.copy.bytes;
   }
 
   #cache(operator, seen) {
@@ -230,8 +241,14 @@ export class Model {
         if (pod.fault === "full") throw new PromoteError("DiskFull", "full");
         this.#check(this.#verified.has(digest), "sent a pod a digest that was never verified");
         pod.copies.set(digest, "intact");
-        return Number(noteWarm(digest));
+        noteWarm(digest);
+        this.#check(
+          !(this.#cacheBytes(pod) > Number(pod.cacheSizeLimit)),
+          "filled a cache past its limit",
+        );
+        return { sentBytes: 1, diskBytes: this.#bytesOf(digest) };
       }),
+      measure: call((pod) => this.#cacheBytes(pod)),
       prepare: call(() => {}),
       remove: call((pod, digest) => {
         const inUse = this.leaves.some(

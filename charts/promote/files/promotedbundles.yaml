@@ -256,7 +256,8 @@ spec:
                       message: must be a count of at least 1, or a percentage from 1% to 100%
                 revisionHistoryLimit:
                   default: 3
-                  description: Earlier revisions that stay admitted. Older ones retire after an hour unused.
+                  description: Earlier revisions that stay admitted. Older ones retire an hour after their last leaf,
+                    or within minutes if they had none.
                   type: integer
                   minimum: 0
                   maximum: 50
@@ -297,7 +298,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Ready, Verified, Isolated, Reconciling or Stalled.
+                        description: Ready, Verified, Isolated, CacheFull, Reconciling or Stalled.
                       status:
                         type: string
                         enum:

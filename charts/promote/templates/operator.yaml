@@ -23,6 +23,8 @@ spec:
             - { name: PROMOTE_LOG_LEVEL, value: {{ .Values.operator.logLevel | quote }} }
             - { name: PROMOTE_LEASE_SECONDS, value: {{ .Values.operator.leaseSeconds | int | quote }} }
             - { name: PROMOTE_RETIRE_AFTER_SECONDS, value: {{ .Values.operator.retireAfterSeconds | int | quote }} }
+            - { name: PROMOTE_REDIS_MAXMEMORY, value: {{ .Values.redis.maxmemory | quote }} }
+            - { name: PROMOTE_KEEP_UNNAMED_SECONDS, value: {{ .Values.redis.keepUnnamedSeconds | default 86400 | int | quote }} }
           ports:
             - { name: http, containerPort: 8080 }
           startupProbe:

@@ -46,6 +46,8 @@ spec:
               exec redis-server - <<CONFIG
               dir /data
               appendonly yes
+              # A rewrite holds the old file and the new one, and both must fit the volume.
+              auto-aof-rewrite-percentage 50
               save ""
               maxmemory {{ $redis.maxmemory }}
               maxmemory-policy noeviction

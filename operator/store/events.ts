@@ -1,7 +1,9 @@
-import { pushChannel, type Store } from "../core/store/keys.ts";
+import { budgetKeys, pushChannel, type Store } from "../../core/store/keys.ts";
+import { parseStored, type RoomRequest, roomRequestSchema } from "../../core/store/usage.ts";
 
 export interface StoreListener {
   onPush(digest: string): void;
+  onRoomRequest(request: RoomRequest): void;
   /** Redis may have come back empty, and pushes were not heard while it was away. */
   onReconnect(): void;
   onError(error: unknown): void;
@@ -16,9 +18,15 @@ export function listenToStore(store: Store, listener: StoreListener): () => void
   const subscriber = store.redis.duplicate();
   store.redis.on("error", listener.onError).on("ready", listener.onReconnect);
   subscriber.on("error", listener.onError);
-  subscriber.on("message", (_channel, digest) => listener.onPush(digest));
+  subscriber.on("message", (channel, message) => {
+    if (channel === pushChannel(store)) return listener.onPush(message);
+    const request = parseStored(roomRequestSchema, message);
+    if (request) listener.onRoomRequest(request);
+  });
   subscriber.on("ready", () => {
-    void subscriber.subscribe(pushChannel(store)).then(listener.onReconnect, listener.onError);
+    void subscriber
+      .subscribe(pushChannel(store), budgetKeys(store).requests)
+      .then(listener.onReconnect, listener.onError);
   });
   return () => subscriber.disconnect();
 }
