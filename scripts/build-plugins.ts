@@ -16,11 +16,20 @@ export const kubeConfigOnly: Plugin = {
   load: { filter: { id: /^\0unused$/ }, handler: () => "module.exports = {}" },
 };
 
+/** gray-matter's own engines are js-yaml and `eval`. core/claude/frontmatter.ts brings another. */
+export const noMatterEngines: Plugin = {
+  name: "no-matter-engines",
+  load: {
+    filter: { id: /gray-matter[\\/]lib[\\/]engines\.js$/ },
+    handler: () => "module.exports = {}",
+  },
+};
+
 /** Few kubeconfigs and few bundles need these, so each is evaluated when it is first used. */
 export const onDemand: Plugin = {
   name: "on-demand",
   resolveId: {
-    filter: { id: /^(socks|socks-proxy-agent|jsonpath-plus|yaml|fflate)$/ },
+    filter: { id: /^(socks|socks-proxy-agent|jsonpath-plus|yaml|marked|marked-15|unbash|fflate)$/ },
     handler: (name, _, { kind }) => (kind === "import-statement" ? ON_DEMAND + name : undefined),
   },
   load: {

@@ -1,4 +1,5 @@
 import { expand } from "brace-expansion";
+import matter from "gray-matter";
 import { parse } from "yaml";
 import { onceForEach } from "../once-for-each.ts";
 
@@ -12,33 +13,48 @@ export interface Frontmatter {
   problem?: string;
 }
 
+/** What the YAML between the two fences says. */
+export type Header = Pick<Frontmatter, "fields" | "problem">;
+
 const BYTE_ORDER_MARK = "\xef\xbb\xbf";
 const MAX_BYTES = 256 * 1024;
 const ONLY_HERE = "so Claude Code ignores fields that a leaf obeys";
-const FENCED = /^---(?=[ \t]*\r*\n)(.*?)\n---\r?\n?/s;
-const PLAIN_LINE =
-  /^([a-z][\w-]{0,80}): (?:([A-Za-z](?:(?!: | #)[^\p{Cc}\ufeff])*[^\s:])|("(?:[^\p{Cc}\ufeff"\\]|\\["\\n])*"))$/u;
+/** gray-matter takes a word after the fence for a language, as in `---js`. Claude Code does not. */
+const BARE_FENCE = /^---[ \t]*\r*\n/;
 
 /** Never fails: as in Claude Code, a file with unrecoverable YAML loads without its fields. */
-export const readFrontmatter = onceForEach(parseFrontmatter);
+export const readFrontmatter = onceForEach((data: Buffer) => frontmatterWith(readHeader, data));
 
-function parseFrontmatter(data: Buffer): Frontmatter {
+/** The same, for a caller that may know what a header says without parsing it again. */
+export function frontmatterWith(read: (yaml: string) => Header, data: Buffer): Frontmatter {
   const start = data.toString("latin1", 0, 3) === BYTE_ORDER_MARK ? 3 : 0;
   // One character for each byte, here and in each replacement, so that lengths are offsets.
   let head = data.toString("latin1", start, MAX_BYTES).replace(/^---(\xc2\xa0)+/, blankAfterFence);
   const isCrOnly = /^---[ \t]*\r+[^\r\n]/.test(head);
   if (isCrOnly) head = head.replaceAll("\r", "\n");
-  const [fenced, raw = ""] = FENCED.exec(head) ?? [];
-  if (!fenced) return { fields: {}, bodyOffset: start, problem: whyNotFenced(head) };
-  const text = Buffer.from(raw, "latin1")
-    .toString()
-    .replace(/\r{1,2}$/gm, "");
-  const { fields = {}, problem } = fieldsIn(text);
+  // Without a closing fence, gray-matter would take the whole file for its header.
+  if (!BARE_FENCE.test(head) || !head.includes("\n---"))
+    return { fields: {}, bodyOffset: start, problem: whyNotFenced(head) };
+  // Passing options also keeps gray-matter from using its cache, which hides errors.
+  const { data: header, content } = matter(head, {
+    engines: { yaml: (bytes) => read(decodeLines(bytes)), javascript: refuseToEvaluate },
+  });
+  const { fields = {}, problem } = header as Partial<Header>;
   return {
     fields,
-    bodyOffset: start + fenced.length,
+    bodyOffset: start + head.length - content.length,
     problem: problem ?? (isCrOnly ? `has CR line ends, ${ONLY_HERE}` : undefined),
   };
+}
+
+function decodeLines(bytes: string): string {
+  return Buffer.from(bytes, "latin1")
+    .toString()
+    .replace(/\r{1,2}$/gm, "");
+}
+
+function refuseToEvaluate(): never {
+  throw new Error("Frontmatter is never evaluated.");
 }
 
 function blankAfterFence(line: string): string {
@@ -53,8 +69,8 @@ function whyNotFenced(head: string): string | undefined {
   return `${cause}, so its frontmatter is taken for text`;
 }
 
-function fieldsIn(text: string): { fields?: Fields; problem?: string } {
-  const read = (yaml: string) => parsePlain(yaml) ?? parseYaml(yaml) ?? parseYaml(repair(yaml));
+export function readHeader(text: string): Header {
+  const read = (yaml: string) => parseYaml(yaml) ?? parseYaml(repair(yaml));
   const fields = read(text);
   // One within a value is the author's. One in the indentation or beside a key's colon is not.
   const spaced = text.includes("\u00a0")
@@ -66,22 +82,9 @@ function fieldsIn(text: string): { fields?: Fields; problem?: string } {
   if (meant && String(Object.keys(meant)) !== String(Object.keys(fields ?? {}))) {
     return { fields: meant, problem: `has no-break spaces, ${ONLY_HERE}` };
   }
-  return fields ? { fields } : { problem: "is not valid YAML, so none of its fields apply" };
-}
-
-/**
- * Most frontmatter is lines of `key: some words` or `key: "some words"`, for which the YAML parser
- * is the costliest step of a build.
- */
-function parsePlain(text: string): Fields | undefined {
-  const fields: Fields = {};
-  for (const line of text.split("\n").filter(Boolean)) {
-    const [, key, words, quoted = ""] = PLAIN_LINE.exec(line) ?? [];
-    if (!key || [key, words].some((word) => /^(true|false|null)$/i.test(word ?? "")))
-      return undefined;
-    fields[key] = words ?? JSON.parse(quoted);
-  }
-  return fields;
+  return fields
+    ? { fields }
+    : { fields: {}, problem: "is not valid YAML, so none of its fields apply" };
 }
 
 function parseYaml(text: string): Fields | undefined {

@@ -1,42 +1,42 @@
-import { blocksOf } from "./markdown.ts";
+import { PromoteError } from "../error.ts";
+import { textBesideComments } from "./comments.ts";
+import { instructionTokensOf } from "./instruction-tokens.ts";
+import { walk } from "./markdown.ts";
 
 /** Claude Code imports text, and tells it from the rest by extension. */
 const NOT_TEXT =
   /\.(png|jpe?g|gif|webp|ico|bmp|tiff?|pdf|zip|gz|tgz|tar|docx?|xlsx?|pptx?|mp[34]|mov|wav|ttf|otf|woff2?|exe|dll|so|bin|db|sqlite|pem|key|p12)$/i;
 
-/** At the start of a word, also in emphasis or a link's text. */
-const MENTION = /@(?<=(?:^|\s)(?:\*{1,3}|_{1,2}|\[)?@)(?:[^\s\\]|\\ ){1,1024}/g;
+/** An `@` that starts a word. A space in the path is escaped. */
+const MENTION = /(?<=^|\s)@(?:[^\s\\]|\\ ){1,1024}/g;
+const END_OF_SENTENCE = /[.,;:!?)\]}]{1,8}$/;
 
-/** For each `@path` outside code and comments, the paths that it may mean, the likeliest first. */
-export function findImports(text: string): string[][] {
-  if (!text.includes("@")) return [];
-  const prose = blocksOf(text)
-    .filter((block) => block.language === undefined)
-    .flatMap((block) => withoutComments(block.text).split(/\n[ \t\r]*\n/))
-    .filter(isProse)
-    .map((paragraph) => paragraph.replace(/(`{1,3})[^`]{1,2000}\1/g, " "));
-  const mentions = new Set(prose.flatMap((paragraph) => paragraph.match(MENTION) ?? []));
-  return [...mentions]
-    .map((mention) =>
-      mention
-        .slice(1)
-        .replace(/(#|\*|\]\().*/, "")
-        .replaceAll("\\ ", " "),
-    )
-    .filter((path) => /^([\w.-]|~\/|\/.)/.test(path))
-    .map((path) => [path, path.replace(/[.,;:!?)_]{1,8}$/, "")])
-    .map((paths) => paths.filter((path) => path && !NOT_TEXT.test(path)));
-}
+const hasAt = (text: string) => text.includes("@");
 
-/** Neither an indented code block nor an HTML block. An indented item of a list is prose. */
-function isProse(paragraph: string): boolean {
-  const start = paragraph.slice(0, 200).replace(/^[\r\n]+/, "");
-  return !/^( {4}|\t)(?!\s*([-*+]|\d+\.) )|^<\/?[a-z][\w-]*( [^>]*)?>\s*\n/i.test(start);
-}
-
-function withoutComments(text: string): string {
-  const [first = "", ...rest] = text.split("<!--");
-  return (
-    first + rest.map((piece) => piece.slice(piece.indexOf("-->") + 1).replace(/^->/, "")).join(" ")
+/**
+ * For each `@path` that Claude Code imports, in its order, the paths that it may mean, the likeliest
+ * first. `fileName` is for the error about a text that cannot be parsed.
+ */
+export function findImports(markdown: string, fileName = "An instruction file"): string[][] {
+  if (!hasAt(markdown)) return [];
+  const tokens = instructionTokensOf(markdown, hasAt);
+  if (!tokens) {
+    throw new PromoteError(
+      "limit_exceeded",
+      `${fileName} is nested too deeply to find its imports.`,
+      {
+        hint: "Put its long run of `>` or list marks in a code block.",
+      },
+    );
+  }
+  // A list item's text is a token too, so there Claude Code also looks within a code span.
+  const texts = Array.from(walk(tokens), (token) =>
+    token.type === "text" ? token.text : (textBesideComments(token) ?? ""),
   );
+  const mentions = new Set(texts.flatMap((text) => text.match(MENTION) ?? []));
+  return [...mentions]
+    .map((mention) => mention.slice(1).replace(/#.*/, "").replaceAll("\\ ", " "))
+    .filter((path) => /^([\w.-]|~\/|\/.)/.test(path))
+    .map((path) => [path, path.replace(END_OF_SENTENCE, "")])
+    .map((paths) => paths.filter((path) => path && !NOT_TEXT.test(path)));
 }

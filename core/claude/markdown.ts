@@ -1,3 +1,56 @@
+import { Lexer, type MarkedToken } from "marked";
+
+/** Claude Code reads plain CommonMark, without GitHub's tables and bare links. */
+const newLexer = () => new Lexer({ gfm: false });
+
+/** Every token of a text, each before those within it. */
+export function tokensOf(markdown: string): MarkedToken[] {
+  return [...walk(unlessTooDeep(() => newLexer().lex(markdown)) ?? [])];
+}
+
+/** The block quote that a text starts with, as it is written. */
+export function leadingQuote(markdown: string): string | undefined {
+  return newLexer().options.tokenizer?.blockquote(markdown)?.raw;
+}
+
+/** The parser recurses, so thousands of `>` in a row overflow the stack. */
+export function unlessTooDeep(lex: () => object[]): MarkedToken[] | undefined {
+  try {
+    return lex() as MarkedToken[];
+  } catch (error) {
+    if (error instanceof RangeError) return undefined;
+    throw error;
+  }
+}
+
+export function* walk(tokens: MarkedToken[]): Generator<MarkedToken> {
+  for (const token of tokens) {
+    yield token;
+    yield* walk(childrenOf(token));
+  }
+}
+
+function childrenOf(token: MarkedToken): MarkedToken[] {
+  if (token.type === "list") return token.items;
+  return "tokens" in token ? ((token.tokens ?? []) as MarkedToken[]) : [];
+}
+
+export interface Link {
+  /** As it is written, brackets and all. */
+  raw: string;
+  text: string;
+  href: string;
+}
+
+/** The links and images in one line. What only looks like one, within code, is none. */
+export function linksIn(line: string): Link[] {
+  if (!line.includes("](")) return [];
+  return tokensOf(line.trimStart()).flatMap((token) => {
+    if (token.type !== "link" && token.type !== "image") return [];
+    return { raw: token.raw, text: token.text, href: token.href };
+  });
+}
+
 export interface Block {
   text: string;
   /** Where the text starts in the file's. */
@@ -6,22 +59,63 @@ export interface Block {
   language?: string;
 }
 
-/** Cuts Markdown into prose and fenced code. */
+/** Cuts Markdown into prose and fenced code, in lists and quotes too. A closing fence is prose. */
 export function blocksOf(text: string): Block[] {
+  if (!text.includes("```") && !text.includes("~~~")) return [{ text, offset: 0 }];
+  // Tokens have no positions, so lines are counted, in a copy of the same length. It has no `[`,
+  // since the parser drops a repeated link definition, and no `<`, since a prompt's tags, such
+  // as <example>, would hide the fence below them.
+  const plain = text.replaceAll("\r\n", " \n").replaceAll("\r", "\n").replace(/[<[]/g, "x");
+  const starts = lineStarts(plain);
+  const startOf = (line: number) => starts[line] ?? text.length;
   const blocks: Block[] = [];
   let offset = 0;
-  let open: { fence: string; language: string } | undefined;
-  const fences = /^[ \t>]{0,16}(`{3,16}|~{3,16})([^\n`]{0,200})$/gm;
-  for (const { 0: line, 1: fence = "", 2: info = "", index } of text.matchAll(fences)) {
-    if (open && (!fence.startsWith(open.fence) || info.trim())) continue;
-    blocks.push({ text: text.slice(offset, index), offset, language: open?.language });
-    offset = index + line.length;
-    open = open
-      ? undefined
-      : { fence, language: /[\w!-]*/.exec(info.trim().toLowerCase())?.[0] ?? "" };
+  const tokens = unlessTooDeep(() => newLexer().blockTokens(plain)) ?? [];
+  for (const { line, lines, language, isQuoted } of fencesIn(tokens)) {
+    blocks.push({ text: text.slice(offset, startOf(line)), offset });
+    const code = text.slice(startOf(line + 1), startOf(line + 1 + lines));
+    blocks.push({ text: isQuoted ? unquoted(code) : code, offset: startOf(line + 1), language });
+    offset = startOf(line + 1 + lines);
   }
-  blocks.push({ text: text.slice(offset), offset, language: open?.language });
+  blocks.push({ text: text.slice(offset), offset });
   return blocks;
+}
+
+interface Fence {
+  /** The line that opens it, counted from 0. */
+  line: number;
+  /** How many lines of code it holds. */
+  lines: number;
+  language: string;
+  isQuoted: boolean;
+}
+
+function* fencesIn(tokens: MarkedToken[], firstLine = 0, isQuoted = false): Generator<Fence> {
+  let line = firstLine;
+  for (const token of tokens) {
+    if (token.type === "code" && token.codeBlockStyle !== "indented") {
+      const language = /[\w!-]*/.exec(token.lang?.toLowerCase() ?? "")?.[0] ?? "";
+      const lines = token.text ? newlinesIn(token.text.replace(/\n$/, "")) + 1 : 0;
+      yield { line, lines, language, isQuoted };
+    }
+    yield* fencesIn(childrenOf(token), line, isQuoted || token.type === "blockquote");
+    line += newlinesIn(token.raw);
+  }
+}
+
+/** Blanks the `>` at the start of each line, so that offsets stay. */
+function unquoted(code: string): string {
+  return code.replace(/^[ \t>]+/gm, (marks) => marks.replaceAll(">", " "));
+}
+
+function newlinesIn(text: string): number {
+  return lineStarts(text).length - 1;
+}
+
+function lineStarts(text: string): number[] {
+  const starts = [0];
+  for (let at = text.indexOf("\n"); at !== -1; at = text.indexOf("\n", at + 1)) starts.push(at + 1);
+  return starts;
 }
 
 export function isShell({ language }: Block): boolean {
@@ -30,13 +124,9 @@ export function isShell({ language }: Block): boolean {
 
 /** Gives the line of an offset. However many are asked for, the text is read once. */
 export function lineFinder(text: string): (offset: number) => number {
-  const starts = [0];
-  let next = 0;
+  let starts: number[] | undefined;
   return (offset) => {
-    while (next !== -1 && (starts.at(-1) ?? 0) <= offset) {
-      next = text.indexOf("\n", starts.at(-1));
-      if (next !== -1) starts.push(next + 1);
-    }
+    starts ??= lineStarts(text);
     let [low, high] = [0, starts.length];
     while (low < high) {
       const middle = (low + high) >> 1;
@@ -45,4 +135,11 @@ export function lineFinder(text: string): (offset: number) => number {
     }
     return low;
   };
+}
+
+/** The line that holds an offset, and where it starts. */
+export function lineAround(text: string, offset: number): { line: string; start: number } {
+  const start = text.lastIndexOf("\n", offset) + 1;
+  const end = text.indexOf("\n", offset);
+  return { line: text.slice(start, end === -1 ? undefined : end), start };
 }
