@@ -1,0 +1,192 @@
+import {
+  cannotTravel,
+  claudeOnly,
+  everyRuntime,
+  nothingUnattended,
+  type Row,
+  words,
+} from "./define.ts";
+
+/** The modes that only decide who approves a call. In a leaf, what no rule forbids is approved. */
+export const APPROVAL_MODES = words("default manual acceptEdits auto bypassPermissions");
+
+export const settingRows: Row[] = [
+  {
+    about: "What loads",
+    support: everyRuntime,
+    keys: words(`enabledPlugins extraKnownMarketplaces additionalMarketplaces skillOverrides
+      claudeMdExcludes autoMemoryEnabled autoMemoryDirectory`),
+  },
+  {
+    about: "What is refused",
+    support: everyRuntime,
+    keys: ["permissions.deny", "permissions.ask"],
+  },
+  { about: "Variables, and how hard to think", support: everyRuntime, keys: ["env", "effortLevel"] },
+
+  { about: "Listed by event", support: claudeOnly("hook"), keys: ["hooks"] },
+  {
+    about: "The output style",
+    support: claudeOnly("output_style"),
+    keys: ["outputStyle"],
+    harmless: ["default", "Default"],
+  },
+  {
+    about: "The model and its thinking",
+    support: claudeOnly(),
+    keys: words(`model fallbackModel advisorModel modelSettings maxEffortLevel
+      switchModelsOnFlag showThinkingSummaries promptCacheTtl subagentPromptCacheTtl`),
+  },
+  {
+    about: "What the model is told",
+    support: claudeOnly(),
+    keys: words(`language agent attribution skillListingMaxDescChars skillListingBudgetFraction
+      bashOutputMaxChars autoCompactWindow pluginConfigs`),
+  },
+  {
+    about: "Its own tools",
+    support: claudeOnly(),
+    keys: words("worktree plansDirectory workflowSizeGuideline"),
+  },
+  {
+    about: "What a leaf has anyway",
+    support: claudeOnly(),
+    keys: words("alwaysThinkingEnabled autoCompactEnabled"),
+    harmless: [true],
+  },
+  {
+    about: "What a leaf lacks anyway",
+    support: claudeOnly(),
+    keys: words(`includeCoAuthoredBy includeGitInstructions fastMode ultracode enableWorkflows
+      workflowKeywordTriggerEnabled enableArtifact todoFeatureEnabled bashEditDiffEnabled`),
+    harmless: [false],
+  },
+  {
+    about: "Switches for what only Claude Code has",
+    support: claudeOnly(),
+    keys: words(`disableAllHooks disableBundledSkills disableWorkflows disableArtifact
+      skipWebFetchPreflight`),
+    harmless: [true, false],
+  },
+  {
+    about: "Limits that Pi does not enforce",
+    support: claudeOnly(),
+    keys: words(`disableSkillShellExecution permissions.blockReadsOutsideWorkingDirectories
+      permissions.blockWritesOutsideWorkingDirectories`),
+    harmless: [false],
+  },
+  {
+    about: "The modes plan and dontAsk",
+    support: claudeOnly(),
+    keys: ["permissions.defaultMode"],
+    harmless: APPROVAL_MODES,
+  },
+  {
+    about: "Limits on hooks",
+    support: claudeOnly("hook"),
+    keys: words("allowedHttpHookUrls httpHookAllowedEnvVars"),
+  },
+  {
+    about: "Which MCP servers start",
+    support: claudeOnly("mcp_server"),
+    keys: words(`enableAllProjectMcpServers enabledMcpjsonServers disabledMcpjsonServers
+      allowedMcpServers deniedMcpServers`),
+    harmless: [false],
+  },
+
+  {
+    about: "Providers and their credentials",
+    support: cannotTravel("pool_decides"),
+    keys: words(`apiKeyHelper customHeadersHelper proxyAuthHelper awsCredentialExport
+      awsAuthRefresh gcpAuthRefresh otelHeadersHelper modelOverrides availableModels
+      enforceAvailableModels availableModelsMatch deniedModels`),
+  },
+  {
+    about: "What commands can reach",
+    support: cannotTravel("pool_decides"),
+    keys: ["sandbox"],
+  },
+  {
+    about: "Other folders of this machine",
+    support: cannotTravel("laptop_only"),
+    keys: ["permissions.additionalDirectories"],
+  },
+  {
+    about: "An organization's policy",
+    support: cannotTravel("managed_policy"),
+    keys: words(`claudeMd lockedEffortLevel policyHelper wslInheritsWindowsSettings
+      attributionProjectPolicy managedMcpServers allowManagedHooksOnly
+      allowManagedPermissionRulesOnly allowManagedMcpServersOnly allowAllClaudeAiMcps
+      allowClaudeInChromeWithManagedMcp strictPluginOnlyCustomization prependPlugins appendPlugins
+      strictKnownMarketplaces allowedMarketplaces blockedMarketplaces disableCommandPluginSources
+      disableSideloadFlags pluginRedirects parentSettingsBehavior managedSourcesBehavior
+      allowedProviders forceRemoteSettingsRefresh requiredMinimumVersion requiredMaximumVersion
+      channelsEnabled allowedChannelPlugins permissions.webFetchAllowRulesSkipAsk
+      permissions.disableBypassPermissionsMode`),
+  },
+
+  {
+    about: "Approvals, which a leaf does not wait for",
+    support: nothingUnattended,
+    keys: words(`permissions.allow permissions.denyInsteadOfPrompting permissions.disableAutoMode
+      disableAutoMode autoMode useAutoModeDuringPlan skipAutoPermissionPrompt
+      skipDangerousModePermissionPrompt askUserQuestionTimeout dialogExpiry
+      showClearContextOnPlanAccept`),
+  },
+  {
+    about: "The terminal",
+    support: nothingUnattended,
+    keys: words(`statusLine subagentStatusLine theme tui viewMode defaultView verbose editorMode
+      vimInsertModeRemaps fileSuggestion respectGitignore spellcheck spinnerTipsEnabled spinnerVerbs
+      spinnerTipsOverride syntaxHighlightingDisabled maxProseWidth terminalTitleFromRename
+      terminalProgressBarEnabled prefersReducedMotion timeFormat timeZone showTurnDuration
+      showMessageTimestamps autoScrollEnabled wheelScrollAccelerationEnabled promptSuggestionEnabled
+      emojiCompletionEnabled prUrlTemplate footerLinksRegexes companyAnnouncements modelPicker
+      modelPricing voice voiceEnabled defaultShell respondToBashCommands feedbackSurveyRate
+      pluginTrustMessage pluginSuggestionMarketplaces teammateMode fastModePerSessionOptIn`),
+  },
+  {
+    about: "Notifications, and other devices",
+    support: nothingUnattended,
+    keys: words(`preferredNotifChannel inputNeededNotifEnabled agentPushNotifEnabled remote
+      remoteControlAtStartup disableRemoteControl isolatePeerMachines crossSessionInbound
+      autoUploadSessions sshConfigs sshHostCommands disableAgentView daemonColdStart
+      desktopMcpServersListScope disableDeepLinkRegistration disableReplyCheck`),
+  },
+  {
+    about: "Signing in, and the account",
+    support: nothingUnattended,
+    keys: words(`forceLoginMethod forceLoginOrgUUID forceLoginGatewayUrl gatewayInternalNetworks
+      inferenceIdpOidc allowNestedModelAccessUnderForceLogin attributionProject syncClaudeAiSkills
+      syncClaudeAiPlugins disableClaudeAiConnectors autoContinueAtUsageLimit`),
+  },
+  {
+    about: "The installation, and its upkeep",
+    support: nothingUnattended,
+    keys: words(`$schema autoUpdatesChannel minimumVersion downloadsMirrorUrl processWrapper
+      cleanupPeriodDays desktopSessionCleanupPeriodDays fileCheckpointingEnabled autoDreamEnabled
+      idleCompaction precomputeCompactionEnabled disableWindowsBashCommandSplit`),
+  },
+  {
+    about: "Retired, or not read from a file",
+    support: nothingUnattended,
+    keys: words(`taskOutputMaxChars feedbackDrafts keybindingFlavor
+      permissions.blockReadsExemptPaths permissions.workingDirectoriesAsGiven
+      permissions.workingDirectoriesExclude`),
+  },
+];
+
+/** The events of the setting `hooks`. */
+export const hookRows: Row[] = [
+  {
+    about: "Hooks that can change the work",
+    support: claudeOnly("hook"),
+    keys: words(`SessionStart Setup InstructionsLoaded UserPromptSubmit UserPromptExpansion
+      PreSkillShellCommand PreToolUse PermissionRequest PermissionDenied PostToolUse
+      PostToolUseFailure PostToolBatch SubagentStart SubagentStop TaskCreated TaskCompleted
+      TeammateIdle PreCompact PostCompact PreModelSwitch PostModelSwitch Elicitation
+      ElicitationResult ConfigChange WorktreeCreate WorktreeRemove CwdChanged FileChanged
+      DirectoryAdded MessageDisplay Interrupt Stop StopFailure SessionEnd`),
+  },
+  { about: "Calling a person", support: nothingUnattended, keys: ["Notification"] },
+];
