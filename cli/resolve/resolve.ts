@@ -13,8 +13,8 @@ import type { Dropped, Warning } from "./findings.ts";
 import { collectInstructions } from "./instructions.ts";
 import type { Locations } from "./locations.ts";
 import { collectMemory } from "./memory.ts";
-import { collectNamedFiles } from "./named-files.ts";
 import { collectPermissionRules } from "./permissions.ts";
+import { collectSharedFolders } from "./shared-folders.ts";
 import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { collectSkills, reportStrays } from "./skills.ts";
@@ -83,7 +83,7 @@ function collectNeighbours(scopes: Scope[], skills: Definition[], collector: Col
   );
   for (const scope of scopes) {
     const root = scope.plugin ? scope.dir : join(scope.dir, "skills");
-    collectNamedFiles(
+    collectSharedFolders(
       scope,
       files.filter(({ origin }) => isWithin(root, origin)),
       skillDirs,

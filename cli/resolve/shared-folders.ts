@@ -14,7 +14,7 @@ const OUTWARD = /(?:CLAUDE_PLUGIN_ROOT\}?"?\/|(?:\.\.\/){1,8})[\w.@/\x80-\xff-]{
  * something under a plugin's root. A named file brings its whole folder, since scripts import their
  * neighbours.
  */
-export function collectNamedFiles(
+export function collectSharedFolders(
   scope: Scope,
   files: SourceFile[],
   skillDirs: Set<string>,
