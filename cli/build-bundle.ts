@@ -4,6 +4,7 @@ import { type Bundle, packBundle } from "../core/bundle/pack.ts";
 import { comparePaths, partOf } from "../core/bundle/paths.ts";
 import { PromoteError } from "../core/error.ts";
 import {
+  describeAdditions,
   describeBundle,
   LOCKFILE_VERSION,
   type LockedOptions,
@@ -91,6 +92,7 @@ function lock(
     sandboxImage: SANDBOX_IMAGE,
     binaries: [...programs.keys()].sort(),
     ...describeBundle(manifest),
+    ...describeAdditions(manifest, files),
     parts: manifest.parts
       .filter(({ name }) => !skillParts.has(name))
       .map(({ name, hash }) => ({ name, hash })),

@@ -5,7 +5,16 @@ import type { Lockfile } from "../core/lockfile.ts";
 export interface Change {
   /** From the baseline to this machine. */
   change: "added" | "removed" | "changed";
-  kind: "skill" | "command" | "agent" | "instructions" | "memory" | "part" | "option" | "file";
+  kind:
+    | "skill"
+    | "command"
+    | "agent"
+    | "instructions"
+    | "memory"
+    | "setting"
+    | "part"
+    | "option"
+    | "file";
   name: string;
 }
 
@@ -20,6 +29,12 @@ export function lockfileChanges(before: Lockfile, after: Lockfile): Change[] {
     ...by("agent", ({ agents }) => names(agents)),
     ...by("instructions", ({ context }) => names(context)),
     ...by("memory", ({ memory }) => names(memory)),
+    ...by("memory", ({ agentMemory = [] }) =>
+      names(agentMemory.map((path) => `agent-memory/${path}`)),
+    ),
+    ...by("file", ({ namedFiles = [] }) => names(namedFiles)),
+    ...by("setting", ({ env = [] }) => names(env.map((name) => `env/${name}`))),
+    ...by("setting", ({ effortHash }) => (effortHash ? [["effortLevel", effortHash]] : [])),
     ...(before.parts
       ? by("part", ({ parts = [] }) => parts.map(({ name, hash }) => [name, hash]))
       : []),

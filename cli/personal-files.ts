@@ -49,20 +49,27 @@ export async function announcePersonalFiles(built: Built, namespace: string, may
   }
 }
 
-function personalRows({ configuration, bundle, locations }: Built): string[][] {
+function personalRows({ configuration, bundle, locations, lockfile }: Built): string[][] {
   const personal = new Map(
     configuration.files.filter((file) => file.personal).map((file) => [file.path, file]),
   );
-  const { skills, commands, agents, memory } = bundle.manifest;
+  const { skills, commands, agents, memory, context, namedFiles, env } = bundle.manifest;
   const named = (list: typeof skills) =>
     list.filter(({ path }) => personal.has(path)).map(({ name }) => name);
-  const under = (prefix: string) =>
+  const places = (isWanted: (path: string) => boolean) =>
     [...personal.values()]
-      .filter(({ path }) => path.startsWith(prefix))
+      .filter(({ path }) => isWanted(path))
       .map(({ origin }) => displayPath(locations, origin));
+  const instructions = new Set(context.map(({ path }) => path));
+  const namedOnly = new Set(namedFiles?.filter((path) => !instructions.has(path)));
   const groups = {
     memory: memory.filter((path) => personal.has(path)).map((path) => path.slice("memory/".length)),
-    instructions: [...under("context/"), ...under("prompt/")],
+    "agent memory": places((path) => path.startsWith("context/agent-memory/")),
+    instructions: places(
+      (path) => instructions.has(path) || (path.startsWith("prompt/") && path !== env),
+    ),
+    "named files": places((path) => namedOnly.has(path)),
+    variables: env && personal.has(env) ? (lockfile.env ?? []) : [],
     skills: named(skills),
     commands: named(commands),
     agents: named(agents),

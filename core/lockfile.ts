@@ -1,7 +1,9 @@
 import * as z from "zod";
+import { ENV_PATH, parseEnv } from "./bundle/env.ts";
 import type { Definition, Manifest } from "./bundle/manifest.ts";
-import { partOf } from "./bundle/paths.ts";
-import { digestSchema } from "./digest.ts";
+import { comparePaths, partOf } from "./bundle/paths.ts";
+import type { BundleFile } from "./bundle/tar.ts";
+import { digestOf, digestSchema } from "./digest.ts";
 
 export const LOCKFILE_VERSION = 1;
 
@@ -59,6 +61,14 @@ export const lockfileSchema = z.object({
   agents: names("The subagents that travel."),
   context: names("The instruction files that travel, in the order in which they load."),
   memory: names("The memory files that travel."),
+  agentMemory: names("The notes of agents that travel.").optional(),
+  namedFiles: names(
+    "The files under a .claude that travel because something names them.",
+  ).optional(),
+  env: names("The variables of the setting env that a leaf has. Never their values.").optional(),
+  effortHash: digestSchema
+    .optional()
+    .describe("The hash of the setting effortLevel, if it travels."),
   parts: z
     .array(
       z.object({
@@ -104,6 +114,21 @@ export function describeBundle(manifest: Manifest) {
     agents: manifest.agents.map(nameOf),
     context: manifest.context.map((file) => withinFolder(file.path)),
     memory: manifest.memory.map(withinFolder),
+  } satisfies Partial<Lockfile>;
+}
+
+/** The fields that format 2 added. They are for people and for `diff`, and absent when empty. */
+export function describeAdditions({ namedFiles = [], effort }: Manifest, files: BundleFile[]) {
+  const under = (folder: string, paths: string[]) =>
+    paths.filter((path) => path.startsWith(folder)).map((path) => path.slice(folder.length));
+  const unlessEmpty = (list: string[]) => (list.length > 0 ? list.sort(comparePaths) : undefined);
+  const env = files.find(({ path }) => path === ENV_PATH);
+  const paths = files.map(({ path }) => path);
+  return {
+    agentMemory: unlessEmpty(under("context/agent-memory/", paths)),
+    namedFiles: unlessEmpty(under("context/", namedFiles)),
+    env: env && Object.keys(parseEnv(env.data)),
+    effortHash: effort === undefined ? undefined : digestOf(effort),
   } satisfies Partial<Lockfile>;
 }
 

@@ -186,6 +186,26 @@ spec:
                       items:
                         type: string
                       description: The memory files that travel.
+                    agentMemory:
+                      type: array
+                      items:
+                        type: string
+                      description: The notes of agents that travel.
+                    namedFiles:
+                      type: array
+                      items:
+                        type: string
+                      description: The files under a .claude that travel because something names them.
+                    env:
+                      type: array
+                      items:
+                        type: string
+                      description: The variables of the setting env that a leaf has. Never their values.
+                    effortHash:
+                      description: The hash of the setting effortLevel, if it travels.
+                      type: string
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
                     parts:
                       description: The parts that hold no skill, so that drift in one can be named.
                       type: array

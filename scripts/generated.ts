@@ -4,6 +4,7 @@ import { EXIT, KINDS, type ReasonTable } from "../core/reasons/define.ts";
 import { reasonGroups } from "../core/reasons/index.ts";
 import { customResourceDefinition } from "../core/resource/crd.ts";
 import { PI_FEATURES } from "../harness-lib/runtimes/pi/features.ts";
+import { featuresPage } from "./features-page.ts";
 
 /** The checked-in files that derive from source, by path. A test fails if one has drifted. */
 export function generatedFiles(): Record<string, string> {
@@ -17,6 +18,7 @@ export function generatedFiles(): Record<string, string> {
     // A chart can read only its own folder.
     "charts/promote/files/promotedbundles.yaml": crd,
     "charts/promote/files/capabilities.json": `${JSON.stringify(capabilities, null, 2)}\n`,
+    "docs/features.md": featuresPage(),
     "docs/reasons.md": reasonsPage(),
   };
 }

@@ -1,8 +1,9 @@
-import type { Bundle } from "../../core/bundle/pack.ts";
+import type { Manifest } from "../../core/bundle/manifest.ts";
+import type { BundleFile } from "../../core/bundle/tar.ts";
 import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
-import { describeBundle, type Lockfile } from "../../core/lockfile.ts";
+import { describeAdditions, describeBundle, type Lockfile } from "../../core/lockfile.ts";
 import { type Built, buildBundle } from "../build-bundle.ts";
 import type { BuildOptions } from "../build-options.ts";
 import { type Change, fileChanges, lockfileChanges } from "../changes.ts";
@@ -53,18 +54,18 @@ async function withCluster(built: Built, options: Options): Promise<Comparison> 
   const { fetchBundle } = await import("../cluster/fetch-bundle.ts");
   const stored = await fetchBundle(built.lockfile.options.name, options);
   // The lockfile's parts are left out, since the files say more.
-  const described = ({ manifest }: Pick<Bundle, "manifest">): Lockfile => ({
+  const storedFiles = stored.parts.flatMap((part) => part.files);
+  const described = (manifest: Manifest, files: BundleFile[]): Lockfile => ({
     ...built.lockfile,
     ...describeBundle(manifest),
+    ...describeAdditions(manifest, files),
     parts: undefined,
     options: { name: built.lockfile.options.name, entry: manifest.entry },
   });
-  const definitions = lockfileChanges(described(stored), described(built.bundle)).filter(
-    ({ kind }) => kind !== "instructions" && kind !== "memory",
-  );
-  const files = fileChanges(
-    stored.parts.flatMap((part) => part.files),
-    built.configuration.files,
-  );
+  const definitions = lockfileChanges(
+    described(stored.manifest, storedFiles),
+    described(built.bundle.manifest, built.configuration.files),
+  ).filter(({ kind }) => kind !== "instructions" && kind !== "memory" && kind !== "file");
+  const files = fileChanges(storedFiles, built.configuration.files);
   return { digest: stored.digest, changes: [...definitions, ...files] };
 }

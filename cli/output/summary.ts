@@ -20,7 +20,7 @@ export function summaryRows(
   { lockfileState, upload, verbose }: SummaryOptions,
 ): string[][] {
   const { bundle, configuration, locations } = built;
-  const { skills, commands, agents, context, memory, entry } = bundle.manifest;
+  const { skills, commands, agents, entry, requires } = bundle.manifest;
   const bySource = (source: string) => skills.filter((skill) => skill.source === source).length;
   const sources = ["user", "project", "plugin"].map((source) => `${bySource(source)} ${source}`);
   const left = configuration.dropped.filter(({ kind }) => kind === "skill").length;
@@ -31,10 +31,8 @@ export function summaryRows(
     ["resolved", count(skills.length + left, "skill")],
     ["travels", `${count(skills.length, "skill")} (${sources.join(", ")}), ${travels.join(", ")}`],
     ["dropped", droppedLines(built, verbose).join("\n") || "nothing"],
-    [
-      "context",
-      `${count(context.length, "instruction file")}, ${count(memory.length, "memory file")}`,
-    ],
+    ["context", contextCounts(built).join(", ")],
+    ...(requires ? [["requires", requires.join(", ")]] : []),
     [
       "secrets",
       `${doubtful ? `${doubtful} possible` : "none"} in ${count(configuration.files.length, "file")}`,
@@ -58,6 +56,16 @@ export function summaryJson(built: Built) {
     dropped: configuration.dropped,
     warnings,
   };
+}
+
+function contextCounts({ lockfile }: Built): string[] {
+  const { context, memory, agentMemory = [], namedFiles, env } = lockfile;
+  return [
+    count(context.length, "instruction file"),
+    count(memory.length + agentMemory.length, "memory file"),
+    ...(namedFiles ? [count(namedFiles.length, "named file")] : []),
+    ...(env ? [count(env.length, "variable")] : []),
+  ];
 }
 
 function droppedLines({ configuration: { dropped }, locations }: Built, verbose = false): string[] {

@@ -3,6 +3,8 @@ import { basename, dirname, join, resolve } from "node:path";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { type Footprint, isWithin } from "../resolve/disk.ts";
 
+const POLL_MS = 2000;
+
 /**
  * Watches exactly what a build looked at. Folders are watched, not files, since editors save by
  * renaming; and none recursively, since a project can hold a million files that do not matter.
@@ -12,13 +14,16 @@ export class FileWatcher {
   readonly #watchers = new Map<string, FSWatcher>();
   #paths = new Set<string>();
   #listed = new Set<string>();
+  #timer?: NodeJS.Timeout;
 
   constructor(onChange: () => void) {
     this.#onChange = onChange;
   }
 
   /** Says whether it began to watch a folder, in which a change may then have been missed. */
-  follow({ paths, listed }: Footprint): boolean {
+  follow({ paths, listed, isOutdated }: Footprint): boolean {
+    clearTimeout(this.#timer);
+    if (isOutdated) this.#poll(isOutdated, POLL_MS);
     this.#listed = listed;
     // What does not exist yet first shows as the creation of a folder above it.
     this.#paths = new Set();
@@ -34,7 +39,17 @@ export class FileWatcher {
   }
 
   close(): void {
+    clearTimeout(this.#timer);
     for (const dir of this.#watchers.keys()) this.#stop(dir);
+  }
+
+  /** In a large repository it looks less often, so that looking takes at most 2% of the time. */
+  #poll(isOutdated: () => boolean, delayMs: number): void {
+    this.#timer = setTimeout(() => {
+      const startedAt = performance.now();
+      if (isOutdated()) this.#onChange();
+      else this.#poll(isOutdated, Math.max(POLL_MS, 50 * (performance.now() - startedAt)));
+    }, delayMs);
   }
 
   #start(dir: string): boolean {

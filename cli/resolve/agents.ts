@@ -1,6 +1,7 @@
 import { basename, dirname, resolve } from "node:path";
 import type { Definition } from "../../core/bundle/manifest.ts";
 import { type Fields, textField } from "../../core/claude/frontmatter.ts";
+import type { MemoryOff } from "./agent-memory.ts";
 import { type Claim, createClaims } from "./classify.ts";
 import type { Collector } from "./collector.ts";
 import { defineAgent } from "./definition.ts";
@@ -9,7 +10,11 @@ import { frontmatterOf } from "./frontmatter.ts";
 import { markdownFiles } from "./markdown-files.ts";
 import { keyOf, qualify, type Scope } from "./scopes.ts";
 
-export function collectAgents(scopes: Scope[], collector: Collector): Definition[] {
+export function collectAgents(
+  scopes: Scope[],
+  memoryOff: MemoryOff,
+  collector: Collector,
+): Definition[] {
   const claim = createClaims(collector);
   // Unlike with skills, the project beats the user. Within a scope, the last file wins.
   const ranked = scopes.toSorted(
@@ -22,7 +27,9 @@ export function collectAgents(scopes: Scope[], collector: Collector): Definition
       .flatMap((root) =>
         markdownFiles(root)
           .reverse()
-          .flatMap((origin) => collectAgent(origin, root, scope, collector, claim) ?? []),
+          .flatMap(
+            (origin) => collectAgent(origin, root, scope, { collector, claim, memoryOff }) ?? [],
+          ),
       ),
   );
 }
@@ -31,8 +38,7 @@ function collectAgent(
   origin: string,
   root: string,
   scope: Scope,
-  collector: Collector,
-  claim: Claim,
+  { collector, claim, memoryOff }: { collector: Collector; claim: Claim; memoryOff: MemoryOff },
 ) {
   const unnamed = { kind: "agent", origin, key: keyOf(scope, origin) } as const;
   const path = `agents/${scope.label}/${portablePath(scope.dir, origin).replace(/^agents\//, "")}`;
@@ -45,14 +51,7 @@ function collectAgent(
   if (!name) return collector.drop(unnamed, "not_loaded");
   const candidate = { ...unnamed, name };
   if (!claim(candidate) || !collector.admits(candidate) || !collector.keep(file)) return undefined;
-  for (const [field, reason] of [
-    ["hooks", "hook"],
-    ["mcpServers", "mcp_server"],
-  ] as const) {
-    if (!frontmatter.fields[field]) continue;
-    collector.drop({ kind: "file", origin, key: `${unnamed.key}#${field}` }, reason);
-  }
-  return defineAgent(name, file, frontmatter, scope);
+  return defineAgent({ candidate, file, frontmatter, scope }, memoryOff, collector);
 }
 
 /** Outside a plugin, an agent needs a description, and a name that is not a plugin's. */

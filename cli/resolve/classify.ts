@@ -21,9 +21,13 @@ export function whyUnsupported(skill: string): Reason | undefined {
  */
 export function createClaims(collector: Collector) {
   const taken = new Set<string>();
-  return (candidate: Candidate & { name: string }, file = candidate.origin): boolean => {
-    // A plugin's file may be loaded again, under another plugin's name.
-    const owner = candidate.key.startsWith("plugins/") ? candidate.name : "";
+  return (
+    candidate: Candidate & { name: string },
+    file = candidate.origin,
+    folder = "",
+  ): boolean => {
+    // A file may be loaded again under another plugin's name, or for another subfolder.
+    const owner = candidate.key.startsWith("plugins/") ? candidate.name : folder;
     const claims = [`name ${candidate.name}`, `file ${owner} ${realPathOf(file)}`];
     if (claims.some((claim) => taken.has(claim)))
       return collector.drop(candidate, "shadowed") ?? false;

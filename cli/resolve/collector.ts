@@ -22,8 +22,6 @@ export interface SourceFile extends BundleFile {
 
 /** A file or folder that may travel. */
 export interface Candidate {
-  /** It is only a part of its file, so to deny it says nothing about the rest. */
-  isPart?: boolean;
   kind: Kind;
   origin: string;
   /** Its path as a deny pattern spells it, such as `commands/plan.md`. */
@@ -32,6 +30,15 @@ export interface Candidate {
   real?: string;
   /** What invokes it, if anything does. */
   name?: string;
+  /** Set if it is the user's own although it lies in the repository. */
+  personal?: boolean;
+  /** One more name by which a deny pattern may mean it. */
+  alias?: string;
+  /**
+   * Set for something inside a file, such as a setting. Denying it says nothing about the rest of
+   * the file. Only a pattern that holds this text can mean it, so that `debug` is not `env/DEBUG`.
+   */
+  part?: string;
 }
 
 /** Gathers the files that travel, within the limits, and notes everything that stays behind. */
@@ -47,6 +54,7 @@ export class Collector {
   readonly #charge = createBudget();
   /** The real paths that stay behind, so that no link, import or mention brings one along. */
   readonly #withheld = new Map<string, Dropped>();
+  readonly #droppedOnce = new Set<string>();
   readonly #earlier: Map<string, SourceFile>;
 
   constructor(
@@ -77,11 +85,17 @@ export class Collector {
     const row: Dropped = { name, kind, origin, reason: denied ? "user_denied" : reason };
     if (denied?.private) row.private = true;
     this.dropped.push(row);
-    // A hook or a server is a part of its file, and says nothing about the rest of it.
-    const isPart = candidate.isPart || reason === "hook" || reason === "mcp_server";
-    if (row.reason === "user_denied" && !isPart) this.#withheld.set(realPathOf(origin), row);
+    if (row.reason === "user_denied" && candidate.part === undefined)
+      this.#withheld.set(realPathOf(origin), row);
     if (problem && !denied)
       this.warnings.push({ code: reason, subject: name, origin, detail: problem });
+  }
+
+  /** For a cause that many files can share, such as a key that is not known. */
+  dropOnce(candidate: Candidate, reason: Reason): void {
+    if (this.#droppedOnce.has(candidate.key)) return;
+    this.#droppedOnce.add(candidate.key);
+    this.drop(candidate, reason);
   }
 
   /** Reads a file for a look at it. Gives nothing if it stays behind whatever it holds. */
@@ -97,7 +111,8 @@ export class Collector {
     const earlier = this.#earlier.get(path);
     const data = readBytes(origin, stats, earlier?.data);
     const executable = (stats.mode & 0o100) !== 0 || data.toString("latin1", 0, 2) === "#!";
-    const file = { origin, path, data, executable, personal: this.#isPersonal(origin, real) };
+    const personal = candidate.personal || this.#isPersonal(origin, real);
+    const file = { origin, path, data, executable, personal };
     // What was worked out about the same object still holds.
     return earlier?.data === data && isDeepStrictEqual(earlier, file) ? earlier : file;
   }
@@ -175,7 +190,8 @@ export class Collector {
     }
   }
 
-  #denial({ origin, key, name = "" }: Candidate): { private?: boolean } | undefined {
+  #denial(candidate: Candidate): { private?: boolean } | undefined {
+    const { origin, key, name = "", alias = "", part } = candidate;
     if (this.#deny.isEmpty && this.#withheld.size === 0) return undefined;
     const { configDir, projectRoot, memoryDir, repository } = this.locations;
     const real = realPathOf(origin);
@@ -184,9 +200,14 @@ export class Collector {
     const base = bases.find((dir) => isWithin(dir, real));
     const actual = base && real !== base ? portablePath(base, real) : "";
     // A plugin's place in the cache is no name that a user would mean.
-    const keys = [key, actual.startsWith("plugins/") ? "" : actual].filter(Boolean);
+    const file = actual.startsWith("plugins/") ? "" : actual;
     const names = [name, key.startsWith("plugins/") ? name.replace(/^[^:]*:|@[^@]*$/, "") : ""];
-    const spellings = [...keys.map((path) => path + slash), ...names];
+    if (part !== undefined) {
+      return (
+        this.#deny.match([key, ...names], [], part) ?? this.#deny.match([file], [origin, real])
+      );
+    }
+    const spellings = [...[key, file, alias].filter(Boolean).map((path) => path + slash), ...names];
     return this.#deny.match(spellings, [origin + slash, real + slash]) ?? this.#withheldAt(real);
   }
 
@@ -208,6 +229,7 @@ export class Collector {
     const { configDir, repository } = this.locations;
     return (
       basename(origin) === "CLAUDE.local.md" ||
+      origin.includes(join(".claude", "agent-memory-local", sep)) ||
       !isWithin(repository, real) ||
       (isWithin(configDir, origin) && !isWithin(configDir, repository))
     );

@@ -13,6 +13,8 @@ interface Command {
   /** A plugin's manifest can give these itself. */
   content?: string;
   description?: string;
+  argumentHint?: string;
+  model?: string;
   /** Set for a file beside a SKILL.md, which alone stands for its folder. */
   hidden?: boolean;
 }
@@ -57,7 +59,11 @@ function collectCommand(command: Command, scope: Scope, context: PromptContext) 
       ? collector.read(candidate, path)
       : { origin, path, data: Buffer.from(content), executable: false, personal: false };
   const definition = file && keepPrompt(candidate, file, scope, context)?.definition;
-  return (
-    definition && { ...definition, description: command.description ?? definition.description }
-  );
+  if (!definition) return undefined;
+  return {
+    ...definition,
+    description: command.description ?? definition.description,
+    argumentHint: command.argumentHint ?? definition.argumentHint,
+    model: command.model ?? definition.model,
+  };
 }

@@ -50,16 +50,26 @@ export class DenyList {
     return this.#rules.length === 0;
   }
 
-  /** One thing goes by these names and paths, and lies at these places. A folder's end in a slash. */
-  match(keys: string[], places: string[]): { private: boolean } | undefined {
+  /** Adds the list of a folder below the project, which speaks for that folder alone. */
+  addSubfolder(dir: string): void {
+    this.#addFile(join(dir, ".claude"), { private: false, only: dir });
+  }
+
+  /**
+   * One thing goes by these names and paths, and lies at these places. A folder's end in a slash.
+   * Only patterns that hold the text `marker` are asked.
+   */
+  match(keys: string[], places: string[], marker = ""): { private: boolean } | undefined {
     const { home } = this.#locations;
     const inHome = places.flatMap((place) =>
       isWithin(home, place) ? place.slice(home.length + 1).normalize() : [],
     );
-    const hits = this.#rules.filter(({ only, byKey, byPlace }) => {
+    const hits = this.#rules.filter(({ pattern, only, byKey, byPlace }) => {
+      if (!pattern.includes(marker)) return false;
       const place = only && places.find((path) => isWithin(only, path));
       if (only && !place) return false;
-      const names = place ? [...keys, `user/${portablePath(only, place)}`] : keys;
+      const inside = place && portablePath(only, place).replace(/^\.claude\//, "");
+      const names = inside ? [...keys, inside, `user/${inside}`] : keys;
       return (
         names.some((name) => name && byKey.ignores(name)) ||
         inHome.some((path) => path && byPlace.ignores(path))

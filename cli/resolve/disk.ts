@@ -7,6 +7,7 @@ import {
   statSync,
 } from "node:fs";
 import { dirname, relative, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type * as z from "zod";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { readJsonFile } from "../../core/json-file.ts";
@@ -15,6 +16,8 @@ import { readJsonFile } from "../../core/json-file.ts";
 export interface Footprint {
   paths: Set<string>;
   listed: Set<string>;
+  /** Repeats a search that is too wide to watch, and says whether it now finds something else. */
+  isOutdated?: () => boolean;
 }
 
 let footprint: Footprint | undefined;
@@ -27,6 +30,13 @@ export function tracing<T>(into: Footprint, work: () => T): T {
   } finally {
     footprint = undefined;
   }
+}
+
+/** Runs a search whose result, and not its every step, is what the work depends on. */
+export function polled<T>(search: () => T): T {
+  const found = search();
+  if (footprint) footprint.isOutdated = () => !isDeepStrictEqual(search(), found);
+  return found;
 }
 
 /** Follows links. Gives nothing for what is absent, and for a link that is broken or loops. */

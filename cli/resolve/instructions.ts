@@ -1,29 +1,18 @@
-import { lstatSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import ignore from "ignore";
 import type { Contents } from "../../core/bundle/manifest.ts";
-import { pathsField, readFrontmatter } from "../../core/claude/frontmatter.ts";
+import { type Fields, pathsField, readFrontmatter } from "../../core/claude/frontmatter.ts";
 import { findImports } from "../../core/claude/imports.ts";
 import type { Candidate, Collector } from "./collector.ts";
-import { ancestorsOf, isWithin, portablePath, readText, realPathOf, statOf } from "./disk.ts";
+import { ancestorsOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
 import { frontmatterOf } from "./frontmatter.ts";
-import { markdownFiles } from "./markdown-files.ts";
+import { instructionSources, type Source } from "./instruction-sources.ts";
+import { travellingFields } from "./parts.ts";
 import { labelOf } from "./scopes.ts";
 import type { Settings } from "./settings.ts";
+import { globsUnder } from "./subfolders.ts";
 
 const MAX_HOPS = 4;
-const CLAUDE_FILES = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
-const AGENTS_FILES = ["AGENTS.md", ".claude/AGENTS.md"];
-
-interface Source {
-  origin: string;
-  /** The user's files may import from anywhere. */
-  isUsers: boolean;
-  isRule?: boolean;
-  /** Set for AGENTS.md and its imports. */
-  isFallback?: boolean;
-  hops?: number;
-}
 
 interface Loaded extends Source {
   text: string;
@@ -31,10 +20,15 @@ interface Loaded extends Source {
 }
 
 /** The CLAUDE.md chain with its rules and imports, in the order in which Claude Code loads it. */
-export function collectInstructions(collector: Collector, settings: Settings): Contents["context"] {
+export function collectInstructions(
+  collector: Collector,
+  settings: Settings,
+  subfolders: string[],
+): Contents["context"] {
   const { home, workDir } = collector.locations;
-  const loaded: Loaded[] = [];
-  const seen = new Set<string>();
+  const loaded = new Map<string, Loaded>();
+  /** For each real path, the folders that have asked for it. */
+  const seen = new Map<string, Set<string>>();
   const excluded = ignore({ allowRelativePaths: true, ignorecase: false }).add(settings.excludes);
 
   const read = (source: Source, real: string) => {
@@ -43,29 +37,49 @@ export function collectInstructions(collector: Collector, settings: Settings): C
     if (!settings.externalImportsApproved && isExternal(source, real, workDir)) {
       return collector.drop(candidate, "external_import", "lies outside the project");
     }
-    seen.add(real);
+    seen.set(real, (seen.get(real) ?? new Set<string>()).add(source.subfolder ?? workDir));
     return excluded.ignores(portablePath("/", source.origin))
       ? collector.drop(candidate, "not_loaded")
       : collector.read(candidate, `context/${path}`);
   };
   const load = (source: Source): void => {
-    const { origin, isUsers, isRule, isFallback, hops = 0 } = source;
+    const { origin, isUsers, isRule, isFallback, subfolder, hops = 0 } = source;
     const real = realPathOf(origin);
-    const file = seen.has(real) ? undefined : read(source, real);
+    const isSeen = ancestorsOf(subfolder ?? workDir).some((dir) => seen.get(real)?.has(dir));
+    const file = isSeen ? undefined : read(source, real);
     if (!file) return;
     const { fields, bodyOffset } = isRule
       ? frontmatterOf(file, collector)
       : readFrontmatter(file.data);
     const body = file.data.toString("utf8", bodyOffset);
     if (!body.trim() || !collector.keep(file)) return;
-    const entry = { path: file.path, bodyOffset, paths: isRule ? pathsField(fields) : undefined };
-    loaded.push({ ...source, text: body.trim(), entry });
+    const paths = conditionOf(source, file.path, fields, collector);
+    const entry = { path: file.path, bodyOffset, paths };
+    remember(loaded, { ...source, text: body.trim(), entry });
     if (hops === MAX_HOPS) return;
     for (const target of importedFiles(body, real, home))
-      load({ origin: target, isUsers, isFallback, hops: hops + 1 });
+      load({ origin: target, isUsers, isFallback, subfolder, hops: hops + 1 });
   };
-  for (const source of sourcesOf(collector)) load(source);
-  return withoutRepeats(loaded, collector);
+  for (const source of instructionSources(collector, subfolders)) load(source);
+  return withoutRepeats([...loaded.values()], collector);
+}
+
+/** Several subfolders may import one file, which then loads after a read in any of them. */
+function remember(loaded: Map<string, Loaded>, file: Loaded): void {
+  const { path, paths = [] } = file.entry;
+  const earlier = loaded.get(path);
+  if (earlier) earlier.entry.paths?.push(...paths);
+  else loaded.set(path, file);
+}
+
+/** The globs of the files after whose reading an instruction file loads. None if it always does. */
+function conditionOf(source: Source, path: string, fields: Fields, collector: Collector) {
+  const { origin, isRule, subfolder } = source;
+  const owner = candidateFor(origin, path.slice("context/".length));
+  const own = isRule
+    ? pathsField(travellingFields("rule", owner, { origin, fields }, collector))
+    : undefined;
+  return subfolder ? globsUnder(portablePath(collector.locations.repository, subfolder), own) : own;
 }
 
 /** Claude Code skips an AGENTS.md that says exactly what one of the project's rules does. */
@@ -96,47 +110,6 @@ function importedFiles(body: string, importer: string, home: string): string[] {
   return findImports(body).flatMap(
     (spellings) => spellings.map(locate).find((path) => statOf(path)?.isFile()) ?? [],
   );
-}
-
-function sourcesOf({ locations, repositoryOnly }: Collector): Source[] {
-  const { configDir, workDir, repository } = locations;
-  const files = (dir: string, names: string[], isUsers = false) =>
-    names
-      .map((name) => ({ origin: join(dir, name), isUsers }))
-      .filter(({ origin }) => isPresent(origin));
-  const rules = (dir: string, isUsers = false) =>
-    markdownFiles(join(dir, "rules")).map((origin) => ({ origin, isUsers, isRule: true }));
-  const dirs = ancestorsOf(workDir)
-    .filter((dir) => !repositoryOnly || isWithin(repository, dir))
-    .reverse();
-  const isUserScope = (dir: string) => realPathOf(join(dir, ".claude")) === configDir;
-  const own = (dir: string, names: string[]) =>
-    files(
-      dir,
-      names.filter((name) => !(name.startsWith(".claude") && isUserScope(dir))),
-    ).filter(({ origin }) => !repositoryOnly || basename(origin) !== "CLAUDE.local.md");
-  const hasClaudeFile = dirs
-    .flatMap((dir) => own(dir, CLAUDE_FILES))
-    .some(({ origin }) => statOf(origin)?.isFile() && readText(origin).trim());
-  return [
-    ...(repositoryOnly
-      ? []
-      : [...files(configDir, ["CLAUDE.md"], true), ...rules(configDir, true)]),
-    ...dirs.flatMap((dir) => [
-      ...own(dir, CLAUDE_FILES.slice(0, 2)),
-      ...(isUserScope(dir) ? [] : rules(join(dir, ".claude"))),
-      ...own(dir, CLAUDE_FILES.slice(2)),
-      ...(hasClaudeFile
-        ? []
-        : own(dir, AGENTS_FILES).map((file) => ({ ...file, isFallback: true }))),
-    ]),
-  ];
-}
-
-/** A broken link is present, so that it is reported. */
-function isPresent(path: string): boolean {
-  const isLink = () => lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
-  return Boolean(statOf(dirname(path))?.isDirectory() && (statOf(path)?.isFile() || isLink()));
 }
 
 /** A place under context/ that says nothing about where this machine keeps things. */

@@ -31,8 +31,7 @@ function collectLists(
     const isUsers = dirname(origin) === locations.configDir;
     const owner = isWithin(locations.managedDir, origin) ? "managed" : "project";
     const key = `permissions/${isUsers ? "user" : owner}${kind === "ask" ? "/ask" : ""}`;
-    if (rules.length === 0 || !collector.admits({ kind: "file", origin, key, isPart: true }))
-      continue;
+    if (rules.length === 0 || !collector.admits({ kind: "file", origin, key, part: "" })) continue;
     const portable = rules.map((rule) => portableRule(rule, isUsers, locations));
     const personal = isUsers || origin !== join(locations.workDir, ".claude", "settings.json");
     const file = ruleFile({ kind, rules: portable }, paths.length + 1);

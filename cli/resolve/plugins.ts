@@ -1,66 +1,54 @@
-import { dirname, join, resolve } from "node:path";
-import * as z from "zod";
+import { join } from "node:path";
 import { hasReason } from "../../core/error.ts";
 import type { Collector } from "./collector.ts";
-import { entriesOf, isWithin, readJson, realPathOf, statOf } from "./disk.ts";
-import { marketSourceSchema, type Settings } from "./settings.ts";
+import { entriesOf, realPathOf } from "./disk.ts";
+import {
+  type Components,
+  dropComponents,
+  type PluginManifest,
+  readManifest,
+} from "./plugin-manifest.ts";
+import {
+  installedIndex,
+  locatePlugin,
+  marketOf,
+  type Registry,
+  readRegistry,
+} from "./plugin-registry.ts";
+import type { Settings } from "./settings.ts";
 
-const paths = z.union([z.string(), z.array(z.string())]).transform((value) => [value].flat());
-
-const namedCommand = z.object({
-  source: z.string().optional(),
-  content: z.string().optional(),
-  description: z.string().optional(),
-});
-
-/** plugin.json, and a marketplace's entry, which may say the same things. */
-const manifestSchema = z.object({
-  name: z.string(),
-  skills: paths.optional(),
-  commands: z.union([paths, z.record(z.string(), namedCommand)]).optional(),
-  agents: paths.optional(),
-  hooks: z.unknown().optional(),
-  mcpServers: z.unknown().optional(),
-});
-const entrySchema = manifestSchema.extend({ source: z.unknown() });
-const catalogSchema = z.object({ plugins: z.array(z.looseObject({ name: z.unknown() })) });
-
-const marketsSchema = z.record(
-  z.string(),
-  z.object({ source: marketSourceSchema, installLocation: z.string() }),
-);
-const installSchema = z.object({ installPath: z.string(), projectPath: z.string().optional() });
-const installedSchema = z.object({
-  // The index's first version has one record for each plugin.
-  plugins: z.record(z.string(), z.union([z.array(installSchema), installSchema])).default({}),
-});
-
-export interface Plugin extends z.infer<typeof manifestSchema> {
+export interface Plugin extends Components {
   /** Its real root. */
   dir: string;
+  /** Its plugin.json alone, without what its marketplace adds. */
+  own?: PluginManifest;
   /** Set when it shares its root with other plugins, so that only the skills it lists are its own. */
   listedSkillsOnly?: boolean;
 }
 
-interface Registry {
-  markets: z.infer<typeof marketsSchema>;
-  installed: z.infer<typeof installedSchema>["plugins"];
-}
+/** By id: the plugin, or why Claude Code does not load it. */
+type Loaded = Map<string, Plugin | string>;
 
 /** The plugins that the settings turn on. The folders on disk hold many others. */
 export function findPlugins(collector: Collector, settings: Settings): Plugin[] {
   const ids = Object.keys(settings.enabledPlugins).filter(
-    (id) => settings.enabledPlugins[id] && !/@(builtin|skills-dir)$/.test(id),
+    (id) => settings.enabledPlugins[id] === true && !/@(builtin|skills-dir)$/.test(id),
   );
   const registry =
     ids.length > 0 ? readRegistry(collector, settings) : { markets: {}, installed: {} };
-  const loaders = [
-    ...ids.sort().map((id) => [id, () => loadFromMarket(id, registry, collector)] as const),
-    ...pluginsAmongSkills(collector, settings),
-  ];
+  const loaded: Loaded = new Map();
+  for (const id of ids.sort())
+    loaded.set(
+      id,
+      orProblem(() => load(id, registry, collector)),
+    );
+  // In the project scope, a marketplace that only the user has cannot be looked at.
+  const isKnowable = (id: string) =>
+    marketOf(id) !== "builtin" && (!collector.repositoryOnly || marketOf(id) in registry.markets);
+  unloadUnsatisfied(loaded, isKnowable);
+
   const plugins = new Map<string, Plugin>();
-  for (const [id, load] of loaders) {
-    const plugin = orProblem(load);
+  for (const [id, plugin] of [...loaded, ...pluginsAmongSkills(collector, settings)]) {
     if (typeof plugin === "string") {
       dropUnavailable(id, plugin, collector);
       continue;
@@ -70,70 +58,48 @@ export function findPlugins(collector: Collector, settings: Settings): Plugin[] 
     if (plugins.has(name)) collector.drop(candidate, "shadowed");
     else if (collector.admits(candidate)) plugins.set(name, plugin);
   }
-  for (const plugin of plugins.values()) dropExtensions(plugin, collector);
+  for (const plugin of plugins.values()) dropComponents(plugin.dir, plugin, plugin.own, collector);
   return [...plugins.values()];
 }
 
-function dropUnavailable(id: string, problem: string, collector: Collector): void {
-  const origin = join(indexDir(collector), "installed_plugins.json");
-  const key = `plugins/${id.replace(/@[^@]*$/, "")}/`;
-  const reason = collector.repositoryOnly ? "outside_repository" : "plugin_unavailable";
-  collector.drop({ kind: "plugin", origin, key, name: id }, reason, problem);
-}
-
-function indexDir({ locations }: Collector): string {
-  return join(locations.configDir, "plugins");
-}
-
-function readRegistry(collector: Collector, settings: Settings): Registry {
-  if (!collector.repositoryOnly) {
-    const dir = indexDir(collector);
-    return {
-      markets: readJson(join(dir, "known_marketplaces.json"), marketsSchema) ?? {},
-      installed: readJson(join(dir, "installed_plugins.json"), installedSchema)?.plugins ?? {},
-    };
-  }
-  const markets = Object.entries(settings.marketplaces).flatMap(([name, { source }]) => {
-    const installLocation = resolve(collector.locations.workDir, source.path ?? "");
-    return source.source === "directory" ? [[name, { source, installLocation }]] : [];
-  });
-  return { markets: Object.fromEntries(markets), installed: {} };
-}
-
-/** Gives the plugin, or says why Claude Code does not load it. */
-function loadFromMarket(id: string, registry: Registry, collector: Collector): Plugin | string {
-  const at = id.lastIndexOf("@");
-  const market = registry.markets[id.slice(at + 1)];
-  if (!market?.installLocation) return "is enabled, but its marketplace is not at hand";
-  const location = market.installLocation;
-  const isFile = statOf(location)?.isFile();
-  const catalog = isFile ? location : join(location, ".claude-plugin", "marketplace.json");
-  const listed = readJson(catalog, catalogSchema)?.plugins.find(
-    ({ name }) => name === id.slice(0, at),
-  );
-  const entry = entrySchema.safeParse(listed).data;
-  if (!entry) return "is enabled, but its marketplace does not list it";
-
-  const source = typeof entry.source === "string" ? entry.source : undefined;
-  const isLive = source !== undefined && ["directory", "file"].includes(market.source.source);
-  const dir = isLive
-    ? resolve(dirname(catalog), "..", source)
-    : installPathOf([registry.installed[id] ?? []].flat(), collector);
-  if (!dir || !statOf(dir)?.isDirectory())
-    return "is enabled, but is not installed for this project";
-  const listedSkillsOnly = Boolean(entry.skills) && /^\.\/?$/.test(source ?? "");
+function load(id: string, registry: Registry, { locations }: Collector): Plugin | string {
+  const located = locatePlugin(id, registry, locations);
+  if (typeof located === "string") return located;
+  const { entry, dir } = located;
+  const listedSkillsOnly = Boolean(entry.skills) && [".", "./"].includes(entry.source as string);
   const own = readManifest(dir);
   const skills = listedSkillsOnly
     ? entry.skills
     : [...(own?.skills ?? []), ...(entry.skills ?? [])];
-  return { ...entry, ...own, skills, listedSkillsOnly, dir: realPathOf(dir) };
+  return { ...entry, ...own, skills, listedSkillsOnly, own, dir: realPathOf(dir) };
 }
 
-function installPathOf(installs: z.infer<typeof installSchema>[], { locations }: Collector) {
-  return installs.find(
-    ({ projectPath, installPath }) =>
-      (!projectPath || isWithin(realPathOf(projectPath), locations.workDir)) && statOf(installPath),
-  )?.installPath;
+/** Claude Code loads no plugin whose dependency is absent or off, nor one that depends on that. */
+function unloadUnsatisfied(loaded: Loaded, isKnowable: (id: string) => boolean): void {
+  for (const [id, plugin] of loaded) {
+    if (typeof plugin === "string") continue;
+    const missing = (plugin.own?.dependencies ?? [])
+      .map((dependency) => dependencyId(dependency, marketOf(id)))
+      .find((other) => isKnowable(other) && typeof loaded.get(other) !== "object");
+    if (!missing) continue;
+    loaded.set(id, `depends on ${missing}, which is not installed and enabled`);
+    unloadUnsatisfied(loaded, isKnowable);
+    return;
+  }
+}
+
+function dependencyId(dependency: string | { name: string; marketplace?: unknown }, home: string) {
+  if (typeof dependency !== "string") return `${dependency.name}@${dependency.marketplace ?? home}`;
+  // A range of versions may follow, as in `kit@market@^2`.
+  const [name, market = home] = dependency.replace(/@\^[^@]*$/, "").split("@");
+  return `${name}@${market}`;
+}
+
+function dropUnavailable(id: string, problem: string, collector: Collector): void {
+  const origin = installedIndex(collector.locations);
+  const key = `plugins/${id.replace(/@[^@]*$/, "")}/`;
+  const reason = collector.repositoryOnly ? "outside_repository" : "plugin_unavailable";
+  collector.drop({ kind: "plugin", origin, key, name: id }, reason, problem);
 }
 
 /** A folder of the user's skills/ that has a plugin.json is a plugin too, unless it is turned off. */
@@ -143,35 +109,19 @@ function pluginsAmongSkills(collector: Collector, { enabledPlugins }: Settings) 
     const dir = join(skills, name);
     const own = orProblem(() => readManifest(dir));
     if (typeof own !== "object" || enabledPlugins[`${own.name}@skills-dir`] === false) return [];
-    const load = (): Plugin => ({ ...own, dir: realPathOf(dir) });
-    return [[`${own.name}@skills-dir`, load] as const];
+    const plugin: Plugin = { ...own, own, dir: realPathOf(dir) };
+    return [[`${own.name}@skills-dir`, plugin] as const];
   });
 }
 
-function readManifest(dir: string) {
-  return readJson(join(dir, ".claude-plugin", "plugin.json"), manifestSchema);
-}
-
 /** One broken plugin does not stop Claude Code, so it does not stop a build. */
-function orProblem<T>(load: () => T): T | string {
+function orProblem<T>(read: () => T): T | string {
   try {
-    const plugin = load();
+    const plugin = read();
     const name = (plugin as Partial<Plugin> | undefined)?.name ?? "valid";
     return /^(?!\.+$)[^\s/\\]+$/.test(name) ? plugin : "has a name that is not valid";
   } catch (error) {
     if (hasReason(error, "unreadable_file")) return error.message;
     throw error;
-  }
-}
-
-function dropExtensions({ name, dir, hooks, mcpServers }: Plugin, collector: Collector): void {
-  const extensions = [
-    ["hook", "hooks/hooks.json", hooks],
-    ["mcp_server", ".mcp.json", mcpServers],
-  ] as const;
-  for (const [reason, file, declared] of extensions) {
-    const origin = join(dir, file);
-    if (!declared && !statOf(origin)) continue;
-    collector.drop({ kind: "file", origin, key: `plugins/${name}/${file}` }, reason);
   }
 }

@@ -3,21 +3,27 @@ import { type Contents, type Definition, namedPaths } from "../../core/bundle/ma
 import { comparePaths } from "../../core/bundle/paths.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
+import type { MemoryOff } from "./agent-memory.ts";
 import { collectAgents } from "./agents.ts";
 import { createClaims } from "./classify.ts";
 import { Collector, type SourceFile } from "./collector.ts";
 import { collectCommands } from "./commands.ts";
 import { DenyList } from "./deny.ts";
 import { ancestorsOf, isWithin, statOf } from "./disk.ts";
+import { effortOfSettings } from "./effort.ts";
 import type { Dropped, Warning } from "./findings.ts";
 import { collectInstructions } from "./instructions.ts";
 import type { Locations } from "./locations.ts";
 import { collectMemory } from "./memory.ts";
+import { collectNamedFiles } from "./named-files.ts";
 import { collectPermissionRules } from "./permissions.ts";
-import { collectSharedFolders } from "./shared-folders.ts";
+import { dropSavedWorkflows } from "./saved-workflows.ts";
 import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
-import { collectSkills, reportStrays } from "./skills.ts";
+import { collectSharedFolders } from "./shared-folders.ts";
+import { collectNestedSkills, collectSkills, reportStrays } from "./skills.ts";
+import { findSubfolders, MAX_WALKED } from "./subfolders.ts";
+import { collectVariables } from "./variables.ts";
 
 export interface Configuration {
   contents: Contents;
@@ -35,13 +41,21 @@ export function resolveConfiguration(
   const repositoryOnly = options.scope === "project";
   const deny = new DenyList(locations, options.deny ?? [], repositoryOnly);
   const collector = new Collector(locations, deny, repositoryOnly, earlier);
+  const subfolders = subfoldersOf(collector, deny);
   const settings = readSettings(collector);
   const contents: Contents = {
-    ...collectDefinitions(collector, settings, options),
+    ...collectDefinitions(collector, settings, subfolders, options),
     memory: collectMemory(collector, settings, options),
-    context: collectInstructions(collector, settings),
+    context: collectInstructions(collector, settings, subfolders),
     ...collectFragments(collector, options),
   };
+  const namedFiles = collectNamedFiles(collector, options.memory !== false);
+  if (namedFiles.length > 0) contents.namedFiles = namedFiles;
+  // Settings alone are nothing to promote.
+  if (collector.files.size > 0) {
+    contents.effort = effortOfSettings(settings.effortLevel, collector);
+    contents.env = collectVariables(settings.variables, collector);
+  }
   Object.assign(contents, collectPermissionRules(collector, settings));
   const named = new Set(namedPaths(contents));
   collector.withdrawDenied((path) => named.has(path));
@@ -53,8 +67,25 @@ export function resolveConfiguration(
   };
 }
 
-function collectDefinitions(collector: Collector, settings: Settings, options: LockedOptions) {
-  const scopes = findScopes(collector, settings);
+function subfoldersOf(collector: Collector, deny: DenyList): string[] {
+  const { dirs, isComplete } = findSubfolders(collector.locations);
+  for (const dir of dirs) deny.addSubfolder(dir);
+  if (!isComplete) {
+    const origin = collector.locations.workDir;
+    const problem = `has over ${MAX_WALKED} folders, and git cannot list them`;
+    collector.drop({ kind: "file", origin, key: "subfolders", part: "" }, "not_searched", problem);
+  }
+  return dirs;
+}
+
+function collectDefinitions(
+  collector: Collector,
+  settings: Settings,
+  subfolders: string[],
+  options: LockedOptions,
+) {
+  const allScopes = findScopes(collector, settings, subfolders);
+  const scopes = allScopes.filter(({ subfolder }) => !subfolder);
   const context = {
     collector,
     claim: createClaims(collector),
@@ -66,14 +97,21 @@ function collectDefinitions(collector: Collector, settings: Settings, options: L
   const own = skillsOf(scopes.filter(({ plugin }) => !plugin));
   const commands = scopes.flatMap((scope) => collectCommands(scope, context));
   const skills = [...own, ...skillsOf(scopes.filter(({ plugin }) => plugin))];
-  const agents = collectAgents(scopes, collector);
-  collectNeighbours(scopes, skills, collector);
+  skills.push(...collectNestedSkills(allScopes, commands, context));
+  const agents = collectAgents(scopes, whyMemoryIsOff(settings, options), collector);
+  collectNeighbours(allScopes, skills, collector);
+  for (const scope of scopes) dropSavedWorkflows(scope, collector);
   const byName = (a: Definition, b: Definition) => comparePaths(a.name, b.name);
   return {
     skills: skills.sort(byName),
     commands: commands.sort(byName),
     agents: agents.sort(byName),
   };
+}
+
+function whyMemoryIsOff({ memoryEnabled }: Settings, { memory }: LockedOptions): MemoryOff {
+  if (memory === false) return "user_denied";
+  return memoryEnabled === false ? "not_loaded" : undefined;
 }
 
 function collectNeighbours(scopes: Scope[], skills: Definition[], collector: Collector): void {

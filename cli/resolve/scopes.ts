@@ -12,10 +12,16 @@ export interface Scope {
   /** Tells it from every other scope, without naming anything of this machine. */
   label: string;
   plugin?: Plugin;
+  /** Set for a folder below the project, of which only the skills load, after a read there. */
+  subfolder?: string;
 }
 
 /** In the order in which skills and commands take precedence. */
-export function findScopes(collector: Collector, settings: Settings): Scope[] {
+export function findScopes(
+  collector: Collector,
+  settings: Settings,
+  subfolders: string[],
+): Scope[] {
   const { locations, repositoryOnly } = collector;
   const { configDir, projectDirs, repository } = locations;
   const user: Scope[] = repositoryOnly ? [] : [{ source: "user", dir: configDir, label: "user" }];
@@ -27,7 +33,11 @@ export function findScopes(collector: Collector, settings: Settings): Scope[] {
   const plugins = findPlugins(collector, settings).map((plugin): Scope => {
     return { source: "plugin", dir: plugin.dir, label: `plugins/${plugin.name}`, plugin };
   });
-  return [...user, ...projects, ...plugins];
+  const nested = subfolders.map((subfolder): Scope => {
+    const dir = join(subfolder, ".claude");
+    return { source: "project", dir, label: labelOf(repository, subfolder), subfolder };
+  });
+  return [...user, ...projects, ...plugins, ...nested];
 }
 
 /** `project/…` for a path in the repository, and `parent-2/…` for one two folders above it. */

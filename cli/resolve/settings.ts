@@ -1,32 +1,34 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import * as z from "zod";
 import { withoutBraces } from "../../core/claude/frontmatter.ts";
 import type { Collector } from "./collector.ts";
 import { readJson } from "./disk.ts";
 import { displayPath } from "./locations.ts";
 import { dropManaged } from "./managed.ts";
+import { keyIn, whyBehind } from "./parts.ts";
 
 const record = z.record(z.string(), z.unknown());
 
 export const marketSourceSchema = z.object({ source: z.string(), path: z.string().optional() });
+const marketplaces = z.record(z.string(), z.object({ source: marketSourceSchema }));
+const rules = z.array(z.unknown());
 
-const settingsSchema = z.object({
+/** Checks the settings that decide what loads or is refused. No other can stop a build. */
+const settingsSchema = z.looseObject({
   enabledPlugins: record.optional(),
-  extraKnownMarketplaces: z.record(z.string(), z.object({ source: marketSourceSchema })).optional(),
+  extraKnownMarketplaces: marketplaces.optional(),
+  additionalMarketplaces: marketplaces.optional().catch(undefined),
   skillOverrides: z.record(z.string(), z.string()).optional(),
   claudeMdExcludes: z.array(z.string()).optional(),
   autoMemoryEnabled: z.boolean().optional(),
   autoMemoryDirectory: z.string().optional(),
-  permissions: z
-    .object({ deny: z.array(z.unknown()).optional(), ask: z.array(z.unknown()).optional() })
-    .optional(),
-  hooks: record.optional(),
-  outputStyle: z.unknown().optional(),
+  permissions: z.looseObject({ deny: rules.optional(), ask: rules.optional() }).optional(),
 });
 
 const mcpSchema = z.object({ mcpServers: record.optional() });
 
 const stateSchema = mcpSchema.extend({
+  env: z.unknown().optional(),
   projects: z
     .record(
       z.string(),
@@ -35,62 +37,79 @@ const stateSchema = mcpSchema.extend({
     .optional(),
 });
 
+/** One settings file. */
+interface Layer {
+  origin: string;
+  values: z.infer<typeof settingsSchema>;
+}
+
+/** The value of a setting, and the file that has the last word on it. */
+export interface Setting {
+  origin: string;
+  value: unknown;
+}
+
 export type Settings = ReturnType<typeof readSettings>;
 
-/** Merges the settings that decide what loads, and reports those that a leaf goes without. */
+/** Merges the settings files, and lists what a leaf goes without. */
 export function readSettings(collector: Collector) {
-  const { configDir, stateFile, workDir, repository } = collector.locations;
-  const shared = join(workDir, ".claude", "settings.json");
-  const local = [repository, workDir].map((dir) => join(dir, ".claude", "settings.local.json"));
-  const paths = collector.repositoryOnly
-    ? [shared]
-    : [join(configDir, "settings.json"), shared, ...local];
-  const layers = [...new Set(paths)].map((origin) => {
-    const settings = readJson(origin, settingsSchema) ?? {};
-    const owner = origin.startsWith(join(configDir, "settings")) ? "user" : "project";
-    for (const event of Object.keys(settings.hooks ?? {})) {
-      collector.drop({ kind: "file", origin, key: `hooks/${owner}/${event}` }, "hook");
-    }
-    return { ...settings, origin };
-  });
+  const own = readOwnLayers(collector);
   // A user cannot fix these files, so a bad one does not stop the build.
-  for (const origin of dropManaged(collector)) {
-    layers.push({ ...readOrWarn(collector, origin, settingsSchema), origin });
-  }
-  const styled = layers.findLast((layer) => layer.outputStyle);
-  if (styled && !/^default$/i.test(String(styled.outputStyle))) {
-    const key = `output-styles/${styled.outputStyle}`;
-    collector.drop({ kind: "file", origin: styled.origin, key }, "output_style");
-  }
-  const state = collector.repositoryOnly
-    ? {}
-    : (readOrWarn(collector, stateFile, stateSchema) ?? {});
-  const project = state.projects?.[repository] ?? state.projects?.[workDir];
-  dropServers(collector, stateFile, { ...state.mcpServers, ...project?.mcpServers });
-  for (const dir of collector.locations.projectDirs) {
-    const origin = join(dir, ".mcp.json");
-    dropServers(collector, origin, readOrWarn(collector, origin, mcpSchema)?.mcpServers);
-  }
+  const managed = dropManaged(collector).map((origin) => ({
+    origin,
+    values: readOrWarn(collector, origin, settingsSchema) ?? {},
+  }));
+  const layers = [...own, ...managed];
+  const { state, project } = readState(collector);
+  const byKey = lastOfEach(own.map(({ origin, values }) => ({ origin, value: flatten(values) })));
+  dropKeys(byKey, collector);
+  for (const layer of own) dropHooks(layer, collector);
+  dropOutputStyle(layers, collector);
+  dropServers({ ...state.mcpServers, ...project?.mcpServers }, collector);
 
+  const all = layers.map(({ values }) => values);
   const merged = <T>(maps: (Record<string, T> | undefined)[]): Record<string, T> =>
     Object.assign(Object.create(null), ...maps);
+  const rulesOf = (list: "deny" | "ask") =>
+    layers.map(({ origin, values }) => ({
+      origin,
+      rules: (values.permissions?.[list] ?? []).filter((rule) => typeof rule === "string"),
+    }));
   return {
-    enabledPlugins: merged(layers.map((layer) => layer.enabledPlugins)),
-    marketplaces: merged(layers.map((layer) => layer.extraKnownMarketplaces)),
-    skillOverrides: merged(layers.map((layer) => layer.skillOverrides)),
-    excludes: layers.flatMap((layer) => layer.claudeMdExcludes ?? []).flatMap(withoutBraces),
-    memoryEnabled: layers.findLast((layer) => "autoMemoryEnabled" in layer)?.autoMemoryEnabled,
-    memoryDir: layers.findLast((layer) => layer.autoMemoryDirectory)?.autoMemoryDirectory,
-    denyRules: layers.map(({ origin, permissions }) => ({
-      origin,
-      rules: (permissions?.deny ?? []).filter((rule) => typeof rule === "string"),
-    })),
-    askRules: layers.map(({ origin, permissions }) => ({
-      origin,
-      rules: (permissions?.ask ?? []).filter((rule) => typeof rule === "string"),
-    })),
+    enabledPlugins: merged(all.map((values) => values.enabledPlugins)),
+    marketplaces: merged(
+      all.map((values) => values.extraKnownMarketplaces ?? values.additionalMarketplaces),
+    ),
+    skillOverrides: merged(all.map((values) => values.skillOverrides)),
+    excludes: all.flatMap((values) => values.claudeMdExcludes ?? []).flatMap(withoutBraces),
+    memoryEnabled: all.findLast((values) => "autoMemoryEnabled" in values)?.autoMemoryEnabled,
+    memoryDir: all.findLast((values) => values.autoMemoryDirectory)?.autoMemoryDirectory,
+    denyRules: rulesOf("deny"),
+    askRules: rulesOf("ask"),
+    effortLevel: byKey.get("effortLevel"),
+    variables: lastOfEach([
+      { origin: collector.locations.stateFile, value: state.env },
+      ...own.map(({ origin, values }) => ({ origin, value: values.env })),
+    ]),
     externalImportsApproved: project?.hasClaudeMdExternalIncludesApproved ?? false,
   };
+}
+
+function readOwnLayers({ locations, repositoryOnly }: Collector): Layer[] {
+  const { configDir, workDir, repository } = locations;
+  const shared = join(workDir, ".claude", "settings.json");
+  const local = [repository, workDir].map((dir) => join(dir, ".claude", "settings.local.json"));
+  const paths = repositoryOnly ? [shared] : [join(configDir, "settings.json"), shared, ...local];
+  return [...new Set(paths)].map((origin) => ({
+    origin,
+    values: readJson(origin, settingsSchema) ?? {},
+  }));
+}
+
+function readState(collector: Collector) {
+  const { stateFile, repository, workDir } = collector.locations;
+  const state = (!collector.repositoryOnly && readOrWarn(collector, stateFile, stateSchema)) || {};
+  return { state, project: state.projects?.[repository] ?? state.projects?.[workDir] };
 }
 
 /** For files that Claude Code starts without. */
@@ -104,8 +123,63 @@ function readOrWarn<T>(collector: Collector, origin: string, schema: z.ZodType<T
   }
 }
 
-function dropServers(collector: Collector, origin: string, servers: object = {}): void {
-  for (const name of Object.keys(servers)) {
-    collector.drop({ kind: "file", origin, key: `mcp/${name}` }, "mcp_server");
+/** Spells keys as the feature table does. */
+function flatten({ permissions = {}, ...others }: Layer["values"]): object {
+  const nested = Object.entries(permissions).map(([key, value]) => [`permissions.${key}`, value]);
+  return { ...others, ...Object.fromEntries(nested) };
+}
+
+/** Merges objects key by key. Anything that is not an object has no keys. */
+function lastOfEach(objects: Setting[]): Map<string, Setting> {
+  return new Map(
+    objects.flatMap(({ origin, value: object }) =>
+      Object.entries(record.safeParse(object).data ?? {}).map(([key, value]) => [
+        key,
+        { origin, value },
+      ]),
+    ),
+  );
+}
+
+function dropKeys(byKey: Map<string, Setting>, collector: Collector): void {
+  for (const [key, { origin, value }] of byKey) {
+    // Each of these is listed by what it holds.
+    if (key === "hooks" || key === "outputStyle") continue;
+    const isMisshapen = key === "env" && value !== null && !record.safeParse(value).success;
+    const reason = isMisshapen ? "not_loaded" : whyBehind("setting", key, value);
+    if (reason) collector.drop(keyIn(origin, "settings", key), reason);
+  }
+}
+
+function dropHooks({ origin, values: { hooks } }: Layer, collector: Collector): void {
+  const owner = dirname(origin) === collector.locations.configDir ? "user" : "project";
+  const events = record.safeParse(hooks).data;
+  if (!events && whyBehind("setting", "hooks", hooks ?? null))
+    collector.drop({ ...keyIn(origin, "hooks", owner), part: "" }, "not_loaded");
+  for (const event of Object.keys(events ?? {})) {
+    const reason = whyBehind("hook", event);
+    if (reason) collector.drop({ ...keyIn(origin, `hooks/${owner}`, event), part: "" }, reason);
+  }
+}
+
+function dropOutputStyle(layers: Layer[], collector: Collector): void {
+  const styled = layers.findLast(({ values }) => values.outputStyle);
+  const style = styled?.values.outputStyle;
+  const reason = styled && whyBehind("setting", "outputStyle", style);
+  if (!reason) return;
+  const key = `output-styles/${style}`;
+  collector.drop({ kind: "file", origin: styled.origin, key, part: "" }, reason);
+}
+
+function dropServers(usersServers: object, collector: Collector): void {
+  const drop = (place: string, origin: string, servers: object = {}) => {
+    const reason = whyBehind("place", place);
+    for (const name of Object.keys(servers))
+      if (reason) collector.drop({ kind: "file", origin, key: `mcp/${name}`, part: "" }, reason);
+  };
+  drop("~/.claude.json", collector.locations.stateFile, usersServers);
+  for (const dir of collector.locations.projectDirs) {
+    const origin = join(dir, ".mcp.json");
+    drop(".mcp.json", origin, readOrWarn(collector, origin, mcpSchema)?.mcpServers);
   }
 }

@@ -59,10 +59,14 @@ function namedBy({ data, origin }: SourceFile, scope: Scope, skillDirs: Set<stri
   if (mentions.length === 0) return [];
   const skillDir = ancestorsOf(origin).find((dir) => skillDirs.has(dir));
   return mentions.flatMap((written) => {
-    const targets = written.startsWith(".")
-      ? [dirname(origin), skillDir ?? dirname(origin)].map((base) => resolve(base, written))
-      : [join(scope.dir, written.slice(written.indexOf("/")))];
-    const target = targets.flatMap((path) => [path, path.replace(/\.$/, "")]).find(existsSync);
+    const isRelative = written.startsWith(".");
+    const bases = isRelative ? [dirname(origin), skillDir ?? dirname(origin)] : [scope.dir];
+    const path = isRelative ? written : `.${written.slice(written.indexOf("/"))}`;
+    // Dots at the end are a full stop or an ellipsis.
+    const readings = [path, path.replace(/\.+$/, "")];
+    const target = bases
+      .flatMap((base) => readings.map((reading) => resolve(base, reading)))
+      .find(existsSync);
     return (target && unitOf(target, scope)) ?? [];
   });
 }

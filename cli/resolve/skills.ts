@@ -7,9 +7,10 @@ import { type Claim, whyUnsupported } from "./classify.ts";
 import type { Candidate, Collector, SourceFile } from "./collector.ts";
 import { isDebris } from "./debris.ts";
 import { definePrompt } from "./definition.ts";
-import { entriesOf, isWithin, readText, realPathOf, statOf } from "./disk.ts";
+import { entriesOf, isWithin, portablePath, readText, realPathOf, statOf } from "./disk.ts";
 import { frontmatterOf } from "./frontmatter.ts";
 import { keyOf, qualify, type Scope } from "./scopes.ts";
+import { globsUnder } from "./subfolders.ts";
 
 /** What skills and commands, which share one set of names, are collected with. */
 export interface PromptContext {
@@ -18,6 +19,8 @@ export interface PromptContext {
   /** The skillOverrides setting. */
   overrides: Record<string, string>;
   dropInteractive: boolean;
+  /** The names that a subfolder's skill cannot have to itself. */
+  contested?: Set<string>;
 }
 
 const SKILL_FILE = "SKILL.md";
@@ -26,6 +29,22 @@ export function collectSkills(scope: Scope, context: PromptContext): Definition[
   return skillFolders(scope, context.collector).flatMap(
     ([dir, name]) => collectSkill(dir, name, scope, context) ?? [],
   );
+}
+
+/** The skills of subfolders, which come after `others` and never replace one of them. */
+export function collectNestedSkills(scopes: Scope[], others: Definition[], context: PromptContext) {
+  const taken = new Set(others.map(({ name }) => name));
+  const contested = new Set<string>();
+  for (const { dir, plugin } of scopes) {
+    for (const entry of plugin ? [] : entriesOf(join(dir, "skills"))) {
+      const name = entry.name.normalize();
+      if (taken.has(name)) contested.add(name);
+      taken.add(name);
+    }
+  }
+  return scopes
+    .filter(({ subfolder }) => subfolder)
+    .flatMap((scope) => collectSkills(scope, { ...context, contested }));
 }
 
 export function isSkillFolder(dir: string): boolean {
@@ -74,22 +93,43 @@ function collectSkill(dir: string, folder: string, scope: Scope, context: Prompt
   const { collector, claim } = context;
   const key = keyOf(scope, dir);
   const bare = folder.normalize();
-  const name = qualify(scope, scope.plugin ? bare.replace(/[^\w-]/g, "-") : bare);
-  const candidate = { kind: "skill", origin: dir, key, name } as const;
+  const { workDir, repository } = collector.locations;
+  // As in Claude Code, `api:deploy` tells a subfolder's skill from another `deploy`.
+  const prefix =
+    scope.subfolder && context.contested?.has(bare) && portablePath(workDir, scope.subfolder);
+  const own = qualify(scope, scope.plugin ? bare.replace(/[^\w-]/g, "-") : bare);
+  const name = prefix ? `${prefix}:${bare}` : own;
+  const candidate = {
+    kind: "skill",
+    origin: dir,
+    key,
+    name,
+    alias: prefix ? bare : undefined,
+  } as const;
   const origin = join(dir, SKILL_FILE);
-  if (!claim(candidate, origin) || !collector.admits(candidate)) return undefined;
+  if (!claim(candidate, origin, scope.subfolder) || !collector.admits(candidate)) return undefined;
   const unsupported = whyUnsupported(name);
   if (unsupported) return collector.drop(candidate, unsupported);
-  const path = `${key}/${SKILL_FILE}`;
-  const file = collector.read({ ...candidate, origin, key: path }, path);
+  const inBundle = prefix ? `${key}@${prefix.replaceAll("/", "+")}` : key;
+  const path = `${inBundle}/${SKILL_FILE}`;
+  const file = collector.read({ ...candidate, origin, key: `${key}/${SKILL_FILE}` }, path);
   const prompt = file && keepPrompt(candidate, file, scope, context);
   if (!prompt) return undefined;
 
   const roots = sourceTreeOf(dir, scope, collector);
-  collector.addTree({ kind: "file", origin: dir, key }, key, roots);
-  const own = textField(prompt.fields.name)?.normalize();
-  const alias = own && qualify(scope, own.replace(`${scope.plugin?.name}:`, ""));
-  return { ...prompt.definition, alias: alias === name ? undefined : alias };
+  collector.addTree({ kind: "file", origin: dir, key }, inBundle, roots);
+  const written = textField(prompt.fields.name)?.normalize();
+  const alias = written && qualify(scope, written.replace(`${scope.plugin?.name}:`, ""));
+  const definition = { ...prompt.definition, alias: alias === own ? undefined : alias };
+  return scope.subfolder
+    ? limitedTo(portablePath(repository, scope.subfolder), definition)
+    : definition;
+}
+
+/** Claude Code shows a subfolder's skill after any read there, whatever its own `paths`. */
+function limitedTo(folder: string, skill: Definition): Definition {
+  const description = `${skill.description} (for files under ${folder}/)`.trim();
+  return { ...skill, description, paths: globsUnder(folder) };
 }
 
 /** The last word on a skill or command, from its text and the settings. */
@@ -106,12 +146,9 @@ export function keepPrompt(
   }
   if (!collector.keep(file)) return undefined;
   const frontmatter = frontmatterOf(file, collector);
-  const definition = definePrompt(candidate.name, file, frontmatter, scope);
+  const definition = definePrompt({ candidate, file, frontmatter, scope }, collector);
   if (override === "name-only") definition.description = "";
   if (override === "user-invocable-only") definition.disableModelInvocation = true;
-  if (frontmatter.fields.hooks) {
-    collector.drop({ kind: "file", origin: file.origin, key: `hooks/${candidate.name}` }, "hook");
-  }
   return { definition, fields: frontmatter.fields };
 }
 

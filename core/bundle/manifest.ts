@@ -79,13 +79,24 @@ export type PartRef = Manifest["parts"][number];
 /** What a manifest says besides the fields that packing derives. */
 export type Contents = Omit<Manifest, "formatVersion" | "requires" | "parts">;
 
-/** Finds what `/name` runs. As in Claude Code, a skill beats a command. */
+/**
+ * Finds what `/name` runs. As in Claude Code, a skill beats a command, and a plugin's name may be
+ * left out. Where two plugins have the name, neither is guessed.
+ */
 export function findEntry(contents: Contents, name: string): Definition | undefined {
   const bare = name.replace(/^\//, "");
+  const [inPlugin, ...others] = pluginEntriesNamed(contents, bare);
   return (
     contents.skills.find((skill) => skill.name === bare) ??
     contents.commands.find((command) => command.name === bare) ??
-    contents.skills.find((skill) => skill.alias === bare)
+    contents.skills.find((skill) => skill.alias === bare) ??
+    (others.length === 0 ? inPlugin : undefined)
+  );
+}
+
+function pluginEntriesNamed({ skills, commands }: Contents, bare: string): Definition[] {
+  return [...skills, ...commands].filter(
+    ({ plugin, name, alias }) => plugin && [name, alias].includes(`${plugin}:${bare}`),
   );
 }
 

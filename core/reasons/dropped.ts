@@ -28,13 +28,59 @@ export const dropReasons = {
   },
   output_style: {
     kind: "finding",
-    meaning: "The settings choose an output style, and a leaf has none.",
+    meaning: "The settings choose an output style, or a plugin brings one, and a leaf has none.",
     remedy: "Put its instructions in a file, and pass that to --append-system-prompt.",
+  },
+  needs_claude_code: {
+    kind: "finding",
+    meaning:
+      "Only Claude Code itself honours this setting, field or component, and leaves run on Pi.",
+    remedy:
+      "Choose a model with `promote run --model`. Put what the work depends on in a skill or CLAUDE.md.",
+  },
+  pool_decides: {
+    kind: "finding",
+    meaning: "It sets up this machine's provider, network or sandbox, and the cluster has its own.",
+    remedy: "Set models, proxies and egress in the chart's values.",
+  },
+  laptop_only: {
+    kind: "finding",
+    meaning: "The setting or variable is about this machine's folders, programs or logins.",
+    remedy: "Use a path relative to the project, or set the variable in the pool's values.",
+  },
+  pool_variable: {
+    kind: "finding",
+    meaning:
+      "The variable's value could be a credential, so only its name travels, and the pool must set it.",
+    remedy: "Set it under `env` or `envFrom` in the pool's values, or pass --deny env/NAME.",
+  },
+  unknown_key: {
+    kind: "finding",
+    meaning:
+      "A setting or field is misspelled, meant for another program, or newer than this release.",
+    remedy: "If Claude Code is meant to read it, check its spelling in docs/features.md.",
+  },
+  bad_value: {
+    kind: "finding",
+    meaning: "A setting, variable or field has a name or a value that a leaf cannot use.",
+    remedy:
+      "effort is low, medium, high or xhigh, or max in frontmatter. maxTurns is a whole number. memory is user, project or local. A variable holds text.",
+  },
+  whole_folder: {
+    kind: "finding",
+    meaning:
+      "A command, agent or skill names a folder under .claude, which may hold records of past work.",
+    remedy: "Name the files that it needs, or move them into its skill's folder or .claude/docs.",
+  },
+  not_searched: {
+    kind: "finding",
+    meaning: "The project has too many folders to search them all for instructions and skills.",
+    remedy: "Make it a git repository that ignores what is generated, or pass --project.",
   },
   managed_policy: {
     kind: "finding",
     meaning:
-      "Your organization installed it for Claude Code on this machine, and of it only permissions.deny travels.",
+      "Your organization installed it for Claude Code on this machine, and of it only permissions.deny and permissions.ask travel.",
     remedy: "Copy what a leaf needs into the project. Enforce limits in the pool.",
   },
   not_loaded: {
@@ -61,7 +107,7 @@ export const dropReasons = {
   local_debris: {
     kind: "finding",
     meaning:
-      "Version control data, packages, caches, .env files and, in the project scope, what git ignores.",
+      "Version control data, packages, caches, .env files, Claude Code's own state and, in the project scope, what git ignores.",
     remedy: "Put packages in the sandbox image, and credentials in the pool's values.",
   },
   unsafe_path: {

@@ -1,3 +1,4 @@
+import { distance } from "fastest-levenshtein";
 import { findEntry } from "../../core/bundle/manifest.ts";
 import { refuseUnmet } from "../../core/bundle/requirements.ts";
 import { PromoteError } from "../../core/error.ts";
@@ -31,7 +32,12 @@ async function loadEntry(config: BundleConfig, name = config.manifest.entry) {
   const { manifest, digest } = config;
   const definition = name === undefined ? undefined : findEntry(manifest, name);
   if (definition) return { definition, body: await config.text(definition) };
-  const names = [...manifest.commands, ...manifest.skills].map((each) => each.name);
+  // Only some names fit in the message, so those most like the one asked for come first.
+  const wanted = name?.replace(/^.*[/:]/, "") ?? "";
+  const gap = (known: string) => (wanted ? distance(wanted, known.replace(/^.*:/, "")) : 0);
+  const names = [...manifest.commands, ...manifest.skills]
+    .map((each) => each.name)
+    .sort((a, b) => gap(a) - gap(b));
   const problem = name === undefined ? "no default entry" : `no command or skill "${name}"`;
   const shown = names.slice(0, 20).join(", ") + (names.length > 20 ? " and more" : "");
   const message = `${digest} has ${problem}. It has: ${shown || "none"}.`;

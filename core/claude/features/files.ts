@@ -81,7 +81,11 @@ export const placeRows: Row[] = [
     support: everyRuntime,
     keys: words(".claude/settings.json .claude/settings.local.json ~/.claude/settings.json"),
   },
-  { about: "MCP servers", support: claudeOnly("mcp_server"), keys: [".mcp.json", "~/.claude.json"] },
+  {
+    about: "MCP servers",
+    support: claudeOnly("mcp_server"),
+    keys: [".mcp.json", "~/.claude.json"],
+  },
   {
     about: "Saved workflows",
     support: claudeOnly(),

@@ -22,7 +22,11 @@ export const settingRows: Row[] = [
     support: everyRuntime,
     keys: ["permissions.deny", "permissions.ask"],
   },
-  { about: "Variables, and how hard to think", support: everyRuntime, keys: ["env", "effortLevel"] },
+  {
+    about: "Variables, and how hard to think",
+    support: everyRuntime,
+    keys: ["env", "effortLevel"],
+  },
 
   { about: "Listed by event", support: claudeOnly("hook"), keys: ["hooks"] },
   {

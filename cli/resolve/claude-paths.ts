@@ -1,0 +1,76 @@
+import { onceForEach } from "../../core/once-for-each.ts";
+import { isDebris } from "./debris.ts";
+
+export interface ClaudeFolder {
+  scope: "user" | "project";
+  dir: string;
+}
+
+/** A path that some text names under a `.claude`. */
+export interface ClaudePath {
+  scope: ClaudeFolder["scope"];
+  /** What follows `.claude/`. Text does not show where a path ends, so these are tried in order. */
+  readings: string[];
+}
+
+const HOME = /(~|\$HOME|\$\{HOME\})["']?\/$/;
+/** Nothing, `./`, or a variable or command that gives a folder, such as $CLAUDE_PROJECT_DIR. */
+const PROJECT = /(^|[^\w./-])((\.\.?\/)*|\$\w+"?\/)$|[)}]"?\/$/;
+const BARE = /^(?:[\p{L}\p{M}\p{N}_.@+/-]|\\ )*/u;
+
+export const claudePathsIn = onceForEach((data: Buffer): ClaudePath[] => {
+  if (!data.includes(".claude/")) return [];
+  const text = data.toString();
+  return Array.from(text.matchAll(/\.claude\//g)).flatMap(({ index, 0: match }) => {
+    const before = text.slice(Math.max(0, index - 60), index);
+    const scope = HOME.test(before) ? "user" : PROJECT.test(before) && "project";
+    const after = text.slice(index + match.length, index + 400);
+    return scope ? [{ scope, readings: readingsOf(after) }] : [];
+  });
+});
+
+function readingsOf(text: string): string[] {
+  const [written = ""] = BARE.exec(text) ?? [];
+  const bare = written.replaceAll("\\ ", " ");
+  const following = text.slice(written.length);
+  // With a variable, a glob or a blank to fill in, any file of the folder may be meant. Bold text and
+  // tags also end with these signs.
+  if (/^[$*{<[]/.test(following) && !/^(\*\*[^/]|<\/)/.test(following))
+    return [bare, bare.slice(0, bare.lastIndexOf("/") + 1)];
+  const [quoted] = /^[^\n"'`)]+(?=["'`)])/.exec(text) ?? [];
+  return [...(quoted ? [quoted] : []), bare, bare.replace(/\.+$/, "")];
+}
+
+const STATE_FILE =
+  /^(settings([.-].*)?\.json.*|promoted\.lock\.json|.*\.(jsonl|log|db|sqlite3?|lock|pid|pem|key|p12|pfx|env)|\.(?!env\.).*)$/i;
+const CREDENTIAL_FILE =
+  /^(.*[._-])?(credentials?|creds|secrets?|tokens?|passwords?|cookies?|auth|keys?)(\.(json|ya?ml|toml|txt|ini|conf))?$/i;
+const STATE_IN_ANY =
+  /^(agent-memory(-local)?|worktrees|logs?|cache|tmp|state|sessions?|transcripts|scheduled_tasks\.json)$/;
+const STATE_IN_USERS =
+  /^(projects|plugins|todos|tasks|teams|plans|jobs|daemon|ide|local|debug|backups|statsig|telemetry|chrome|channels|downloads|uploads|file-history|shell-snapshots|session-.*|usage-data|.*-cache(\.json)?|(config|remote-settings|policy-limits|keybindings)\.json)$/;
+
+/** Whether a path under a `.claude` is settings, a credential, or a record of past sessions. */
+export function isState(scope: ClaudeFolder["scope"], rest: string): boolean {
+  const segments = rest.split("/");
+  const [top = ""] = segments;
+  return (
+    STATE_IN_ANY.test(top) ||
+    (scope === "user" && STATE_IN_USERS.test(top)) ||
+    segments.some((name) => isDebris(name) || STATE_FILE.test(name) || CREDENTIAL_FILE.test(name))
+  );
+}
+
+/**
+ * Whether a folder's name says that people wrote what it holds. Any other may be where a skill
+ * keeps its records, which must not travel only because the skill says where they are.
+ */
+export function holdsMaterial(rest: string): boolean {
+  return rest
+    .split("/")
+    .some((name) =>
+      /^(scripts?|bin|lib|tools|utils|helpers|templates?|prompts|references?|docs|guides|checklists|schemas|examples|_?shared)$/.test(
+        name,
+      ),
+    );
+}

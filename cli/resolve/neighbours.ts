@@ -1,0 +1,57 @@
+import { dirname, join, parse } from "node:path";
+import { type ClaudeFolder, holdsMaterial, isState } from "./claude-paths.ts";
+import type { SourceFile } from "./collector.ts";
+import { ancestorsOf, entriesOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
+
+const SCRIPT = /\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl)$/;
+/** An interpreter reads these without the script's naming them. */
+const IMPLICIT = ["__init__.py", "package.json"];
+
+/**
+ * What a file under a `.claude` may need from around it. Files reach each other in too many ways to
+ * parse, so a neighbour counts if the file holds its name. A script may leave out the extension, as
+ * an import does, and gets the whole of a folder such as `lib`.
+ */
+export function neighboursOf(
+  { data, origin, executable }: SourceFile,
+  root: ClaudeFolder,
+): string[] {
+  const text = data.toString().normalize();
+  const isScript = executable || SCRIPT.test(origin);
+  const words = wordsIn(text, isScript);
+  const isNamed = (name: string) =>
+    words.has(name) || (isScript && SCRIPT.test(name) && words.has(parse(name).name));
+  const entered = new Set<string>();
+  const within = (dir: string): string[] => {
+    if (entered.has(realPathOf(dir))) return [];
+    entered.add(realPathOf(dir));
+    const named = entriesOf(dir).filter(({ name }) => isNamed(name.normalize()));
+    return named.flatMap(({ name }) => {
+      const path = join(dir, name);
+      const rest = portablePath(root.dir, path);
+      const isWhole = isScript && holdsMaterial(rest) && !isWithin(path, origin);
+      if (isWhole || !statOf(path)?.isDirectory()) return path;
+      return isState(root.scope, rest) ? [] : within(path);
+    });
+  };
+  return ancestorsOf(dirname(origin))
+    .slice(0, 1 + levelsUp(text, isScript))
+    .filter((dir) => isWithin(root.dir, dir))
+    .flatMap(within);
+}
+
+function wordsIn(text: string, isScript: boolean): Set<string> {
+  const names = [...new Set(text.match(/[\p{L}\p{N}_.@+-]{1,255}/gu))];
+  return new Set([
+    ...names,
+    ...names.map((name) => name.replace(/\.{1,3}$/, "")),
+    ...(isScript ? [...names.flatMap((name) => name.split(".")), ...IMPLICIT] : []),
+  ]);
+}
+
+/** How many folders above its own a file looks in. */
+function levelsUp(text: string, isScript: boolean): number {
+  const spelled = ["../", "../../", "../../../"].filter((up) => text.includes(up)).length;
+  const computed = isScript && /\.parents?\b|["'/]\.\.|from \.\./.test(text);
+  return Math.max(spelled, Number(computed));
+}
