@@ -9,6 +9,7 @@ leaf_create() {
   ln -s "$2/skills" "$2/agents" home/.claude/ && ln -s "$2/prompts" home/.claude/commands || exit
   [ -n "$3" ] || exit 0
   tar -xof - -C config && chmod -R a-w config || exit
+  [ ! -d config/context/user ] || ln -s "$1"/config/context/user/* home/.claude/ 2>/dev/null || :
 }
 
 # DIR

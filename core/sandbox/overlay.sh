@@ -75,12 +75,18 @@ PATHS
   tr '\n\000' '?\n' <../run/displaced | sed 's/^/displaced /'
 }
 
-# DIR. Prints each copy in the working directory that the leaf has changed or deleted.
+# DIR. Prints each file that the leaf has changed or made where a patch does not look: a copy, what
+# stands in place of a link, and what is in a folder that was cleared.
 overlay_changed() {
-  cd "$1" && [ -f run/copied ] || return 0
-  while IFS= read -r source && IFS= read -r target; do
-    case $target in
-      work/*) { [ -f "$target" ] && cmp -s "$source" "$target"; } || printf '%s\n' "${target#work/}" ;;
-    esac
-  done <run/copied
+  cd "$1" && : >>run/copied || exit
+  {
+    while IFS= read -r source && IFS= read -r target; do
+      { [ -f "$target" ] && cmp -s "$source" "$target"; } || printf '%s\n' "$target"
+    done <run/copied
+    cat run/placed run/cleared 2>/dev/null | while IFS= read -r path; do
+      [ -L "$path" ] || find "$path" -type f 2>/dev/null
+    done | while IFS= read -r path; do
+      grep -qxF -e "$path" run/copied || printf '%s\n' "$path"
+    done
+  } | sed -n 's|^work/||p'
 }

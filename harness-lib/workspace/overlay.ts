@@ -30,7 +30,7 @@ export async function overlayBundle(workspace: Workspace, config: BundleConfig):
   return displaced;
 }
 
-/** The bundle's files in the working directory that the leaf has changed. */
+/** The files that the leaf has changed or made where the bundle's stand, and so no patch has. */
 export async function changedOverlay(workspace: Workspace): Promise<string[]> {
   if (workspace.overlaid.size === 0) return [];
   const { output } = await workspace.call(["overlay_changed", workspace.dir]);
@@ -38,11 +38,12 @@ export async function changedOverlay(workspace: Workspace): Promise<string[]> {
 }
 
 /** Files come before the skills, whose folders are linked and so cannot take any. */
-function placementsOf({ manifest, privateFiles }: BundleConfig): Placement[] {
-  const inHome = privateFiles
-    .filter(({ path }) => path.startsWith(USER))
-    .map(({ path }): Placement => [path, `home/.claude/${path.slice(USER.length)}`]);
-  const inProject = (manifest.namedFiles ?? [])
+function placementsOf({ manifest }: BundleConfig): Placement[] {
+  const { namedFiles = [] } = manifest;
+  const inHome = namedFiles
+    .filter((path) => path.startsWith(USER))
+    .map((path): Placement => [path, `home/.claude/${path.slice(USER.length)}`]);
+  const inProject = namedFiles
     .filter((path) => path.startsWith(`${PROJECT}.claude/`))
     .map((path): Placement => [path, `work/${path.slice(PROJECT.length)}`]);
   const skills = manifest.skills

@@ -76,6 +76,7 @@ describe.each(SHELLS)("with %s", (_, tools) => {
       },
       {},
     ],
+    ["a .gitignore that wants them tracked", { ".gitignore": "!/.claude/**\n" }, {}],
     ["links for files", {}, { ".claude/scripts/state.sh": `${outside}/state.sh` }],
     ["links for folders", {}, { ".claude/scripts": outside, ".claude/skills/a": outside }],
     ["a link for .claude", {}, { ".claude": outside }],
@@ -106,7 +107,16 @@ test("a change to the checkout's own file comes back, and one to the bundle's is
   expect(outputsOf(result)[0]).toBe("S .claude/scripts/state.sh\n");
   expect(local.model.requests[0].system).toContain("in place of 1 of the repository's");
   expect(filesOf(result.patch)).toEqual([".claude/new", ".claude/templates/the [plan].md"]);
-  expect(result.findings).toMatchObject([
-    { body: "The leaf changed its copies of: .claude/scripts/state.sh" },
+  expect(result.findings).toMatchObject([{ body: "The leaf changed: .claude/scripts/state.sh" }]);
+});
+
+test("a new file is reported where a link was, since no patch can hold it", async () => {
+  const repoUrl = await serve({}, { ".claude/scripts": "elsewhere" });
+  const prompt = orders(
+    bash("cd .claude && rm skills/a && mkdir skills/a && touch scripts/new skills/a/SKILL.md"),
+  );
+  const { findings } = await local.run({ prompt, repoUrl }, { bundle: await push() });
+  expect(findings).toMatchObject([
+    { body: "The leaf changed: .claude/skills/a/SKILL.md, .claude/scripts/new" },
   ]);
 });

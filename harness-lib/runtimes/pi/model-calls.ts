@@ -37,7 +37,7 @@ export function rideOutFailures(
   const send = withinSizeLimit(stream);
   return async (model, context, options) => {
     const policy = new RetryPolicy();
-    const signal = options?.signal ?? leaf.signal;
+    const signal = AbortSignal.any([leaf.signal, options?.signal ?? leaf.signal]);
     for (;;) {
       const attempt = await send(model, context, options);
       const { events, answer } = attempt;
@@ -47,7 +47,7 @@ export function rideOutFailures(
       if (wait === undefined) return events;
       conversation.notify(`Retrying in ${Math.ceil(wait / 1000)} s: ${answer.errorMessage}`);
       await sleep(wait, undefined, { signal }).catch(() => {});
-      if (signal.aborted || leaf.signal.aborted) return events;
+      if (signal.aborted) return events;
       spend(leaf, conversation.model, answer.usage, false);
     }
   };

@@ -86,7 +86,7 @@ async function reportChangedOverlay({ workspace, report }: RunningLeaf): Promise
   const changed = await changedOverlay(workspace);
   if (changed.length === 0) return;
   report({
-    title: "Changes to the bundle's files are not in the patch",
-    body: `The leaf changed its copies of: ${changed.join(", ")}`.slice(0, 10_000),
+    title: "Changes among the bundle's files are not in the patch",
+    body: `The leaf changed: ${changed.join(", ")}`.slice(0, 10_000),
   });
 }
