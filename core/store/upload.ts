@@ -55,7 +55,7 @@ export async function uploadBundle(
   ]);
   // In this order. Once the lock is free, the hold and the manifest tell the operator which of the
   // stored parts this push counts on.
-  await Promise.all([
+  const sending = Promise.all([
     hold(incoming, HOLD_SECONDS),
     missing.includes(manifest) && set(partKey(store, manifest.hash), gzippedManifest),
     unlockBudget(store, room, bytes),
@@ -65,7 +65,10 @@ export async function uploadBundle(
       { concurrency: PARTS_AT_ONCE },
     ),
   ]);
+  // With nothing to send, the index need not wait for a round trip.
+  if (missing.length > 0) await sending;
   await Promise.all([
+    sending,
     set(indexKey(store, bundle.digest), manifest.hash),
     hold({}, awaitsResource ? KEY_LIFETIME_SECONDS : HOLD_SECONDS),
     fromStore(redis.publish(pushChannel(store), bundle.digest)),
