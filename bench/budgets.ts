@@ -24,11 +24,11 @@ const { values, positionals } = parseArgs({
 const rig = new Rig();
 
 const scenarios: Record<string, (() => Promise<void>) | undefined> = {
-  /** The largest bundle as one skill, which is the worst case, and an edit of it. */
+  /** The largest bundle as one skill, which is the worst case, and edits that fill its history. */
   async large() {
     await rig.install({ operator: { replicas: 1 }, harness: { replicas: 0 } });
     const input = Input.oneSkill(Array(5).fill(50 * MiB), join(rig.dir, "large"));
-    for (const step of ["first push", "edit"]) {
+    for (const step of ["first push", "edit 1", "edit 2", "edit 3"]) {
       const ms = await timed(() => rig.push(input, "default"));
       await report(`${step}, ${Math.round(ms)} ms`, "default");
       input.editOne();

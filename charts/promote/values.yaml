@@ -29,10 +29,11 @@ operator:
   # How long a revision past revisionHistoryLimit must be unused before it retires. One that no
   # leaf has used retires after two minutes.
   retireAfterSeconds: 3600
-  # Warming pods holds a bundle in memory, compressed, so the limit allows for two of the largest.
+  # Warming pods holds a bundle in memory, compressed, so the limit allows for four revisions of the
+  # largest while another is verified.
   resources:
     requests: { cpu: 50m, memory: 128Mi }
-    limits: { memory: 1536Mi }
+    limits: { memory: 2560Mi }
 
   # From here on, the values are also those of harness, redis, relay, sandbox and each pool.
   # For the Deployment or StatefulSet, and for its pods.

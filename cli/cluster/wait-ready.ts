@@ -1,4 +1,5 @@
 import { EventEmitter, once } from "node:events";
+import { MiB } from "../../core/bundle/limits.ts";
 import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -20,6 +21,8 @@ export interface WaitOptions {
   poolLabel: string;
   progress: Progress;
   timeoutMs?: number;
+  /** A large bundle is given more time to be verified and copied. */
+  bundleBytes?: number;
   /** Uploads again. The operator deletes a corrupt part, which the first upload took for sound. */
   repair?(): Promise<unknown>;
 }
@@ -32,7 +35,7 @@ const SETTLE_MS = 2500;
 /** Follows a resource from the version that was just written until it is Ready, or cannot be. */
 export async function waitUntilReady(api: KubeApi, written: PromotedBundle, options: WaitOptions) {
   const startedAt = Date.now();
-  const deadline = startedAt + (options.timeoutMs ?? 120_000);
+  const deadline = startedAt + (options.timeoutMs ?? 120_000 + extraMs(options));
   using follower = follow(api, written);
   let repairs = 0;
   for (;;) {
@@ -49,6 +52,11 @@ export async function waitUntilReady(api: KubeApi, written: PromotedBundle, opti
       throw await explain(api, bundle, options);
     }
   }
+}
+
+/** A second for each MiB, as the operator gives a pod. */
+function extraMs({ bundleBytes = 0 }: WaitOptions): number {
+  return Math.floor(bundleBytes / MiB) * 1000;
 }
 
 function describeProgress({ status }: PromotedBundle, ready: Condition | undefined): string {
@@ -116,7 +124,7 @@ async function mayImprove(
   options: WaitOptions,
 ) {
   const ready = freshReady(bundle);
-  if (!ready) return Date.now() < startedAt + OPERATOR_GRACE_MS;
+  if (!ready) return Date.now() < startedAt + OPERATOR_GRACE_MS + extraMs(options);
   if (ready.reason === "Warming" || isOfKind(ready.reason, "unreachable")) return true;
   if (!isOfKind(ready.reason, "pool")) return false;
   const pods = await listPool(api, options.poolLabel, bundle.spec.pool);

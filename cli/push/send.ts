@@ -46,7 +46,8 @@ export async function send(local: Built, session: Session, options: PushOptions)
     upload.parts.push(...again.parts);
   };
   const { poolLabel } = await session.installation;
-  const waiting = { poolLabel, progress, timeoutMs: options.timeout, repair };
+  const bundleBytes = bundle.parts.reduce((sum, { raw }) => sum + raw.length, 0);
+  const waiting = { poolLabel, progress, timeoutMs: options.timeout, bundleBytes, repair };
   // The warnings are found while the pods are being warmed.
   const [ready] = await Promise.all([
     waitUntilReady(api, resource, waiting),

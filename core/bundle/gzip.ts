@@ -1,5 +1,6 @@
 import { promisify } from "node:util";
 import { type Gunzip, gunzip, gzip, gzipSync } from "node:zlib";
+import { MiB } from "./limits.ts";
 import type { Bundle } from "./pack.ts";
 import { TAR_END } from "./tar.ts";
 
@@ -15,7 +16,9 @@ export function deflatePart(raw: Buffer): Promise<Buffer> {
 
 /** Gives nothing if the bytes are not wholly gzip, or expand past `maxBytes`. */
 export async function inflatePart(gzipped: Buffer, maxBytes: number): Promise<Buffer | undefined> {
-  const options = { maxOutputLength: maxBytes, chunkSize: CHUNK_SIZE, info: true };
+  // Joining the chunks of a large part would take its memory twice.
+  const chunkSize = maxBytes > 32 * MiB ? maxBytes + 1 : CHUNK_SIZE;
+  const options = { maxOutputLength: maxBytes, chunkSize, info: true };
   try {
     const result: unknown = await promisify(gunzip)(gzipped, options);
     const { buffer, engine } = result as { buffer: Buffer; engine: Gunzip };

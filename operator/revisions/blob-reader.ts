@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import pLimit from "p-limit";
 import { LIMITS, MiB } from "../../core/bundle/limits.ts";
 import { digestOf } from "../../core/digest.ts";
 import { hasReason } from "../../core/error.ts";
@@ -28,6 +29,8 @@ interface Proof {
   copy: Copy;
 }
 
+const LARGE_BUNDLE_BYTES = 64 * MiB;
+
 /** Every read takes the whole blob from Redis, but inflates only what it has not verified before. */
 export function blobReader(store: Store): (digest: string) => Promise<VerifiedBlob> {
   const proofs = new LRUCache<string, Proof>({
@@ -39,6 +42,9 @@ export function blobReader(store: Store): (digest: string) => Promise<VerifiedBl
     maxSize: 32 * MiB,
     sizeCalculation: (part) => part.raw.length + part.gzipped.length,
   });
+
+  // Verifying a bundle takes up to three times its size.
+  const largeReads = pLimit(1);
 
   async function reread(head: BundleHead): Promise<VerifiedBlob | undefined> {
     const proof = proofs.get(head.digest);
@@ -61,7 +67,9 @@ export function blobReader(store: Store): (digest: string) => Promise<VerifiedBl
 
   return async (digest) => {
     const head = await readHead(store, digest);
-    return (await reread(head)) ?? verify(head);
+    const read = async () => (await reread(head)) ?? verify(head);
+    const bytes = head.manifest.parts.reduce((sum, { size }) => sum + size, 0);
+    return bytes > LARGE_BUNDLE_BYTES ? largeReads(read) : read();
   };
 }
 
