@@ -9,8 +9,12 @@ export function requireLockfile(path: string, hint: string): Lockfile {
   return lockfile;
 }
 
+/** The lockfile of the project in the current folder, for a command that was given no bundle. */
+export function projectLockfile(): Lockfile {
+  return requireLockfile(locate().lockfile, "Name the bundle. `promote status` lists them.");
+}
+
 /** The name that was given, or else that of the project in the current folder. */
 export function bundleName(given: string | undefined): string {
-  const hint = "Name the bundle. `promote status` lists them.";
-  return given ?? requireLockfile(locate().lockfile, hint).options.name;
+  return given ?? projectLockfile().options.name;
 }

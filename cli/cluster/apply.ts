@@ -42,12 +42,20 @@ export function applyBundle(
 ): Promise<PromotedBundle> {
   const resource = resourceFor(lockfile);
   const { name } = resource.metadata;
+  const rolledBack = origin.rolledBackFrom && `${origin.rolledBackFrom},${lockfile.digest}`;
+  const annotations = { ...pushAnnotations(origin), [ANNOTATIONS.rolledBack]: rolledBack };
   return api.request(bundlesPath(api, name), {
     method: "PATCH",
     contentType: APPLY_PATCH,
     query: { fieldManager: FIELD_MANAGER, force: "true" },
-    body: { ...resource, metadata: { name, annotations: pushAnnotations(origin) } },
+    body: { ...resource, metadata: { name, annotations } },
   });
+}
+
+/** The digest that was pushed last, if the spec still is what a rollback put in its place. */
+export function rolledBackFrom({ metadata, spec }: PromotedBundle): string | undefined {
+  const [from, to] = metadata.annotations?.[ANNOTATIONS.rolledBack]?.split(",") ?? [];
+  return to === spec.digest ? from : undefined;
 }
 
 /** Sets annotations, or removes those that are null, and touches nothing else. */

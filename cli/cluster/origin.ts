@@ -5,6 +5,8 @@ export interface Origin {
   commit?: string;
   pushedBy?: string;
   personalFilesOf?: string;
+  /** For a rollback: the digest that was pushed last. */
+  rolledBackFrom?: string;
 }
 
 /** What `kubectl auth whoami` asks. Every user may. */

@@ -1,10 +1,13 @@
 import { shortDigest } from "../../core/digest.ts";
+import type { KubeApi } from "../../core/kube/api.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import type { LeafEvent } from "../../core/leaf/result.ts";
-import { latestDigest, resolveBundle } from "../../core/resource/reference.ts";
+import { nameSchema } from "../../core/lockfile.ts";
+import { findBundle } from "../../core/resource/read.ts";
+import { resolveBundle } from "../../core/resource/reference.ts";
 import { describeCost, describeEvent } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
@@ -13,11 +16,9 @@ export async function list(
   options: ClusterOptions & { status?: string; bundle?: string; limit: number },
 ): Promise<Outcome> {
   const { status, bundle, limit } = options;
-  // Not only while it is Ready: its leaves matter most when it has just been revoked.
-  const configRef =
-    bundle === undefined ? undefined : await resolveBundle(connect(options), bundle, latestDigest);
+  const filter = bundle === undefined ? {} : await filterFor(connect(options), bundle);
   const leaves = await withHarness(options, (harness) =>
-    harness.list({ status, configRef, limit }),
+    harness.list({ status, limit, ...filter }),
   );
   const rows = leaves.map((leaf) => [
     leaf.sessionId,
@@ -33,6 +34,12 @@ export async function list(
     json: { leaves },
     text: rows.length > 0 ? table([head, ...rows]) : "There is no such leaf.",
   };
+}
+
+/** A name stands for all its revisions, Ready or not: leaves matter most just after a push or a revocation. */
+async function filterFor(api: KubeApi, reference: string) {
+  const isName = nameSchema.safeParse(reference).success && (await findBundle(api, reference));
+  return isName ? { bundle: reference } : { configRef: await resolveBundle(api, reference) };
 }
 
 export function logs(

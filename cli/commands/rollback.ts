@@ -7,7 +7,7 @@ import { ANNOTATIONS } from "../../core/resource/names.ts";
 import { getBundle } from "../../core/resource/read.ts";
 import { completeDigest } from "../../core/resource/reference.ts";
 import type { PromotedBundle } from "../../core/resource/schema.ts";
-import { annotateBundle, applyBundle, pushAnnotations } from "../cluster/apply.ts";
+import { annotateBundle, applyBundle, pushAnnotations, rolledBackFrom } from "../cluster/apply.ts";
 import { managingTool } from "../cluster/ownership.ts";
 import { listRevisions } from "../cluster/revisions.ts";
 import { waitUntilReady } from "../cluster/wait-ready.ts";
@@ -61,7 +61,12 @@ async function goBack(api: KubeApi, bundle: PromotedBundle, to: string | undefin
   return applyBundle(
     api,
     { ...lockfile, options: { ...lockfile.options, name, pool } },
-    { commit, pushedBy, personalFilesOf },
+    {
+      commit,
+      pushedBy,
+      personalFilesOf,
+      rolledBackFrom: rolledBackFrom(bundle) ?? bundle.spec.digest,
+    },
   );
 }
 

@@ -15,12 +15,11 @@ import {
 } from "../../core/leaf/other-work.ts";
 import type { LeafResult } from "../../core/leaf/result.ts";
 import { isReason } from "../../core/reasons/index.ts";
-import { resolveBundle } from "../../core/resource/reference.ts";
 import { shellQuote } from "../../core/shell-quote.ts";
+import { bundleToRun } from "../cluster/bundle-to-run.ts";
 import { describeEvent, describeUsage } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
 import { forStdout, paint } from "../output/style.ts";
-import { bundleName } from "../project-lockfile.ts";
 
 interface RunOptions
   extends ClusterOptions,
@@ -45,8 +44,7 @@ export async function run(
 ): Promise<Outcome> {
   if (options.patch && !options.repo) throw new PromoteError("usage", "--patch needs --repo.");
   const api = connect(options);
-  const reference = bundleName(options.bundle);
-  const configRef = await resolveBundle(api, reference);
+  const configRef = await bundleToRun(api, options.bundle);
   const harness = await openHarness(api);
   const { prompt, pool, model, maxTurns, ref, timeout } = options;
   const envelope: LeafEnvelope = {

@@ -15,7 +15,10 @@ function defineRuns(workflow: Command): void {
     .option("--args <json>", "the script's args, as JSON, plain text or @FILE")
     .addOption(harness.choices(["claude", "codex", "cursor", "leaf"]))
     .option("--model <name>", "the model of agents that name none")
-    .option("--bundle <name>", "the PromotedBundle or digest that leaves run with")
+    .option(
+      "--bundle <name>",
+      "the PromotedBundle or digest that leaves run with (default: this project's)",
+    )
     .option("--pool <name>", "the pool that leaves run in (default: the bundle's)")
     .option("--no-checkout", "run a script that expects the project on leaves that lack it")
     .option("--resume-from <run>", "continue that run, or `last`, with its script and options")

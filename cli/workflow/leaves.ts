@@ -6,9 +6,9 @@ import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import { listBundles } from "../../core/resource/read.ts";
-import { resolveBundle } from "../../core/resource/reference.ts";
 import { readManifest, readParts } from "../../core/store/read.ts";
 import { leafSpawner } from "../../workflow/spawners/leaf.ts";
+import { bundleToRun } from "../cluster/bundle-to-run.ts";
 import { openStore } from "../cluster/store.ts";
 import { promptPaths, promptTokens } from "./instructions.ts";
 
@@ -17,16 +17,11 @@ export interface LeafOptions extends ClusterOptions {
   pool?: string;
 }
 
-/** Resolves --bundle once and pins it, so that a push during the run changes nothing. */
+/** Resolves the bundle once and pins it, so that a push during the run changes nothing. */
 export async function openLeaves(options: LeafOptions) {
   const { bundle, pool } = options;
-  if (!bundle) {
-    throw new PromoteError("usage", "--harness leaf needs --bundle.", {
-      hint: "`promote status` lists the bundles.",
-    });
-  }
   const api = connect(options);
-  const [digest, client] = await Promise.all([resolveBundle(api, bundle), openHarness(api)]);
+  const [digest, client] = await Promise.all([bundleToRun(api, bundle), openHarness(api)]);
   const unpin = await client.pin(digest, pool);
   return {
     digest,

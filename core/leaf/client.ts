@@ -52,7 +52,7 @@ export class HarnessClient {
 
   /** The newest leaves first. */
   async list(
-    query: { status?: string; configRef?: string; limit?: number } = {},
+    query: { status?: string; configRef?: string; bundle?: string; limit?: number } = {},
   ): Promise<LeafSummary[]> {
     const answer = await this.#connection.json({ method: "GET", path: "/runs", query });
     return z.object({ leaves: z.array(summarySchema) }).parse(answer).leaves;

@@ -19,6 +19,8 @@ export const resultSchema = z.object({
   sessionId: z.string(),
   status: z.enum(["queued", "running", "responded", "failed", "aborted"]),
   configRef: z.string().optional(),
+  /** The PromotedBundles that had this digest when the leaf was submitted. */
+  bundles: z.array(z.string()).optional(),
   entry: z.string().optional(),
   pool: z.string(),
   pod: z.string().optional(),

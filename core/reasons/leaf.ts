@@ -62,6 +62,13 @@ export const leafReasons = {
     meaning: "The bundle is not verified and warm yet, or no longer.",
     remedy: "`promote status NAME` says why.",
   },
+  bundle_differs: {
+    kind: "refused",
+    meaning:
+      "No bundle was named, and the project's name serves another digest than its lockfile has.",
+    remedy:
+      "Push the project, or choose with --bundle: its digest, or its name for what the cluster serves.",
+  },
   config_deleted: {
     kind: "refused",
     meaning: "The digest's PromotedBundle is being deleted, or the revision has retired.",

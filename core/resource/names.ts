@@ -16,6 +16,8 @@ export const ANNOTATIONS = {
   reconcileAt: `${GROUP}/reconcile-requested-at`,
   /** A digest from the history, which is current in place of the spec's while this is set. */
   rollbackTo: `${GROUP}/rollback-to`,
+  /** Set by a rollback that rewrites the spec: the digest that was pushed, a comma, and the spec's. */
+  rolledBack: `${GROUP}/rolled-back`,
   /** Comma-separated digests that no leaf may run. */
   revoked: `${GROUP}/revoked`,
   /** Comma-separated digests that are revoked, and also erased from the store. */

@@ -51,7 +51,7 @@ export function latestDigest({ spec, status }: PromotedBundle): string {
 }
 
 /** While a newer spec is not Ready, running the revision before it would look like the new one. */
-function readyDigest(bundle: PromotedBundle): string {
+export function readyDigest(bundle: PromotedBundle): string {
   const { metadata, status } = bundle;
   const ready = currentReady(bundle);
   if (ready?.status === "True" && status?.digest) return status.digest;

@@ -6,6 +6,7 @@ import { WatchCache } from "../../core/kube/watch-cache.ts";
 import { isOfKind, isReason } from "../../core/reasons/index.ts";
 import { bundlesPath } from "../../core/resource/names.ts";
 import { listBundles } from "../../core/resource/read.ts";
+import { digestsOf } from "../../core/resource/reference.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
 import { currentReady, type PromotedBundle, type Revision } from "../../core/resource/schema.ts";
 import type { Store } from "../../core/store/keys.ts";
@@ -61,6 +62,13 @@ export class Admission {
     if (found instanceof PromoteError) throw found;
     if (await pin(this.#store, found, holder, ttlMs)) return found;
     throw new PromoteError("config_deleted", `${configRef} has retired.`);
+  }
+
+  /** The names of the resources that ask for a digest, have admitted it or have revoked it. */
+  namesOf(digest: string): string[] {
+    return [...this.bundles.items.values()]
+      .filter((bundle) => digestsOf([bundle]).includes(digest))
+      .map(({ metadata }) => metadata.name);
   }
 
   revoked(): Set<string> {

@@ -13,7 +13,7 @@ import type { Runtime } from "./runtime.ts";
 export const MAX_STARTS = 3;
 
 export interface LeafServices {
-  admission: Pick<Admission, "admit" | "revoked" | "watchRevocation">;
+  admission: Pick<Admission, "admit" | "namesOf" | "revoked" | "watchRevocation">;
   configs: ConfigResolver;
   runtime: Runtime;
   sandboxes: Pick<SandboxPool, "lease" | "release">;

@@ -9,6 +9,7 @@ import {
   type LeafSummary,
   resultSchema,
 } from "../../core/leaf/result.ts";
+import { nameSchema } from "../../core/lockfile.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { invalidConfigRef } from "../leaf/admit.ts";
 import type { Services } from "./services.ts";
@@ -37,6 +38,7 @@ const eventsQuery = leafQuery.extend({
 const listQuery = z.object({
   status: resultSchema.shape.status.optional(),
   configRef: digestSchema.optional(),
+  bundle: nameSchema.optional(),
   limit: count(100_000).default(100),
 });
 const pinQuery = z.object({
@@ -73,13 +75,19 @@ export const routes: Record<string, Route | undefined> = {
     return { json: await services.records.result(sessionId) };
   },
 
-  async "GET /runs"({ records }, { query }) {
-    const { status, configRef, limit } = parse(listQuery, query);
+  async "GET /runs"({ records, admission }, { query }) {
+    const { status, configRef, bundle, limit } = parse(listQuery, query);
+    const namesOf = ({ bundles = [], configRef }: LeafSummary) => [
+      ...bundles,
+      ...(configRef ? admission.namesOf(configRef) : []),
+    ];
     const leaves: LeafSummary[] = [];
     for await (const leaf of records.summaries()) {
       if (leaves.length === limit) break;
       const wanted =
-        (!status || leaf.status === status) && (!configRef || leaf.configRef === configRef);
+        (!status || leaf.status === status) &&
+        (!configRef || leaf.configRef === configRef) &&
+        (!bundle || namesOf(leaf).includes(bundle));
       if (wanted) leaves.push(leaf);
     }
     return { json: { leaves } };

@@ -55,7 +55,15 @@ async function create(
       usage: NO_USAGE,
       queuedAt: new Date().toISOString(),
     } as const;
-    const summary = { sessionId, configRef, entry: entry?.definition.name, pool, ...queued };
+    const bundles = configRef ? services.admission.namesOf(configRef) : undefined;
+    const summary = {
+      sessionId,
+      configRef,
+      bundles,
+      entry: entry?.definition.name,
+      pool,
+      ...queued,
+    };
     const output = { text: "", findings: [] };
     return await records.create({ envelope, fingerprint, revision, summary, output });
   } finally {

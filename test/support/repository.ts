@@ -15,12 +15,14 @@ export function shellIn(cwd: string, name = "upstream") {
     execFileSync("sh", ["-ec", script], { cwd, env, input, encoding: "utf8", stdio: "pipe" });
 }
 
-/** Serves on loopback a repository that has `files` on `main`, and takes pushes. */
-export async function serveRepository(files: Record<string, string | Buffer>) {
+/** Serves a repository that has `files` on `main`, and takes pushes. */
+export async function serveRepository(
+  files: Record<string, string | Buffer>,
+  host = { listen: "127.0.0.1", name: "127.0.0.1" },
+) {
   const dir = writeTree(tempDir(), files);
   const sh = shellIn(dir);
   sh("git init -b main; git config http.receivepack true; git add .; git commit -m start");
-  const loopback = { listen: "127.0.0.1", name: "127.0.0.1" };
-  const { url, seen } = await startGitServer(dir, undefined, loopback);
+  const { url, seen } = await startGitServer(dir, undefined, host);
   return { repoUrl: `${url}/.git`, dir, sh, seen };
 }
