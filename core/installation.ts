@@ -16,6 +16,8 @@ const installationSchema = z.object({
   features: z.array(z.string()).default([]),
   /** The label whose value names a pod's pool. */
   poolLabel: z.string(),
+  /** The chart's pools. Pods of one's own may make up others. */
+  pools: z.array(z.string()).default([]),
   redis: z.object({
     keyPrefix: z.string(),
     host: z.string(),

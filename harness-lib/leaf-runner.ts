@@ -7,6 +7,7 @@ import type { KubeApi } from "../core/kube/api.ts";
 import type { ClusterOptions } from "../core/kube/config.ts";
 import { connect } from "../core/kube/connect.ts";
 import { envelopeSchema, type LeafEnvelope } from "../core/leaf/envelope.ts";
+import { nowOrLater } from "../core/outage.ts";
 import { resolveBundle } from "../core/resource/reference.ts";
 import type { Store } from "../core/store/keys.ts";
 import { unpin } from "../core/store/pins.ts";
@@ -17,7 +18,7 @@ import { ConfigResolver } from "./leaf/bundle-config.ts";
 import { admitLeaf, type ExecuteOptions, executeLeaf, type LeafServices } from "./leaf/execute.ts";
 import type { Outcome, RunOptions } from "./leaf/run.ts";
 import type { Runtime } from "./leaf/runtime.ts";
-import { Pods } from "./pool/pods.ts";
+import { Pods, requirePool } from "./pool/pods.ts";
 import { SandboxPool } from "./pool/pool.ts";
 import type { ModelSettings } from "./runtimes/pi/models.ts";
 import { PiRuntime } from "./runtimes/pi/runtime.ts";
@@ -70,7 +71,7 @@ export class LeafRunner {
     const installation = await readInstallation(api);
     const runtime = await PiRuntime.create(options.model);
     const store = openServiceStore(installation, options.redisPassword);
-    const pods = new Pods(api, installation.poolLabel, onError);
+    const pods = new Pods(api, installation.poolLabel, onError, installation.pools);
     const runner = new LeafRunner(api, store, runtime, pods, onError);
     await runner.#start().catch(async (error) => {
       await runner.close();
@@ -110,7 +111,7 @@ export class LeafRunner {
     // An error of ioredis's own holds the password.
     this.#store.redis.on("error", (error) => this.#onError(new Error(error.message)));
     await fromStore(once(this.#store.redis, "ready"));
-    await Promise.all([admission.start(signal), this.#pods.watch.start(signal)]);
+    await Promise.all([admission.bundles.open(signal), this.#pods.watch.open(signal)]);
     const tidying = setInterval(() => sandboxes.tidy().catch(this.#onError), TIDY_MS);
     signal.addEventListener("abort", () => clearInterval(tidying));
   }
@@ -126,10 +127,13 @@ export class LeafRunner {
   async #run(envelope: LeafEnvelope, options: ExecuteOptions): Promise<Outcome> {
     const holder = randomUUID();
     const leaf = await admitLeaf(this.#services, envelope, holder);
+    const { revision } = leaf;
     try {
+      requirePool(this.#pods, leaf);
       return await executeLeaf(this.#services, leaf, { ...options, onError: this.#onError });
     } finally {
-      if (leaf.revision) await unpin(this.#store, leaf.revision, holder).catch(this.#onError);
+      if (revision)
+        await nowOrLater(() => unpin(this.#store, revision, holder)).catch(this.#onError);
     }
   }
 }

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { stringify } from "yaml";
 import { FORMAT_VERSIONS } from "../core/bundle/manifest.ts";
 import { EXIT, KINDS, type ReasonTable } from "../core/reasons/define.ts";
@@ -19,8 +20,14 @@ export function generatedFiles(): Record<string, string> {
     "charts/promote/files/promotedbundles.yaml": crd,
     "charts/promote/files/capabilities.json": `${JSON.stringify(capabilities, null, 2)}\n`,
     "docs/features.md": featuresPage(),
+    "charts/promote/files/sandbox-main.sh": withoutComments("../core/sandbox/main.sh"),
     "docs/reasons.md": reasonsPage(),
   };
+}
+
+/** A change to a pod's command replaces every pod, which a change to a comment should not. */
+function withoutComments(script: string): string {
+  return readFileSync(new URL(script, import.meta.url), "utf8").replace(/^#.*\n/gm, "");
 }
 
 function reasonsPage(): string {

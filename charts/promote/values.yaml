@@ -72,8 +72,9 @@ harness:
   keepResultsSeconds: 86400
   # How long a replica may be silent before its leaves and pods are taken from it.
   leaseSeconds: 30
-  # How long running leaves may go on when a replica is shut down.
-  drainSeconds: 600
+  # How long running leaves may go on when a replica is shut down. It exits as soon as they have
+  # ended, and no leaf runs for longer than this default.
+  drainSeconds: 86400
   # For the model's provider, such as AWS_REGION. None of it reaches a sandbox.
   env: []
   envFrom: []
@@ -158,6 +159,8 @@ sandbox:
   replicas: 3
   # Above 1, leaves of one bundle share /tmp, ports and memory, and can disturb one another.
   leavesPerPod: 1
+  # How long a pod that is deleted or evicted may wait for its leaves. An idle one goes at once.
+  drainSeconds: 86400
   cacheSize: 2Gi
   workspaceSize: 10Gi
   resources:

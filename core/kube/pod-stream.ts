@@ -14,20 +14,24 @@ const HANDSHAKE_MS = 10_000;
 /** Below the idle timeouts of common load balancers. */
 const PING_MS = 25_000;
 
+type OnFrame = (stream: Duplex, id: number, data: Buffer) => void;
+
 /**
  * Runs a command in a container. The stream is its stdin and stdout, and is destroyed with an
- * error when the command ends or the connection drops.
+ * error when the command ends or the connection drops, or if a ping has no answer in `silenceMs`.
  */
 export function execInPod(
   api: KubeApi,
   target: { pod: string; container: string },
   command: string[],
+  { silenceMs }: { silenceMs?: number } = {},
 ): Promise<Duplex> {
   const query = { container: target.container, command, stdin: "true", stdout: "true" };
-  return openStream(api, api.path("v1", "pods", target.pod, "exec"), query, (stream, id, data) => {
+  const onFrame: OnFrame = (stream, id, data) => {
     if (id === 1) stream.push(data);
     if (id === 3 && data.length > 0) stream.destroy(new Error(exitMessage(data.toString())));
-  });
+  };
+  return openStream(api, api.path("v1", "pods", target.pod, "exec"), query, onFrame, silenceMs);
 }
 
 /** Connects to a pod's port. Nothing listens locally, so no other user of the machine can ride it. */
@@ -48,7 +52,8 @@ async function openStream(
   api: KubeApi,
   path: string,
   query: Query,
-  onFrame: (stream: Duplex, id: number, data: Buffer) => void,
+  onFrame: OnFrame,
+  silenceMs?: number,
 ): Promise<Duplex> {
   const options = { ...(await api.credentials()), handshakeTimeout: HANDSHAKE_MS } as ClientOptions;
   const socket = new WebSocket(api.url(path, query), ["v4.channel.k8s.io"], {
@@ -61,7 +66,10 @@ async function openStream(
   const stream = streamOver(socket);
   socket.on("message", (message: Buffer) => onFrame(stream, message[0] ?? -1, message.subarray(1)));
   return new Promise((resolve, reject) => {
-    socket.once("open", () => resolve(stream));
+    socket.once("open", () => {
+      keepAlive(socket, stream, silenceMs);
+      resolve(stream);
+    });
     socket.on("error", (error) => reject(api.explain(error)));
     socket.once("unexpected-response", (_, response) => {
       void text(response)
@@ -71,8 +79,22 @@ async function openStream(
   });
 }
 
+/** A node that dies, or a load balancer that forgets a connection, closes nothing. */
+function keepAlive(socket: WebSocket, stream: Duplex, silenceMs?: number): void {
+  let answered = true;
+  const onAnswer = () => {
+    answered = true;
+  };
+  socket.on("pong", onAnswer).on("message", onAnswer);
+  const timer = setInterval(() => {
+    if (silenceMs && !answered) return stream.destroy(new Error("the connection went silent"));
+    answered = false;
+    socket.ping();
+  }, silenceMs ?? PING_MS).unref();
+  stream.on("close", () => clearInterval(timer));
+}
+
 function streamOver(socket: WebSocket): Duplex {
-  const ping = setInterval(() => socket.ping(), PING_MS).unref();
   const stream = new Duplex({
     read() {},
     writev(writes, done) {
@@ -84,7 +106,6 @@ function streamOver(socket: WebSocket): Duplex {
       done();
     },
     destroy(error, done) {
-      clearInterval(ping);
       socket.terminate();
       done(error);
     },

@@ -22,6 +22,12 @@ export interface WatchOptions<T> {
   onError?(error: unknown): void;
 }
 
+interface Progress {
+  onListed?(): void;
+  onWatching?(): void;
+  onFailure?(error: unknown): void;
+}
+
 const MAX_BACKOFF_MS = 5000;
 
 /**
@@ -47,24 +53,34 @@ export class WatchCache<T extends Watchable> {
 
   /** Follows the collection until `signal` aborts. Resolves once the first list is in. */
   start(signal: AbortSignal): Promise<void> {
-    return new Promise((synced) => void this.#follow(signal, synced));
+    return new Promise((onListed) => void this.#follow(signal, { onListed }));
   }
 
-  async #follow(signal: AbortSignal, synced: () => void): Promise<void> {
+  /** As `start`, but resolves once the watch is open too, and rejects at a failure before that. */
+  open(signal: AbortSignal): Promise<void> {
+    return new Promise((onWatching, onFailure) => {
+      void this.#follow(signal, { onWatching, onFailure }).then(() => onFailure(signal.reason));
+    });
+  }
+
+  async #follow(signal: AbortSignal, progress: Progress): Promise<void> {
     for (let failures = 0; !signal.aborted; ) {
       try {
         this.#version ??= await this.#list();
-        synced();
+        progress.onListed?.();
         await this.#watch(signal, () => {
           failures = 0;
           this.failingSince = undefined;
+          progress.onWatching?.();
         });
       } catch (error) {
         if (signal.aborted) return;
         // The server no longer has this version's history: only a new list is safe.
         if (isStatus(error, 410, 504)) this.#version = undefined;
         this.failingSince ??= Date.now();
-        this.#options.onError?.(this.#api.explain(error));
+        const explained = this.#api.explain(error);
+        progress.onFailure?.(explained);
+        this.#options.onError?.(explained);
         failures += 1;
       }
       const backoff = Math.min(50 * 2 ** failures, MAX_BACKOFF_MS);

@@ -63,11 +63,14 @@ export class HarnessClient {
     sessionId: string,
     { follow = true, signal }: { follow?: boolean; signal?: AbortSignal } = {},
   ): AsyncGenerator<LeafEvent> {
-    const patience = this.#connection.patience(signal);
+    let patience = this.#connection.patience(signal);
+    const onAlive = () => {
+      patience = this.#connection.patience(signal);
+    };
     for (let after = 0; ; ) {
       try {
         const query = { sessionId, after, follow: String(follow) };
-        for await (const event of this.#readEvents(query, signal)) {
+        for await (const event of this.#readEvents(query, onAlive, signal)) {
           after = event.id;
           yield event;
           if (event.type === "ended") return;
@@ -112,7 +115,11 @@ export class HarnessClient {
     return resultSchema.parse(await this.#connection.json({ method, path, query, signal }));
   }
 
-  async *#readEvents(query: Record<string, string | number>, signal?: AbortSignal) {
+  async *#readEvents(
+    query: Record<string, string | number>,
+    onAlive: () => void,
+    signal?: AbortSignal,
+  ) {
     const input = await this.#connection.open({
       method: "GET",
       path: "/runs/events",
@@ -123,6 +130,7 @@ export class HarnessClient {
     input.on("close", () => lines.close());
     try {
       for await (const line of lines) {
+        onAlive();
         // Blank lines keep the stream alive, and a newer harness may have more kinds of event.
         const event = line ? eventSchema.safeParse(JSON.parse(line)).data : undefined;
         if (event) yield event;

@@ -4,6 +4,7 @@ import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, PromoteError } from "../error.ts";
+import { OUTAGE_MS } from "../outage.ts";
 import { isOfKind, isReason } from "../reasons/index.ts";
 
 export interface HarnessRequest {
@@ -14,8 +15,7 @@ export interface HarnessRequest {
   signal?: AbortSignal;
 }
 
-/** How long a harness that has answered before may be away, as in a restart. */
-const OUTAGE_MS = 120_000;
+/** A harness that has answered before may be away for OUTAGE_MS, and any other for this long. */
 const FIRST_CONTACT_MS = 5000;
 const PING_MS = 15_000;
 
@@ -64,17 +64,15 @@ export class HarnessConnection {
     return stream;
   }
 
-  /** Gives a function that waits before the next attempt, or throws if there should be none. */
+  /** For one outage: gives a function that waits before the next attempt, or throws at its end. */
   patience(signal?: AbortSignal): (error: unknown) => Promise<void> {
-    let since = 0;
-    let last = 0;
+    let since: number | undefined;
     return async (error) => {
       signal?.throwIfAborted();
       this.#closed.signal.throwIfAborted();
       if (error instanceof PromoteError && !isOfKind(error.code, "unreachable")) throw error;
       const now = Date.now();
-      if (now - last > OUTAGE_MS) since = now;
-      last = now;
+      since ??= now;
       if (now - since > (this.#answered ? OUTAGE_MS : FIRST_CONTACT_MS)) {
         if (error instanceof PromoteError) throw error;
         throw new PromoteError("harness_unreachable", `Lost the harness: ${messageOf(error)}`);

@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import type { V1Pod } from "@kubernetes/client-node";
 import { hasKind, messageOf, PromoteError } from "../error.ts";
 import { readInstallation, readSecret } from "../installation.ts";
 import type { KubeApi } from "../kube/api.ts";
@@ -24,8 +25,10 @@ export async function openHarness(api: KubeApi): Promise<HarnessClient> {
 async function dialAnyReplica(api: KubeApi, port: number): Promise<Duplex> {
   const items = await podsOf(api, SELECTOR);
   const ready = items.filter((pod) => !whyNotReady(pod));
+  // A replica that is shutting down serves until its leaves end, and may be the only one so long.
+  const serving = ready.length > 0 ? ready : items.filter(isDraining);
   // At random, so that a replica that has died and still looks ready is not the only one tried.
-  const name = ready[Math.floor(Math.random() * ready.length)]?.metadata?.name;
+  const name = serving[Math.floor(Math.random() * serving.length)]?.metadata?.name;
   if (!name) {
     const cause = items[0] ? whyNotReady(items[0]) : "there is none";
     throw new PromoteError("harness_unreachable", `No harness pod is ready: ${cause}.`);
@@ -36,4 +39,9 @@ async function dialAnyReplica(api: KubeApi, port: number): Promise<Duplex> {
     if (hasKind(error, "access", "unreachable")) throw error;
     throw new PromoteError("harness_unreachable", `Cannot reach ${name}: ${messageOf(error)}`);
   }
+}
+
+function isDraining({ metadata, status }: V1Pod): boolean {
+  const running = status?.containerStatuses?.some(({ state }) => state?.running);
+  return Boolean(metadata?.deletionTimestamp && running);
 }

@@ -15,6 +15,9 @@ const usageSchema = z.object({
 /** Something that a leaf learned, for a person to add to memory. */
 const findingSchema = z.object({ title: z.string(), body: z.string() });
 
+/** Why a pod was lost. */
+export type LossCause = "evicted" | "out_of_memory" | "node_gone" | "deleted" | "crashed";
+
 export const resultSchema = z.object({
   sessionId: z.string(),
   status: z.enum(["queued", "running", "responded", "failed", "aborted"]),
@@ -36,6 +39,8 @@ export const resultSchema = z.object({
   usage: usageSchema,
   /** For `failed` and `aborted`: a code from docs/reasons.md. */
   reason: z.string().optional(),
+  /** For `sandbox_lost`: a LossCause, where the cluster gives one. */
+  cause: z.string().optional(),
   message: z.string().optional(),
   queuedAt: z.string(),
   startedAt: z.string().optional(),

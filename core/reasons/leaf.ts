@@ -103,12 +103,14 @@ export const leafReasons = {
   },
   no_sandbox: {
     kind: "failed",
-    meaning: "The pool has no ready pod that holds the bundle.",
+    meaning:
+      "There is no such pool, or for five minutes none of its ready pods could run the leaf.",
     remedy: "Check the pool's name, and `promote status NAME`.",
   },
   sandbox_lost: {
     kind: "lost",
-    meaning: "The leaf's pod died, or stopped answering, after the leaf had run something in it.",
+    meaning:
+      "The leaf's pod was lost after the leaf had run something in it. The result's message and `cause` say how.",
     remedy: "See what it did with `promote leaves logs`, then run it again under a new sessionId.",
   },
   interrupted: {

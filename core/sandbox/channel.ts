@@ -19,6 +19,9 @@ export interface CallResult {
   output: Buffer;
 }
 
+/** The shell or the connection to it ended. A call in progress may have run, or may still. */
+export class BrokenChannel extends PromoteError {}
+
 /**
  * A long-lived `sh` that runs one command at a time. A call costs a round trip, where a new exec
  * costs a TLS handshake and a container runtime's process.
@@ -37,7 +40,10 @@ export class Channel {
   /** `shell` is the stdin and stdout of `sh`. `library` defines the functions that calls may name. */
   constructor(shell: Duplex, library = "") {
     this.#shell = shell;
-    const lost = (cause: unknown) => this.#fail(lostShell(messageOf(cause ?? "the shell ended")));
+    const lost = (cause: unknown) => {
+      const { code, message } = lostShell(messageOf(cause ?? "the shell ended"));
+      this.#fail(new BrokenChannel(code, message));
+    };
     shell.on("data", (chunk: Buffer) => this.#onData?.(chunk));
     shell.on("error", lost).on("end", lost).on("close", lost);
     // The shell must keep its stderr open: containerd ends stdin when either output closes.

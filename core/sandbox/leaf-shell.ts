@@ -1,10 +1,22 @@
 import { readFileSync } from "node:fs";
 import type { Duplex } from "node:stream";
+import { messageOf } from "../error.ts";
 import { type CallOptions, type CallResult, Channel } from "./channel.ts";
 
 export const LEAVES_ROOT = "/workspace/leaves";
 
 const MAX_IDLE_CHANNELS = 8;
+const LIBRARIES = ["leaf.sh", "git.sh", "mirror.sh", "overlay.sh", "reattach.sh"];
+
+export interface LeafCallOptions extends CallOptions {
+  /** Keeps a call from being sent, or sent again. It does not end one that runs. */
+  signal?: AbortSignal;
+  /** Called each time that the command goes out, which may be long after the call. */
+  onSend?(): void;
+}
+
+/** No shell could be opened, so nothing was sent. */
+export class NotConnected extends Error {}
 
 /**
  * Calls the functions of leaf.sh and its companions in one container. A channel runs one command at a
@@ -18,16 +30,18 @@ export class LeafShell {
 
   /** With `inPod` it has those of sweep.sh too, which must never run anywhere else. */
   constructor(open: () => Promise<Duplex>, { inPod = false } = {}) {
-    const names = ["leaf.sh", "git.sh", "mirror.sh", "overlay.sh", ...(inPod ? ["sweep.sh"] : [])];
+    const names = [...LIBRARIES, ...(inPod ? ["sweep.sh"] : [])];
     this.#library = names.map(library).join("");
     this.#open = open;
   }
 
-  async call(argv: string[], options?: CallOptions): Promise<CallResult> {
+  async call(argv: string[], options?: LeafCallOptions): Promise<CallResult> {
     let channel = this.#idle.pop();
     while (channel?.closed) channel = this.#idle.pop();
-    channel ??= new Channel(await this.#open(), this.#library);
+    channel ??= await this.#connect();
     try {
+      options?.signal?.throwIfAborted();
+      options?.onSend?.();
       return await channel.call(argv, options);
     } finally {
       if (this.#closed || this.#idle.length >= MAX_IDLE_CHANNELS) channel.close();
@@ -39,6 +53,14 @@ export class LeafShell {
   close(): void {
     this.#closed = true;
     for (const channel of this.#idle.splice(0)) channel.close();
+  }
+
+  async #connect(): Promise<Channel> {
+    try {
+      return new Channel(await this.#open(), this.#library);
+    } catch (cause) {
+      throw new NotConnected(messageOf(cause), { cause });
+    }
   }
 }
 

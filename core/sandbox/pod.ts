@@ -19,17 +19,22 @@ export interface SandboxPod {
 
 /** Describes a pod that can serve its pool now; gives nothing for any other. */
 export function readySandbox(pod: V1Pod, poolLabel: string): SandboxPod | undefined {
+  return whyNotReady(pod) ? undefined : describeSandbox(pod, poolLabel);
+}
+
+/** Describes a pod of any pool, whatever its state. */
+export function describeSandbox(pod: V1Pod, poolLabel: string): SandboxPod | undefined {
   const { name, uid, labels, annotations } = pod.metadata ?? {};
   const pool = labels?.[poolLabel];
-  if (!name || !pool || whyNotReady(pod)) return undefined;
+  if (!name || !pool) return undefined;
   const sandboxContainer =
     annotations?.["kubectl.kubernetes.io/default-container"] ?? pod.spec?.containers[0]?.name ?? "";
   const cacheContainer = annotations?.[ANNOTATIONS.cacheContainer] ?? sandboxContainer;
-  const idOf = (container: string) =>
-    pod.status?.containerStatuses?.find((status) => status.name === container)?.containerID;
   return {
     name,
-    identity: [uid, idOf(sandboxContainer), idOf(cacheContainer)].join(" "),
+    identity: [uid, containerIdOf(pod, sandboxContainer), containerIdOf(pod, cacheContainer)].join(
+      " ",
+    ),
     pool,
     sandboxContainer,
     cacheContainer,
@@ -38,9 +43,15 @@ export function readySandbox(pod: V1Pod, poolLabel: string): SandboxPod | undefi
   };
 }
 
+export function containerIdOf(pod: V1Pod, container: string): string | undefined {
+  return pod.status?.containerStatuses?.find(({ name }) => name === container)?.containerID;
+}
+
 /** Says what keeps a pod from being ready, or nothing if it is. */
 export function whyNotReady(pod: V1Pod): string | undefined {
   if (pod.metadata?.deletionTimestamp) return "Terminating";
+  // The kubelet says this before it stops the containers, and does not delete the pod.
+  if (pod.status?.reason === "Evicted") return `Evicted: ${pod.status.message}`;
   const { conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   if (conditions.some(({ type, status }) => type === "Ready" && status === "True"))
     return undefined;

@@ -1,6 +1,8 @@
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { Revision } from "../../core/resource/schema.ts";
-import type { LeaseRef, SandboxPool } from "../pool/pool.ts";
+import type { Lease, LeaseRef } from "../pool/lease.ts";
+import { PodLost } from "../pool/pod-loss.ts";
+import type { SandboxPool } from "../pool/pool.ts";
 import { type Admission, PIN_MS } from "./admit.ts";
 import type { ConfigResolver } from "./bundle-config.ts";
 import { type LeafPlan, planLeaf } from "./plan.ts";
@@ -76,6 +78,10 @@ export async function executeLeaf(
       pool: leaf.pool,
       revision: leaf.revision,
       signal,
+      onNoPod: () => {
+        const message = `The pool "${leaf.pool}" has no ready pod. The leaf waits for one.`;
+        options.onEvent?.({ type: "notice", message });
+      },
     });
     try {
       starts += 1;
@@ -87,10 +93,16 @@ export async function executeLeaf(
         spent,
         beforeFirstRun,
       });
-      if (outcome.reason !== "sandbox_lost" || began || starts >= MAX_STARTS) return outcome;
+      if (outcome.reason !== "sandbox_lost") return outcome;
+      if (began || starts >= MAX_STARTS) return withCause(outcome, lease);
       spent = outcome.usage;
     } finally {
       await lease.release().catch((error) => options.onError?.(error));
     }
   }
+}
+
+function withCause(outcome: Outcome, { signal: { reason } }: Lease): Outcome {
+  if (!(reason instanceof PodLost)) return outcome;
+  return { ...outcome, cause: reason.lossCause, message: reason.message };
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
+import { Clock } from "./clock.ts";
 
 /**
  * Who is in each pod, as one Redis hash from a pod's UID to its state. A pod serves one tenant, a
@@ -32,14 +33,12 @@ export interface Grant {
 }
 
 const PRELUDE = `
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local function load(uid)
   local json = redis.call('HGET', KEYS[1], uid)
   local state = json and cjson.decode(json) or { holders = {} }
   local count = 0
   for holder, expiry in pairs(state.holders) do
-    if expiry > now then count = count + 1 else state.holders[holder] = nil; state.open = false end
+    if lapsed(expiry) then state.holders[holder] = nil; state.open = false else count = count + 1 end
   end
   return state, count
 end
@@ -90,10 +89,12 @@ if not state.holders[holder] then return 0 end
 `;
 
 export class Leases {
+  readonly clock: Clock;
   readonly #store: Store;
   readonly #key: string;
 
-  constructor(store: Store) {
+  constructor(store: Store, ttlMs = 30_000) {
+    this.clock = new Clock(store, ttlMs);
     this.#store = store;
     this.#key = `${store.prefix}:lease:v1:pods`;
   }
@@ -101,14 +102,12 @@ export class Leases {
   /** Takes a place in the least busy pod that may serve the tenant, if there is one. */
   async acquire(claim: Claim): Promise<Grant | undefined> {
     const keys = [this.#key, `${this.#store.prefix}:lease:v1:starved:${claim.pool}`];
-    const script = this.#store.redis.eval(
+    const grant = await this.clock.run(
       PRELUDE + ACQUIRE,
-      2,
-      ...keys,
+      keys,
       JSON.stringify(claim),
       randomUUID(),
     );
-    const grant = await fromStore(script);
     return grant ? JSON.parse(String(grant)) : undefined;
   }
 
@@ -132,7 +131,7 @@ export class Leases {
     const script = `
       local state, count = load(ARGV[1])
       if count == (state.holders[ARGV[2]] and 1 or 0) then redis.call('HDEL', KEYS[1], ARGV[1]) end`;
-    await fromStore(this.#store.redis.eval(PRELUDE + script, 1, this.#key, uid, holder));
+    await this.clock.run(PRELUDE + script, [this.#key], uid, holder);
   }
 
   async get(uid: string): Promise<PodState | undefined> {
@@ -147,6 +146,6 @@ export class Leases {
 
   async #asHolder(change: string, ...args: (string | number)[]): Promise<boolean> {
     const script = `${PRELUDE}${AS_HOLDER}${change}; save(uid, state); return 1`;
-    return (await fromStore(this.#store.redis.eval(script, 1, this.#key, ...args))) === 1;
+    return (await this.clock.run(script, [this.#key], ...args)) === 1;
   }
 }

@@ -1,55 +1,94 @@
+import { EventEmitter } from "node:events";
 import type { V1Pod } from "@kubernetes/client-node";
 import { LIMITS } from "../../core/bundle/limits.ts";
 import { PromoteError } from "../../core/error.ts";
-import type { KubeApi } from "../../core/kube/api.ts";
+import { type KubeApi, MERGE_PATCH } from "../../core/kube/api.ts";
 import { execInPod } from "../../core/kube/pod-stream.ts";
 import { WatchCache } from "../../core/kube/watch-cache.ts";
 import { GROUP } from "../../core/resource/names.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import { PodCache } from "../../core/sandbox/cache.ts";
 import { LeafShell, sweepPod } from "../../core/sandbox/leaf-shell.ts";
-import { readySandbox, type SandboxPod } from "../../core/sandbox/pod.ts";
+import {
+  containerIdOf,
+  describeSandbox,
+  type SandboxPod,
+  whyNotReady,
+} from "../../core/sandbox/pod.ts";
 
 const CAP_ANNOTATION = `${GROUP}/max-leaves`;
 const DEFAULT_CAP = 1;
+/** Short, since a call survives the loss of its connection. */
+const SILENCE_MS = 10_000;
 
 export interface Pod extends SandboxPod {
   uid: string;
   /** How many leaves it runs at once. */
   cap: number;
+  /** Of the sandbox container. It changes with a restart. */
+  containerId?: string;
 }
 
 /** The pods of every pool, and this process's shells in them. */
 export class Pods {
   readonly watch: WatchCache<V1Pod>;
+  /** Emits a pod's UID with its new state, or with its last one and `true` when it is deleted. */
+  readonly changes = new EventEmitter().setMaxListeners(0);
   readonly #api: KubeApi;
   readonly #poolLabel: string;
+  readonly #pools: Set<string>;
   readonly #shells = new Map<string, { epoch: string; shell: LeafShell }>();
 
-  constructor(api: KubeApi, poolLabel: string, onError?: (error: unknown) => void) {
+  /** `declaredPools` exist even while they have no pod. */
+  constructor(
+    api: KubeApi,
+    poolLabel: string,
+    onError?: (error: unknown) => void,
+    declaredPools: string[] = [],
+  ) {
     this.#api = api;
     this.#poolLabel = poolLabel;
+    this.#pools = new Set(declaredPools);
     this.watch = new WatchCache<V1Pod>(api, api.path("v1", "pods"), {
       query: { labelSelector: poolLabel },
       onError,
-      onChange: (_name, current, previous) => {
-        const uid = previous?.metadata?.uid;
-        if (uid && uid !== current?.metadata?.uid) this.closeShell(uid);
-      },
+      onChange: (_name, current, previous) => this.#changed(current, previous),
     });
   }
 
-  /** The names of the pools that have a pod, ready or not. */
-  pools(): Set<string> {
-    const pods = [...this.watch.items.values()];
-    return new Set(pods.flatMap((pod) => pod.metadata?.labels?.[this.#poolLabel] ?? []));
+  /** The names of the pools that are declared, or that this process has seen a pod of. */
+  pools(): ReadonlySet<string> {
+    return this.#pools;
   }
 
+  /** Whether the watch works, so that what is known of the pods is not stale. */
+  isCurrent(): boolean {
+    return this.watch.failingSince === undefined;
+  }
+
+  /** The pods that may be given a leaf. */
   ready(): Pod[] {
-    return [...this.watch.items.values()].flatMap((pod) => {
-      const sandbox = readySandbox(pod, this.#poolLabel);
-      const cap = Number(pod.metadata?.annotations?.[CAP_ANNOTATION]) || DEFAULT_CAP;
-      return sandbox ? { ...sandbox, uid: pod.metadata?.uid ?? "", cap } : [];
+    const pods = [...this.watch.items.values()].filter((pod) => !whyNotReady(pod));
+    return pods.flatMap((pod) => this.#describe(pod) ?? []);
+  }
+
+  /** A pod in any state. */
+  find(uid: string): Pod | undefined {
+    const pod = [...this.watch.items.values()].find(({ metadata }) => metadata?.uid === uid);
+    return pod && this.#describe(pod);
+  }
+
+  stateOf({ name, uid }: Pod): V1Pod | undefined {
+    const pod = this.watch.items.get(name);
+    return pod?.metadata?.uid === uid ? pod : undefined;
+  }
+
+  /** Null removes an annotation. */
+  async annotate({ name }: Pod, annotations: Record<string, string | null>): Promise<void> {
+    await this.#api.request(this.#api.path("v1", "pods", name), {
+      method: "PATCH",
+      contentType: MERGE_PATCH,
+      body: { metadata: { annotations } },
     });
   }
 
@@ -88,7 +127,40 @@ export class Pods {
     }
   }
 
-  #exec({ name, sandboxContainer }: Pod) {
-    return execInPod(this.#api, { pod: name, container: sandboxContainer }, ["sh"]);
+  #changed(current: V1Pod | undefined, previous: V1Pod | undefined): void {
+    const { uid, labels } = current?.metadata ?? {};
+    const pool = labels?.[this.#poolLabel];
+    if (pool) this.#pools.add(pool);
+    if (uid) this.changes.emit(uid, current, false);
+    const goneUid = previous?.metadata?.uid;
+    if (!goneUid || goneUid === uid) return;
+    this.changes.emit(goneUid, previous, true);
+    this.closeShell(goneUid);
   }
+
+  #describe(pod: V1Pod): Pod | undefined {
+    const sandbox = describeSandbox(pod, this.#poolLabel);
+    if (!sandbox) return undefined;
+    return {
+      ...sandbox,
+      uid: pod.metadata?.uid ?? "",
+      cap: Number(pod.metadata?.annotations?.[CAP_ANNOTATION]) || DEFAULT_CAP,
+      containerId: containerIdOf(pod, sandbox.sandboxContainer),
+    };
+  }
+
+  #exec({ name, sandboxContainer }: Pod) {
+    const target = { pod: name, container: sandboxContainer };
+    return execInPod(this.#api, target, ["sh"], { silenceMs: SILENCE_MS });
+  }
+}
+
+/** Refuses a pool that may be mistyped. The operator has seen pods in that of an admitted revision. */
+export function requirePool(
+  pods: Pick<Pods, "pools">,
+  { pool, revision }: { pool: string; revision?: Revision },
+): void {
+  if (revision || pods.pools().has(pool)) return;
+  const known = [...pods.pools()].sort().join(", ") || "none";
+  throw new PromoteError("no_sandbox", `There is no pool "${pool}". The pools are: ${known}.`);
 }

@@ -2,88 +2,88 @@ import { randomBytes } from "node:crypto";
 import { EventEmitter, once } from "node:events";
 import { LRUCache } from "lru-cache";
 import { messageOf, PromoteError } from "../../core/error.ts";
+import { throughOutage } from "../../core/outage.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import { LEAVES_ROOT } from "../../core/sandbox/leaf-shell.ts";
 import { cachePath } from "../../core/sandbox/paths.ts";
 import type { Store } from "../../core/store/keys.ts";
-import { removeWorkspace, type Sandbox } from "../workspace/workspace.ts";
-import { heartbeat } from "./heartbeat.ts";
-import { type Grant, Leases } from "./leases.ts";
+import { removeWorkspace } from "../workspace/workspace.ts";
+import { BusyMarks } from "./busy-marks.ts";
+import { HeldLease, type Lease, type LeaseContext, type LeaseRef, leafDir } from "./lease.ts";
+import { Leases } from "./leases.ts";
 import type { Pod, Pods } from "./pods.ts";
 
 const POLL_MS = 250;
-/** How long a pool may have no pod that could serve a leaf, as in a rollout. Busy pods do not count. */
-const PATIENCE_MS = 120_000;
+/** How long a leaf waits while its pool's pods are ready and none can serve it, or there is no such pool. */
+const PATIENCE_MS = 300_000;
 /** Until then a pod keeps its shells and git mirrors for the next leaf of the same bundle. */
 const SWEEP_IDLE_AFTER_MS = 60_000;
-
-/** What another process needs to clean up after this one. */
-export interface LeaseRef {
-  id: string;
-  uid: string;
-  epoch: string;
-  pod: string;
-}
-
-export interface Lease extends Sandbox {
-  ref: LeaseRef;
-  /** Aborts if the lease lapses, after which the pod may serve someone else. */
-  signal: AbortSignal;
-  /** Ends the leaf's processes, removes its files and frees its place. */
-  release(): Promise<void>;
-}
 
 export interface LeaseRequest {
   pool: string;
   /** Absent for a leaf without a bundle. */
   revision?: Revision;
   signal: AbortSignal;
+  /** Called once if the pool is found without a ready pod. The leaf waits for one. */
+  onNoPod?(): void;
+}
+
+interface Place {
+  lease: HeldLease;
+  mustSweep: boolean;
 }
 
 /** Leases places in sandbox pods. Any number of processes may share the pods through one Redis. */
 export class SandboxPool {
   readonly #pods: Pods;
   readonly #leases: Leases;
-  readonly #ttlMs: number;
+  readonly #marks: BusyMarks;
+  readonly #context: LeaseContext;
   readonly #released = new EventEmitter().setMaxListeners(0);
   /** Why a pod could not serve a tenant just now. */
   readonly #unfit = new LRUCache<string, string>({ max: 10_000, ttl: 2000 });
 
   constructor(pods: Pods, store: Store, { leaseSeconds = 30 } = {}) {
+    const ttlMs = leaseSeconds * 1000;
     this.#pods = pods;
-    this.#leases = new Leases(store);
-    this.#ttlMs = leaseSeconds * 1000;
+    this.#leases = new Leases(store, ttlMs);
+    this.#marks = new BusyMarks(pods, this.#leases);
+    const onFreed = (pod: Pod) => {
+      this.#released.emit(pod.pool);
+      this.#marks.review(pod);
+    };
+    this.#context = { pods, leases: this.#leases, ttlMs, onFreed };
   }
 
   /** Waits for a place in a pod that holds the revision and serves no other. */
-  async lease({ pool, revision, signal }: LeaseRequest): Promise<Lease> {
+  async lease({ pool, revision, signal, onNoPod }: LeaseRequest): Promise<Lease> {
     const tenant = revision?.digest ?? "unconfigured";
-    let problem = "it has no ready pod";
-    for (let lastUsableAt = Date.now(); Date.now() - lastUsableAt < PATIENCE_MS; ) {
+    const fitPods = () => this.#usable(pool).filter(({ uid }) => !this.#unfit.has(uid + tenant));
+    let problem = "it has no pod, and the chart does not name it";
+    let toldOfNoPod = false;
+    for (let hopedAt = Date.now(); Date.now() - hopedAt < PATIENCE_MS; ) {
       signal.throwIfAborted();
-      const pods = this.#pods
-        .ready()
-        .filter((pod) => pod.pool === pool && !this.#unfit.has(pod.uid + tenant));
-      const taken = await this.#take(pool, tenant, pods);
-      if (!taken) {
-        if (pods.length > 0 && (await this.#anyBusy(pods))) lastUsableAt = Date.now();
-        const pause = AbortSignal.any([signal, AbortSignal.timeout(POLL_MS)]);
-        await once(this.#released, pool, { signal: pause }).catch(() => {});
-        continue;
+      const place = await throughOutage(() => this.#take(pool, tenant, fitPods()), { signal });
+      if (place) {
+        const { lease } = place;
+        try {
+          return await this.#confirm(place, revision);
+        } catch (error) {
+          problem = `${lease.pod.name}: ${messageOf(error)}`;
+          this.#unfit.set(lease.pod.uid + tenant, problem);
+          await lease.free(true).catch(() => {});
+          continue;
+        }
       }
-      const { pod, grant, lease } = taken;
-      try {
-        return await this.#confirm(
-          pod,
-          grant,
-          { ...lease, bundleDir: revision && cachePath(revision.digest) },
-          revision,
-        );
-      } catch (error) {
-        problem = `${pod.name}: ${messageOf(error)}`;
-        this.#unfit.set(pod.uid + tenant, problem);
-        await lease.release();
+      const hasPod = this.#usable(pool).length > 0;
+      if (hasPod ? await this.#anyBusy(fitPods()) : this.#pods.pools().has(pool))
+        hopedAt = Date.now();
+      if (!hasPod && !toldOfNoPod && this.#pods.isCurrent()) {
+        toldOfNoPod = true;
+        onNoPod?.();
       }
+      const pause = AbortSignal.any([signal, AbortSignal.timeout(POLL_MS)]);
+      await once(this.#released, pool, { signal: pause }).catch(() => {});
     }
     throw new PromoteError(
       "no_sandbox",
@@ -91,20 +91,22 @@ export class SandboxPool {
     );
   }
 
-  /** Releases a lease, also one whose process has died. */
-  async release({ id, uid, epoch }: LeaseRef): Promise<void> {
-    const pod = this.#pods.ready().find((each) => each.uid === uid);
-    const state = await this.#leases.get(uid).catch(() => undefined);
+  /** Releases the lease of a process that has died. The pod is swept before it is used again. */
+  async release(ref: LeaseRef): Promise<void> {
+    const { id, uid, epoch } = ref;
+    const state = await this.#leases.get(uid);
     // After a sweep nothing of the leaf is left, and the pod may be someone else's.
     if (state && state.epoch !== epoch) return;
-    const alone = pod?.cap === 1 && Object.keys(state?.holders ?? {}).join() === id;
-    const clean = pod ? await cleanUp(this.#pods.shell(pod, epoch), { id, epoch }, alone) : false;
-    await this.#leases.release(uid, id, clean);
-    if (pod) this.#released.emit(pod.pool);
+    const pod = this.#pods.find(uid);
+    if (pod) await removeWorkspace({ shell: this.#pods.shell(pod, epoch), dir: leafDir(ref) });
+    await this.#leases.release(uid, id, false);
+    if (pod) this.#context.onFreed(pod);
   }
 
   /** Sweeps the pods that leaves have used and left, and forgets those that are gone. Call it often. */
   async tidy(): Promise<void> {
+    await this.#leases.clock.tick();
+    if (!this.#pods.isCurrent()) return;
     const ready = new Map(this.#pods.ready().map((pod) => [pod.uid, pod]));
     for (const [uid, { open, holders, usedAt }] of await this.#leases.list()) {
       const pod = ready.get(uid);
@@ -113,88 +115,68 @@ export class SandboxPool {
         open && Object.keys(holders).length === 0 && Date.now() - usedAt < SWEEP_IDLE_AFTER_MS;
       if (!pod) await this.#leases.forget(uid);
       else if (!inUse && !recent) await this.#sweepIdle(pod);
+      else this.#marks.review(pod);
     }
+  }
+
+  /** While the watch is down, any pod may have been told to stop without this process knowing. */
+  #usable(pool: string): Pod[] {
+    return this.#pods.isCurrent() ? this.#pods.ready().filter((pod) => pod.pool === pool) : [];
   }
 
   async #sweepIdle(pod: Pod): Promise<void> {
-    const taken = await this.#take(`${pod.pool}/idle`, newId(), [pod]);
-    if (!taken) return;
+    const { lease } = (await this.#take(`${pod.pool}/idle`, newId(), [pod])) ?? {};
+    if (!lease) return;
     try {
       this.#pods.closeShell(pod.uid);
       await this.#pods.sweep(pod);
-      await this.#leases.forget(pod.uid, taken.lease.ref.id);
+      await this.#leases.forget(pod.uid, lease.ref.id);
     } finally {
-      await taken.lease.release();
+      await lease.free(false);
     }
   }
 
-  async #take(pool: string, tenant: string, pods: Pod[]) {
+  async #take(pool: string, tenant: string, pods: Pod[]): Promise<Place | undefined> {
     if (pods.length === 0) return undefined;
     const id = newId();
-    const ttlMs = this.#ttlMs;
+    const { ttlMs } = this.#context;
     const candidates = pods.map(({ uid, cap }) => ({ uid, cap }));
     const grant = await this.#leases.acquire({ pool, tenant, holder: id, ttlMs, pods: candidates });
     const pod = pods.find(({ uid }) => uid === grant?.uid);
     if (!grant || !pod) return undefined;
-    const lapsed = new AbortController();
-    const stop = heartbeat(
-      ttlMs,
-      () => this.#leases.renew(pod.uid, id, ttlMs),
-      () => lapsed.abort(new PromoteError("sandbox_lost", `The lease on ${pod.name} lapsed.`)),
-    );
     const ref = { id, uid: pod.uid, epoch: grant.epoch, pod: pod.name };
-    const lease: Lease = {
-      ref,
-      dir: `${LEAVES_ROOT}/${id}`,
-      shell: this.#pods.shell(pod, grant.epoch),
-      mirrorKey: grant.epoch,
-      signal: lapsed.signal,
-      release: () => this.release(ref).finally(stop),
-    };
-    return { pod, grant, lease };
+    return { lease: new HeldLease(this.#context, pod, ref), mustSweep: grant.mustSweep };
   }
 
   /** Status says that the pool is warm, but only the pod knows that it is. */
-  async #confirm(
-    pod: Pod,
-    { mustSweep }: Grant,
-    lease: Lease,
-    revision?: Revision,
-  ): Promise<Lease> {
+  async #confirm({ lease, mustSweep }: Place, revision?: Revision): Promise<Lease> {
+    const { pod } = lease;
+    lease.bundleDir = revision && cachePath(revision.digest);
     if (mustSweep) await this.#pods.sweep(pod);
-    const { exitCode } = await lease.shell.call([
+    const { exitCode } = await lease.plainShell.call([
       "pod_receive",
       LEAVES_ROOT,
       lease.bundleDir ?? "/",
     ]);
     if (exitCode !== 0) throw new Error("it does not hold the bundle");
-    if (!mustSweep) return lease;
-    if (revision && !pod.isolated && !(await this.#pods.isIntact(pod, revision))) {
-      throw new Error("its copy of the bundle was changed");
+    if (mustSweep) {
+      if (revision && !pod.isolated && !(await this.#pods.isIntact(pod, revision))) {
+        throw new Error("its copy of the bundle was changed");
+      }
+      if (!(await this.#leases.open(pod.uid, lease.ref.id))) throw new Error("the lease lapsed");
+      this.#released.emit(pod.pool);
     }
-    if (!(await this.#leases.open(pod.uid, lease.ref.id))) throw new Error("the lease lapsed");
-    this.#released.emit(pod.pool);
+    if (this.#pods.stateOf(pod)?.metadata?.deletionTimestamp) throw new Error("it is going away");
+    lease.signal.throwIfAborted();
+    this.#marks.review(pod);
     return lease;
   }
 
   async #anyBusy(pods: Pod[]): Promise<boolean> {
-    const states = await this.#leases.list();
-    return pods.some(({ uid }) => states.get(uid)?.open);
+    if (pods.length === 0) return false;
+    const states = await this.#leases.list().catch(() => undefined);
+    return pods.some(({ uid }) => states?.get(uid)?.open);
   }
-}
-
-/** Says whether all is gone. A leaf that was `alone` in its pod owns what is around its directory too. */
-async function cleanUp(
-  shell: Sandbox["shell"],
-  { id, epoch }: Pick<LeaseRef, "id" | "epoch">,
-  alone: boolean,
-): Promise<boolean> {
-  const removed = await removeWorkspace({ shell, dir: `${LEAVES_ROOT}/${id}` });
-  if (!removed || !alone) return removed;
-  const cleared = await shell
-    .call(["pod_clear", LEAVES_ROOT, epoch], { timeoutMs: 120_000 })
-    .catch(() => undefined);
-  return cleared?.exitCode === 0;
 }
 
 function newId(): string {

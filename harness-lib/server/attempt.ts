@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-import { hasKind, messageOf, PromoteError } from "../../core/error.ts";
+import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { executeLeaf, MAX_STARTS } from "../leaf/execute.ts";
 import type { Progress } from "../leaf/recorder.ts";
 import { endingFor, type Outcome } from "../leaf/run.ts";
 import { heartbeat } from "../pool/heartbeat.ts";
-import type { LeaseRef } from "../pool/pool.ts";
+import type { LeaseRef } from "../pool/lease.ts";
+import { RecordWriter } from "./record-writer.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 import { stopError } from "./stop-leaf.ts";
@@ -32,33 +32,38 @@ export class Attempt {
   readonly #sessionId: string;
   readonly #owner = randomUUID();
   readonly #stop = new AbortController();
+  readonly #writer: RecordWriter;
   #record!: LeafRecord;
   #running = false;
 
   constructor(services: Services, sessionId: string) {
     this.#services = services;
     this.#sessionId = sessionId;
+    this.#writer = new RecordWriter(services.records, sessionId, this.#owner);
   }
 
   /** If this returns or throws while the leaf is open, the leaf goes to the queue again. */
   async run(): Promise<void> {
-    const { records, changes, settings } = this.#services;
-    if (!(await records.change(this.#sessionId, { set: { owner: this.#owner } }))) return;
-    this.#record = (await records.read(this.#sessionId, ...FIELDS)) as LeafRecord;
+    const { records, holds, changes, settings } = this.#services;
+    const sessionId = this.#sessionId;
+    if (!(await holds.take(sessionId, this.#owner))) return;
+    this.#record = (await records.read(sessionId, ...FIELDS)) as LeafRecord;
     const check = () => void this.#isOwner().catch(() => {});
-    changes.on(`leaf:${this.#sessionId}`, check);
+    changes.on(`leaf:${sessionId}`, check);
     const stopBeating = heartbeat(
       settings.leaseSeconds * 1000,
-      () => this.#isOwner(),
+      async () => (await this.#isOwner()) && holds.renew(sessionId, this.#owner),
       () => this.interrupt("The harness lost its hold on the leaf."),
     );
     try {
       const ending = await this.#conclude().catch(endingFor);
-      if (!this.#mayRestart(ending)) await this.#end(ending);
+      if (!this.#mayRestart(ending)) return await this.#end(ending);
     } finally {
       stopBeating();
-      changes.off(`leaf:${this.#sessionId}`, check);
+      this.#writer.close();
+      changes.off(`leaf:${sessionId}`, check);
     }
+    await holds.handBack(sessionId, this.#owner);
   }
 
   /** Whether it has a sandbox, as opposed to waiting for one. */
@@ -87,7 +92,7 @@ export class Attempt {
       signal: this.#stop.signal,
       onStart: (lease, starts) => this.#recordStart(lease, starts),
       beforeFirstRun: () => this.#write({ began: true }),
-      // A gap in the transcript is better than a failed leaf. The result is written with care.
+      // The leaf does not wait for these. While Redis is away they queue up, ahead of its result.
       onEvent: (event) => void this.#write({}, event).catch(() => {}),
       onProgress: (progress) => void this.#recordProgress(progress).catch(() => {}),
       onError: (error) => this.#warn(error),
@@ -115,39 +120,24 @@ export class Attempt {
     return isOfKind(reason, "lost", "unreachable") && !began && starts < MAX_STARTS;
   }
 
-  async #end({
-    status,
-    reason,
-    message,
-    text,
-    patch,
-    partialPatch,
-    otherWork,
-  }: Ending): Promise<void> {
+  async #end(ending: Ending): Promise<void> {
     const { records, metrics, log } = this.#services;
-    const summary = { ...this.#record.summary, status, reason, message };
+    const { status, reason, cause, message, text, patch, partialPatch, otherWork } = ending;
+    const summary = { ...this.#record.summary, status, reason, cause, message };
     const output = { text, patch, partialPatch, otherWork, findings: this.#record.output.findings };
-    // The work is done and paid for, so it is worth waiting for Redis to come back.
-    for (let tries = 1; ; tries++) {
-      try {
-        if (!(await this.#isOwner())) return;
-        await unpinLeaf(this.#services, this.#record);
-        if (!(await records.end(summary, output, this.#owner))) return;
-        break;
-      } catch (error) {
-        if (!hasKind(error, "unreachable", "service") || tries === 300) throw error;
-        await sleep(1000);
-      }
-    }
+    const ended = await this.#writer.after(async () => {
+      if (!(await this.#isOwner())) return false;
+      await unpinLeaf(this.#services, this.#record);
+      return records.end(summary, output, this.#owner);
+    });
+    if (!ended) return;
     metrics.countEnd(summary);
     log.info(summary, "A leaf ended.");
   }
 
-  async #write(set: Partial<LeafRecord>, event?: EventBody): Promise<void> {
+  #write(set: Partial<LeafRecord>, event?: EventBody): Promise<void> {
     Object.assign(this.#record, set);
-    if (await this.#services.records.change(this.#sessionId, { owner: this.#owner, set, event }))
-      return;
-    throw new PromoteError("interrupted", "Another replica has taken the leaf over.");
+    return this.#writer.write(set, event);
   }
 
   /** Also stops the leaf if someone has asked for that. */

@@ -1,10 +1,12 @@
-import { EventEmitter, once } from "node:events";
+import { EventEmitter, once, setMaxListeners } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
 import type { AddressInfo, Server } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../core/error.ts";
+import { messageOf, PromoteError } from "../../core/error.ts";
+import { OUTAGE_MS } from "../../core/outage.ts";
 import { Attempt } from "./attempt.ts";
+import { Holds } from "./holds.ts";
 import { requestHandler } from "./http.ts";
 import { createMetrics } from "./metrics.ts";
 import { LeafQueue } from "./queue.ts";
@@ -12,15 +14,19 @@ import { Records } from "./records.ts";
 import type { Services } from "./services.ts";
 import { stopRevoked } from "./stop-leaf.ts";
 
-export type HarnessParts = Omit<Services, "metrics" | "records" | "changes" | "queue">;
+const FLUSH_MS = 200;
+
+export type HarnessParts = Omit<Services, "metrics" | "records" | "holds" | "changes" | "queue">;
 
 /** One replica: the API, and a worker that runs leaves from the queues. */
 export class Harness {
   readonly #services: Services & { queue: LeafQueue };
   readonly #attempts = new Map<Attempt, Promise<void>>();
   readonly #servers: Server[] = [];
-  readonly #stopping = new AbortController();
+  readonly #closed = new AbortController();
   readonly #subscriber: Services["store"]["redis"];
+  #draining = false;
+  #storeSeenAt = Date.now();
 
   constructor(parts: HarnessParts) {
     const { store, settings } = parts;
@@ -28,6 +34,7 @@ export class Harness {
       ...parts,
       metrics: createMetrics(),
       records: new Records(store, settings.keepResultsSeconds),
+      holds: new Holds(store, settings.leaseSeconds * 1000),
       changes: new EventEmitter().setMaxListeners(0),
       queue: new LeafQueue(store, settings, (error) => this.#warn(error)),
     };
@@ -44,10 +51,14 @@ export class Harness {
     this.#subscriber.on("error", () => {}).on("message", (_, id) => changes.emit(`leaf:${id}`));
     await this.#subscriber.subscribe(records.channel);
     queue.start((sessionId) => this.#attempt(sessionId));
-    void this.#keepHouse();
+    void this.#repeat(5, () => this.#tick());
+    void this.#repeat(2, () => this.#keepHouse());
 
-    const isReady = () => store.redis.status === "ready" && !this.#stopping.signal.aborted;
-    const handler = requestHandler(this.#services, { token: options.token, isReady });
+    // Kubernetes takes a pod that is being deleted out of the Service, unless it is the last.
+    const isReady = () => store.redis.status === "ready";
+    const closed = this.#closed.signal;
+    setMaxListeners(0, closed);
+    const handler = requestHandler(this.#services, { token: options.token, isReady, closed });
     const multiplexed = http2
       .createServer({ maxSessionMemory: 256 })
       .on("request", handler as () => void);
@@ -62,54 +73,95 @@ export class Harness {
     stopRevoked(this.#services).catch((error) => this.#warn(error));
   }
 
-  /** Hands back the leaves that wait for a pod, and gives the running ones time to finish. */
+  /**
+   * Hands back the leaves that wait for a pod, and lets the running ones finish. The API serves
+   * until then, for the case that no other replica does.
+   */
   async stop(): Promise<void> {
     const { queue, settings } = this.#services;
     const message = "The harness that ran the leaf was shut down.";
-    this.#stopping.abort();
+    this.#draining = true;
     const drained = queue.drain();
     for (const attempt of this.#attempts.keys()) if (!attempt.running) attempt.interrupt(message);
     const deadline = setTimeout(() => {
       for (const attempt of this.#attempts.keys()) attempt.interrupt(message);
     }, settings.drainSeconds * 1000);
-    await Promise.allSettled(this.#attempts.values());
+    await Promise.race([Promise.allSettled(this.#attempts.values()), this.#storeIsGone()]);
     clearTimeout(deadline);
     // BullMQ waits for ever for a Redis that is gone.
     await Promise.race([drained, sleep(2000, undefined, { ref: false })]);
     await this.#requeue().catch((error) => this.#warn(error));
-    for (const server of this.#servers) server.close();
+    await this.#closeServers();
     this.#subscriber.disconnect();
   }
 
+  /** Resolves when Redis has been away for good, as after an uninstall, so no result can be stored. */
+  async #storeIsGone(): Promise<void> {
+    const { signal } = this.#closed;
+    // The leaves stop by themselves after OUTAGE_MS, and need a moment to leave their pods.
+    while (!signal.aborted && Date.now() - this.#storeSeenAt < OUTAGE_MS + 15_000) {
+      await sleep(1000, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  /** Callers get the results that have just been stored, and the rest are told to ask again. */
+  async #closeServers(): Promise<void> {
+    for (const server of this.#servers) server.close();
+    await sleep(FLUSH_MS);
+    this.#closed.abort(
+      new PromoteError("harness_unreachable", "This replica has shut down.", {
+        hint: "Send the same request again. The leaf goes on, and another replica answers.",
+      }),
+    );
+    await sleep(FLUSH_MS);
+  }
+
   async #attempt(sessionId: string): Promise<void> {
-    if (this.#stopping.signal.aborted) return;
+    if (this.#draining) return;
     const attempt = new Attempt(this.#services, sessionId);
     const done = attempt.run().finally(() => this.#attempts.delete(attempt));
     this.#attempts.set(attempt, done);
     await done;
   }
 
-  async #keepHouse(): Promise<void> {
-    const { records, settings } = this.#services;
-    const { signal } = this.#stopping;
+  /** Takes a step now, and then so many times in each `leaseSeconds`, until the replica has closed. */
+  async #repeat(times: number, step: () => Promise<unknown>): Promise<void> {
+    const { signal } = this.#closed;
+    const pauseMs = (this.#services.settings.leaseSeconds * 1000) / times;
     while (!signal.aborted) {
-      this.enforceRevocations();
-      await Promise.all([this.#requeue(), records.prune()]).catch((error) => this.#warn(error));
-      await sleep(settings.leaseSeconds * 500, undefined, { signal }).catch(() => {});
+      await step().catch((error) => this.#warn(error));
+      await sleep(pauseMs, undefined, { signal }).catch(() => {});
     }
   }
 
-  /** An open leaf can lack a job, after a crash between the two writes or an attempt that gave up. */
+  async #tick(): Promise<void> {
+    await this.#services.holds.clock.tick();
+    this.#storeSeenAt = Date.now();
+  }
+
+  async #keepHouse(): Promise<void> {
+    this.enforceRevocations();
+    await Promise.all([this.#requeue(), this.#services.records.prune()]);
+  }
+
+  /**
+   * An open leaf can lack a job: after a crash between the two writes, an attempt that gave up, or a
+   * job that came while the leaf's owner still seemed alive.
+   */
   async #requeue(): Promise<void> {
-    const { records, queue, metrics, pods } = this.#services;
+    const { records, holds, queue, metrics, pods } = this.#services;
     for (const pool of pods.pools()) queue.serve(pool);
-    const byPool = Map.groupBy(await records.open(), ([, { pool }]) => pool);
+    const [open, ownerIsAlive] = await Promise.all([records.open(), holds.list()]);
     metrics.open.reset();
-    for (const [pool, leaves] of byPool) {
+    for (const [pool, leaves] of Map.groupBy(open, ([, { pool }]) => pool)) {
       metrics.open.set({ pool }, leaves.length);
+      const ids = leaves.map(([sessionId]) => sessionId);
+      // These have had their turn in the queue already.
+      const orphans = ids.filter((id) => ownerIsAlive.get(id) === false);
+      await queue.add(pool, orphans, { first: true });
       await queue.add(
         pool,
-        leaves.map(([sessionId]) => sessionId),
+        ids.filter((id) => !ownerIsAlive.has(id)),
       );
     }
   }

@@ -11,6 +11,8 @@ import type { Services } from "./services.ts";
 export interface HttpOptions {
   token: string;
   isReady(): boolean;
+  /** Aborts when the replica is about to exit, with the answer for callers that still wait. */
+  closed: AbortSignal;
 }
 
 /** The API, for Node's HTTP/1.1 server and for the compatible interface of its HTTP/2 one. */
@@ -50,7 +52,11 @@ async function serve(
     return sendJson(response, 404, { reason: "invalid_request", message: `There is no ${name}.` });
   }
   const gone = new AbortController();
-  response.on("close", () => gone.abort());
+  const dismiss = () => gone.abort(options.closed.reason);
+  options.closed.addEventListener("abort", dismiss, { signal: gone.signal });
+  response.on("close", () =>
+    gone.abort(new PromoteError("harness_unreachable", "The caller left.")),
+  );
   const body = request.method === "POST" ? await readJson(request) : undefined;
   const answer = await route(services, {
     query: Object.fromEntries(searchParams),

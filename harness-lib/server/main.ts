@@ -49,7 +49,7 @@ const admission = new Admission(api, store, {
   onError: warn,
   onChange: () => harness.enforceRevocations(),
 });
-const pods = new Pods(api, installation.poolLabel, warn);
+const pods = new Pods(api, installation.poolLabel, warn, installation.pools);
 const sandboxes = new SandboxPool(pods, store, settings);
 const configs = new ConfigResolver(store);
 const harness = new Harness({ settings, log, store, admission, configs, runtime, pods, sandboxes });

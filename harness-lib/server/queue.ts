@@ -11,7 +11,7 @@ interface Job {
 
 /**
  * A BullMQ queue for each pool, so that a full pool holds up no other. A job only says whose turn
- * it is: it may come twice, and the leaf's record decides what happens then.
+ * it is: it may come twice, and the leaf's hold decides what happens then.
  */
 export class LeafQueue {
   readonly #store: Store;
@@ -36,14 +36,15 @@ export class LeafQueue {
       .on("error", () => {});
   }
 
-  /** Does nothing for a leaf that is in the queue already. */
-  async add(pool: string, sessionIds: string[]): Promise<void> {
+  /** Does nothing for a leaf that is in the queue already. `first` puts them at its head. */
+  async add(pool: string, sessionIds: string[], { first = false } = {}): Promise<void> {
     const jobs = sessionIds.map((sessionId) => ({
       name: "leaf",
       data: { sessionId },
       // BullMQ refuses an id that has a colon or is a number.
       opts: {
         jobId: `leaf-${hexOf(digestOf(sessionId))}`,
+        lifo: first,
         removeOnComplete: true,
         removeOnFail: true,
       },

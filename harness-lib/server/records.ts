@@ -10,7 +10,7 @@ import {
   NO_ROOM,
   resultsFull,
 } from "../../core/store/results-budget.ts";
-import type { LeaseRef } from "../pool/pool.ts";
+import type { LeaseRef } from "../pool/lease.ts";
 
 /** A leaf in Redis: a hash with each of these fields as JSON. */
 export interface LeafRecord {
@@ -22,6 +22,8 @@ export interface LeafRecord {
   output: Pick<LeafResult, "text" | "findings" | "patch" | "partialPatch" | "otherWork">;
   /** The attempt that may write. A newer one takes this over, which fences the older one out. */
   owner?: string;
+  /** The number of the owner's last change. */
+  writes?: number;
   /** How many attempts have had a sandbox. */
   starts?: number;
   lease?: LeaseRef;
@@ -41,6 +43,8 @@ interface Change {
   owner?: string | null;
   set?: Partial<LeafRecord>;
   event?: EventBody;
+  /** Counts an owner's changes, so that one that is sent again after a lost answer applies once. */
+  number?: number;
 }
 
 const KEYS = `
@@ -64,6 +68,7 @@ const CHANGE = `${KEYS}
 local owner, event, keep = ARGV[3], ARGV[4], ARGV[5]
 if redis.call('HEXISTS', open, id) == 0 then return 0 end
 if owner ~= '' and (redis.call('HGET', record, 'owner') or 'null') ~= owner then return 0 end
+if ARGV[6] == 'writes' and tonumber(ARGV[7]) <= tonumber(redis.call('HGET', record, 'writes') or 0) then return 1 end
 for at = 6, #ARGV, 2 do
   if ARGV[at] == 'starts' and total('records') >= limit() then return ${NO_ROOM} end
 end
@@ -203,9 +208,11 @@ export class Records {
     }
   }
 
-  #change(sessionId: string, { owner, set = {}, event }: Change, keep: number | "") {
+  #change(sessionId: string, { owner, set = {}, event, number }: Change, keep: number | "") {
     const line = event ? JSON.stringify({ at: new Date().toISOString(), ...event }) : "";
-    return this.#run(CHANGE, sessionId, JSON.stringify(owner) ?? "", line, keep, ...fieldsOf(set));
+    // The script looks for `writes` in the first field.
+    const fields = fieldsOf(number === undefined ? set : { writes: number, ...set });
+    return this.#run(CHANGE, sessionId, JSON.stringify(owner) ?? "", line, keep, ...fields);
   }
 
   async #run(script: string, sessionId: string, ...args: (string | number)[]): Promise<boolean> {

@@ -10,6 +10,7 @@ import {
   resultSchema,
 } from "../../core/leaf/result.ts";
 import { nameSchema } from "../../core/lockfile.ts";
+import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { invalidConfigRef } from "../leaf/admit.ts";
 import type { Services } from "./services.ts";
@@ -19,7 +20,7 @@ import { submit } from "./submit.ts";
 export interface ApiRequest {
   query: Record<string, string>;
   body: unknown;
-  /** Aborts when the caller goes away. */
+  /** Aborts when the caller goes away, or the replica does. */
   signal: AbortSignal;
 }
 
@@ -124,9 +125,13 @@ async function waitForEnd(
 ) {
   let result: LeafResult | undefined;
   for await (const _ of changesOf(services, sessionId, signal, until)) {
-    result = await services.records.result(sessionId);
-    if (hasEnded(result)) break;
+    result = await throughOutage(() => services.records.result(sessionId), {
+      signal,
+      forMs: Math.min(OUTAGE_MS, until - Date.now()),
+    });
+    if (hasEnded(result)) return result;
   }
+  signal.throwIfAborted();
   return result as LeafResult;
 }
 
@@ -160,6 +165,7 @@ async function* changesOf(
 ) {
   do {
     const round = new AbortController();
+    signal.addEventListener("abort", () => round.abort(), { signal: round.signal });
     const timer = setTimeout(
       () => round.abort(),
       Math.max(0, Math.min(POLL_MS, until - Date.now())),
@@ -167,7 +173,7 @@ async function* changesOf(
     const changed = once(changes, `leaf:${sessionId}`, { signal: round.signal }).catch(() => {});
     try {
       yield;
-      if (Date.now() < until) await changed;
+      if (Date.now() < until && !signal.aborted) await changed;
     } finally {
       clearTimeout(timer);
       round.abort();

@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import type { Store } from "../../core/store/keys.ts";
 import type { LeafServices } from "../leaf/execute.ts";
 import type { Pods } from "../pool/pods.ts";
+import type { Holds } from "./holds.ts";
 import type { Metrics } from "./metrics.ts";
 import type { LeafQueue } from "./queue.ts";
 import type { Records } from "./records.ts";
@@ -15,6 +16,7 @@ export interface Services extends LeafServices {
   metrics: Metrics;
   store: Store;
   records: Records;
+  holds: Holds;
   /** Emits `leaf:<sessionId>` when any replica changes that leaf. Messages can be lost, so poll too. */
   changes: EventEmitter;
   queue: Pick<LeafQueue, "add">;

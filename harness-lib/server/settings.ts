@@ -10,8 +10,8 @@ export const harnessSettingsSchema = z.object({
   keepResultsSeconds: z.int().default(86_400),
   /** How long a replica may be silent before its leaves and pods are taken from it. */
   leaseSeconds: z.int().default(30),
-  /** How long running leaves may go on after SIGTERM. */
-  drainSeconds: z.int().default(600),
+  /** How long running leaves may go on after SIGTERM. By default, as long as any leaf may run. */
+  drainSeconds: z.int().default(86_400),
 });
 
 export type HarnessSettings = z.output<typeof harnessSettingsSchema>;

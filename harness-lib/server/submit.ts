@@ -4,6 +4,7 @@ import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
+import { requirePool } from "../pool/pods.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 
@@ -48,8 +49,7 @@ async function create(
   const { revision, pool } = leaf;
   try {
     const { entry } = await planAdmitted(services, leaf);
-    if (!pods.pools().has(pool))
-      throw new PromoteError("no_sandbox", `The pool "${pool}" has no pod.`);
+    requirePool(pods, leaf);
     const queued = {
       status: "queued",
       usage: NO_USAGE,

@@ -1,12 +1,15 @@
 import { posix } from "node:path";
 import { MiB } from "../../core/bundle/limits.ts";
-import type { CallOptions, CallResult } from "../../core/sandbox/channel.ts";
+import type { CallResult } from "../../core/sandbox/channel.ts";
+import type { LeafCallOptions } from "../../core/sandbox/leaf-shell.ts";
 
 export const DEFAULT_TIMEOUT_SECONDS = 120;
 const OUTPUT_BYTES = 50 * 1024;
 /** A pod that fills its volume is evicted, with every leaf in it. */
 const MAX_LOG_BYTES = 64 * MiB;
 const WATCH_MS = 1000;
+/** By then a call has found its pod again, if another call has. */
+const REATTACH_MS = 5000;
 /** How long a killed script may take to end before its pod counts as lost. */
 const GRACE_MS = 30_000;
 
@@ -27,7 +30,7 @@ export interface RunResult {
 /** A leaf's directory, and the way to call leaf.sh in its pod. */
 interface ScriptHost {
   dir: string;
-  call(argv: string[], options?: CallOptions): Promise<CallResult>;
+  call(argv: string[], options?: LeafCallOptions): Promise<CallResult>;
 }
 
 export async function runScript(
@@ -38,27 +41,38 @@ export async function runScript(
 ): Promise<RunResult> {
   const { dir } = workspace;
   const log = `${dir}/run/${call}.log`;
-  const deadline = Date.now() + timeoutSeconds * 1000;
+  let deadline = Infinity;
   let killedFor: string | undefined;
+  let ended = false;
   const watch = async () => {
-    if (Date.now() >= deadline) killedFor ??= `it ran for over ${timeoutSeconds} seconds`;
-    else if (Number(String((await workspace.call(["leaf_size", log])).output)) > MAX_LOG_BYTES) {
-      killedFor ??= "it printed over 64 MiB";
-    }
-    if (killedFor) await workspace.call(["leaf_kill", `${posix.basename(dir)}.${call}.`]);
+    const askedAt = Date.now();
+    const size = await workspace.call(["leaf_size", log]);
+    const now = Date.now();
+    // The pod was out of reach, and the script may have ended meanwhile. Its result comes first.
+    if (now - askedAt > REATTACH_MS) deadline = Math.max(deadline, now + REATTACH_MS);
+    if (now >= deadline) killedFor ??= `it ran for over ${timeoutSeconds} seconds`;
+    if (Number(String(size.output)) > MAX_LOG_BYTES) killedFor ??= "it printed over 64 MiB";
+    if (killedFor && !ended) await workspace.call(["leaf_kill", `${posix.basename(dir)}.${call}.`]);
+    if (!ended) watchdog.refresh();
   };
   // A failed call stops the leaf, which the script's own call then reports.
-  const watchdog = setInterval(() => void watch().catch(() => {}), WATCH_MS);
+  const watchdog = setTimeout(() => void watch().catch(() => {}), WATCH_MS);
   try {
     const argv = ["leaf_run", dir, call, String(outputBytes + 1), script, ...args];
     const { exitCode, output } = await workspace.call(argv, {
       timeoutMs: timeoutSeconds * 1000 + GRACE_MS,
       maxOutputBytes: outputBytes + MiB,
+      // The time until the pod can be reached is not the script's.
+      onSend() {
+        deadline = Date.now() + timeoutSeconds * 1000;
+        killedFor = undefined;
+      },
     });
     const killed = killedFor ? `\n[Killed: ${killedFor}.]` : "";
     return { exitCode, output: shown(output, outputBytes, log) + killed };
   } finally {
-    clearInterval(watchdog);
+    ended = true;
+    clearTimeout(watchdog);
   }
 }
 

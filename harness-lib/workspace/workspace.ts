@@ -4,8 +4,8 @@ import { MiB } from "../../core/bundle/limits.ts";
 import { isShared } from "../../core/bundle/paths.ts";
 import { type BundleFile, encodeEntries, TAR_END } from "../../core/bundle/tar.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
-import type { CallOptions, CallResult } from "../../core/sandbox/channel.ts";
-import type { LeafShell } from "../../core/sandbox/leaf-shell.ts";
+import type { CallResult } from "../../core/sandbox/channel.ts";
+import type { LeafCallOptions, LeafShell } from "../../core/sandbox/leaf-shell.ts";
 import { Secrets } from "./mask.ts";
 import { type RunOptions, type RunResult, runScript } from "./run-script.ts";
 
@@ -127,14 +127,16 @@ export class Workspace {
   }
 
   /** Calls a function of leaf.sh. It returns as soon as the leaf stops; teardown ends the rest. */
-  async call(argv: string[], options?: CallOptions): Promise<CallResult> {
+  async call(argv: string[], options?: LeafCallOptions): Promise<CallResult> {
     const { signal } = this.#hooks.stop;
     signal.throwIfAborted();
     if (argv.some((word) => word.includes("\0"))) throw new Error("A NUL byte cannot be passed.");
     const { promise, resolve, reject } = Promise.withResolvers<CallResult>();
     const abort = () => reject(signal.reason);
     signal.addEventListener("abort", abort);
-    this.#sandbox.shell.call(argv, options).then(resolve, (error) => this.#lose(messageOf(error)));
+    this.#sandbox.shell
+      .call(argv, { ...options, signal })
+      .then(resolve, (error) => this.#lose(messageOf(error)));
     return promise.finally(() => signal.removeEventListener("abort", abort));
   }
 

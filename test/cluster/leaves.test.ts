@@ -139,7 +139,13 @@ test("no other leaf finds a bundle's memory, during its leaf or after", async ()
   expect(during).not.toContain(pod);
 
   // With the other pod out of the pool, they have to follow the first leaf into its own.
-  await release.kubectl("annotate", "pod", pod, "controller.kubernetes.io/pod-deletion-cost=1000");
+  await release.kubectl(
+    "annotate",
+    "--overwrite",
+    "pod",
+    pod,
+    "controller.kubernetes.io/pod-deletion-cost=1000",
+  );
   await release.kubectl("scale", "deployment", "promote-pool-default", "--replicas=1");
   await expect.poll(() => release.pods()).toEqual([pod]);
   expect(await release.sh(pod, "cat /tmp/copy")).toBe("tangerine-7731");

@@ -63,3 +63,20 @@ test("a fan-out leaves a pod to a tenant that has none", async () => {
   await leases.release("p", "3", true);
   expect(await take("b", "5", pods)).toMatchObject({ uid: "p" });
 });
+
+test("a lease does not lapse for the time that Redis was away, and a dead holder's does after", async () => {
+  const turnClockBack = async (field: string) => {
+    const key = `${store.prefix}:lease:v1:clock`;
+    await store.redis.hincrby(key, field, -120_000);
+  };
+  await take("a", "alive", ["p"]);
+  await take("a", "dead", ["q"]);
+  await leases.renew("p", "alive", 0);
+  await leases.renew("q", "dead", 0);
+  await turnClockBack("seen");
+
+  expect(await take("b", "1", ["p", "q"])).toBeUndefined();
+  expect(await leases.renew("p", "alive", 60_000)).toBe(true);
+  await turnClockBack("graceUntil");
+  expect(await take("b", "1", ["p", "q"])).toMatchObject({ uid: "q", mustSweep: true });
+});

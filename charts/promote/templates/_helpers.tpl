@@ -77,7 +77,7 @@ data:
 {{- end -}}
 {{- $harness := dict "secret" (include "promote.harnessSecret" .) "key" "token" "port" 8081 -}}
 {{- $capabilities := .Files.Get "files/capabilities.json" | fromJson -}}
-{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "redis" $redis "harness" $harness) $capabilities | toJson }}
+{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness) $capabilities | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}

@@ -6,8 +6,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "promote.metadata" (list . "promote-harness" "harness") }}
 rules:
-  - { apiGroups: [promote.dev], resources: [promotedbundles], verbs: [list, watch] }
-  - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
+  - { apiGroups: [promote.dev], resources: [promotedbundles], verbs: [get, list, watch] }
+  # It patches only the annotation that makes a scale-down take idle pods first.
+  - { apiGroups: [""], resources: [pods], verbs: [list, watch, patch] }
   - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
   # For a process that embeds the library.
   - { apiGroups: [""], resources: [configmaps], resourceNames: [promote], verbs: [get] }

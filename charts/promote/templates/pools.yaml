@@ -1,5 +1,7 @@
 {{- /* As process 1 it must reap orphans and end on SIGTERM, and `sleep` does neither. */ -}}
 {{- $idle := list "sh" "-c" "trap 'exit 0' TERM; while :; do sleep 86400 & wait; done" | toJson }}
+{{- /* Kubernetes reads $$ as $, and $(NAME) as a variable. */ -}}
+{{- $main := list "sh" "-c" (.Files.Get "files/sandbox-main.sh" | replace "$" "$$") | toJson }}
 {{- $cacheResources := dict "requests" (dict "cpu" "1m" "memory" "8Mi") "limits" (dict "memory" "256Mi") }}
 {{- range $name, $overrides := .Values.pools }}
 {{- $pool := mergeOverwrite (deepCopy $.Values.sandbox) $overrides }}
@@ -20,7 +22,8 @@ spec:
     spec:
       {{- include "promote.podPlacement" $workload | nindent 6 }}
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 5
+      # The pod ends by itself as soon as it has no leaf.
+      terminationGracePeriodSeconds: {{ add (dig "drainSeconds" 86400 $pool) 5 }}
       # An emptyDir's root is open to all, so the cache is a folder in it that others cannot list.
       initContainers:
         - name: make-cache
@@ -34,7 +37,7 @@ spec:
         - name: sandbox
           image: {{ quote $pool.image }}
           {{- include "promote.securityContext" (list $workload 10003 $pool.securityContext) | nindent 10 }}
-          command: {{ $idle }}
+          command: {{ $main }}
           workingDir: /workspace
           {{- include "promote.poolEnv" $pool | nindent 10 }}
           resources: {{ toJson $pool.resources }}
