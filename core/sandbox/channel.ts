@@ -70,54 +70,76 @@ export class Channel {
     const marker = randomUUID();
     const command = `( ${argv.map(quote).join(" ")} ) 2>&1`;
     const finish = `printf '${marker}%03d' "$?"\n`;
+    const reply = { marker, maxBytes: maxOutputBytes };
     const timer = setTimeout(() => {
       this.#fail(new PromoteError("PodTimeout", `No answer in ${Math.round(timeoutMs / 1000)} s.`));
     }, timeoutMs);
     try {
-      if (length === 0)
-        return await this.#exchange([`${command} </dev/null; ${finish}`], marker, maxOutputBytes);
+      if (length === 0) return await this.#exchange(`${command} </dev/null; ${finish}`, reply);
       // Input that nobody consumed would run as commands. So the rest is drained, and if `head`
       // fails the shell dies.
       const feed = `{ head -c ${length} || kill -9 $$; }`;
       const consume = `{ ${command}; code=$?; ! read -r _ || cat >/dev/null; exit $code; }`;
       const request = `printf '${marker}000'; ${feed} | ${consume}; ${finish}`;
-      await this.#exchange([request], marker, maxOutputBytes);
-      return await this.#exchange(input, marker, maxOutputBytes);
+      return await this.#exchange(request, reply, input);
     } finally {
       clearTimeout(timer);
     }
   }
 
-  /** Sends data, and collects what comes back up to the marker and the three digits after it. */
-  #exchange(data: (string | Buffer)[], marker: string, maxBytes: number): Promise<CallResult> {
+  /**
+   * Sends a request, and collects what comes back up to the marker and the three digits after it.
+   * With `input`, the first marker asks for that, and the reply starts after it.
+   */
+  #exchange(
+    request: string,
+    { marker, maxBytes }: { marker: string; maxBytes: number },
+    input?: Buffer[],
+  ): Promise<CallResult> {
     return new Promise((resolve, reject) => {
       if (this.#failure) return reject(this.#failure);
-      const trailerLength = marker.length + 3;
-      const chunks: Buffer[] = [];
-      let size = 0;
-      let tail = Buffer.alloc(0);
       this.#onClose = reject;
-      this.#onData = (chunk) => {
-        chunks.push(chunk);
-        size += chunk.length;
-        // The marker may straddle chunks, and a stray process may write after it.
-        const window = Buffer.concat([tail, chunk]);
-        const at = window.indexOf(marker);
-        if (at >= 0 && at + trailerLength <= window.length) {
-          this.#onData = undefined;
-          const exitCode = Number(
-            window.toString("latin1", at + marker.length, at + trailerLength),
-          );
-          resolve({ exitCode, output: Buffer.concat(chunks, size - window.length + at) });
-        } else if (size > maxBytes + trailerLength) {
-          this.#fail(lostShell(`it sent more than ${maxBytes} bytes`));
-        }
-        tail = window.subarray(-trailerLength);
-      };
-      this.#shell.cork();
-      for (const chunk of data) this.#shell.write(chunk);
-      this.#shell.uncork();
+      if (!input) this.#collect(marker, maxBytes, resolve);
+      else {
+        this.#collect(marker, maxBytes, (_, rest) => {
+          this.#collect(marker, maxBytes, resolve);
+          this.#send(input);
+          // A command may print before it reads.
+          this.#onData?.(rest);
+        });
+      }
+      this.#send([request]);
     });
+  }
+
+  #collect(marker: string, maxBytes: number, done: (reply: CallResult, rest: Buffer) => void) {
+    const trailerLength = marker.length + 3;
+    const chunks: Buffer[] = [];
+    let size = 0;
+    let tail = Buffer.alloc(0);
+    this.#onData = (chunk) => {
+      chunks.push(chunk);
+      size += chunk.length;
+      // The marker may straddle chunks, and a stray process may write after it.
+      const window = Buffer.concat([tail, chunk]);
+      const at = window.indexOf(marker);
+      const end = at + trailerLength;
+      if (at >= 0 && end <= window.length) {
+        this.#onData = undefined;
+        const exitCode = Number(window.toString("latin1", at + marker.length, end));
+        const output = Buffer.concat(chunks, size - window.length + at);
+        done({ exitCode, output }, window.subarray(end));
+      } else if (size > maxBytes + trailerLength) {
+        this.#fail(lostShell(`it sent more than ${maxBytes} bytes`));
+      }
+      tail = window.subarray(-trailerLength);
+    };
+  }
+
+  #send(data: (string | Buffer)[]): void {
+    this.#shell.cork();
+    for (const chunk of data) this.#shell.write(chunk);
+    this.#shell.uncork();
   }
 
   #fail(error: PromoteError): void {

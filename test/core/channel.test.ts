@@ -49,6 +49,15 @@ describe.each(SHELLS)("a channel over %s", (_, path) => {
     expect(existsSync(proof)).toBe(false);
   });
 
+  test("keeps what a command prints before it reads its input", async () => {
+    const channel = open();
+    await channel.call(["true"]);
+    const result = channel.call(["eval", "echo early; cat"], { input: [Buffer.from("late")] });
+    // Once the request is out this blocks, so that the marker and the output come in one chunk.
+    setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100));
+    expect(String((await result).output)).toBe("early\nlate");
+  });
+
   test("closes when a command hangs, floods it or ends the shell", async () => {
     await expect(open().call(["sleep", "2"], { timeoutMs: 50 })).rejects.toMatchObject({
       code: "PodTimeout",
