@@ -17,6 +17,7 @@ import { resolveEntry } from "./preflight/entry.ts";
 import { readInventory } from "./preflight/inventory.ts";
 import { preflight } from "./preflight/preflight.ts";
 import { missingPrograms, type Programs } from "./preflight/programs.ts";
+import { openResultCache } from "./preflight/result-cache.ts";
 import type { Warning } from "./resolve/findings.ts";
 import { type Locations, locate } from "./resolve/locations.ts";
 import { type Configuration, resolveConfiguration } from "./resolve/resolve.ts";
@@ -33,8 +34,8 @@ export interface Built {
 }
 
 /**
- * Resolves, checks and packs the configuration. It writes, prints and sends nothing. Given an
- * `earlier` build, it scans and packs only the files that differ from it.
+ * Resolves, checks and packs the configuration. It prints and sends nothing, and writes only its
+ * cache. Given an `earlier` build, it scans and packs only the files that differ from it.
  */
 export function buildBundle(given: BuildOptions, env = process.env, earlier?: Built): Built {
   const locations = locate(given.project, env);
@@ -43,6 +44,7 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
   const inventory = readInventory(
     options.inventory && resolve(locations.projectRoot, options.inventory),
   );
+  const saveResults = earlier ? undefined : openResultCache(locations, env);
   const configuration = resolveConfiguration(locations, options, earlier?.configuration.files);
   const { findWarnings, programs } = preflight(configuration, options, locations);
   refuseEmpty(configuration, locations);
@@ -58,7 +60,9 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
     previousLockfile,
     programs,
     get warnings() {
-      warnings ??= [...findWarnings(), ...missingPrograms(programs, inventory)];
+      if (warnings) return warnings;
+      warnings = [...findWarnings(), ...missingPrograms(programs, inventory)];
+      saveResults?.();
       return warnings;
     },
   };

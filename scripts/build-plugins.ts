@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { Plugin } from "rolldown";
 
 const UNUSED = "\0unused";
@@ -22,6 +23,16 @@ export const noMatterEngines: Plugin = {
   load: {
     filter: { id: /gray-matter[\\/]lib[\\/]engines\.js$/ },
     handler: () => "module.exports = {}",
+  },
+};
+
+/** Writes a hash of all the code, by which the CLI tells its own cached results from another build's. */
+export const buildId: Plugin = {
+  name: "build-id",
+  generateBundle(_, files) {
+    const hash = createHash("sha256");
+    for (const file of Object.values(files)) if (file.type === "chunk") hash.update(file.code);
+    this.emitFile({ type: "asset", fileName: "build-id", source: hash.digest("hex") });
   },
 };
 

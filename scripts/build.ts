@@ -2,7 +2,7 @@ import { cpSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { type BuildOptions, build } from "rolldown";
 import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
-import { kubeConfigOnly, noMatterEngines, onDemand } from "./build-plugins.ts";
+import { buildId, kubeConfigOnly, noMatterEngines, onDemand } from "./build-plugins.ts";
 
 const PI = "@earendil-works/pi-coding-agent";
 /** The image library behind Pi, which reads this from its own folder. */
@@ -19,7 +19,7 @@ await Promise.all([
   bundle("dist/cli", "node20.19", {
     input: "cli/main.ts",
     output: COMMON_JS,
-    plugins: [kubeConfigOnly, noMatterEngines, onDemand],
+    plugins: [kubeConfigOnly, noMatterEngines, onDemand, buildId],
   }),
   // One file, since it starts before every write of an agent.
   bundle("dist/cli", "node20.19", {

@@ -26,9 +26,10 @@ function fitted(lead: string, names: string[]): string {
 
 /** One line for each warning, with its place. */
 export function warningLines({ warnings, locations }: Built): string[] {
-  return warnings.map(({ code, subject, origin, line, detail }: Warning) => {
+  return warnings.map(({ code, subject, origin, line, detail, also }: Warning) => {
     const place = origin ? [displayPath(locations, origin), line].filter(Boolean).join(":") : "";
-    const notes = [place === subject ? "" : place, detail].filter(Boolean).join(", ");
+    const others = also && `also in ${also.length} more`;
+    const notes = [place === subject ? "" : place, detail, others].filter(Boolean).join(", ");
     return `${code}: ${subject}${notes && ` (${notes})`}`;
   });
 }

@@ -1,36 +1,56 @@
+import { dirname } from "node:path/posix";
 import { type Block, blocksOf, lineFinder } from "../../core/claude/markdown.ts";
 import type { SourceFile } from "../resolve/collector.ts";
 
 const MAX_LINE = 16_384;
 
-/** A file as the checks read it, decoded and cut up once for them all. */
-export interface Document {
-  file: SourceFile;
+/** A file as the checks read it. It is decoded and cut up once for them all, and only if one asks. */
+export class Document {
+  readonly file: Pick<SourceFile, "path" | "origin" | "data">;
+  readonly isBinary: boolean;
+  #raw?: string;
+  #text?: string;
+  #blocks?: Block[];
+  #lineOf?: (offset: number) => number;
+
+  constructor(file: Document["file"]) {
+    this.file = file;
+    this.isBinary = file.data.subarray(0, 8000).includes(0);
+  }
+
   /** One character for each byte: quick to make and to search, and every pattern is ASCII. */
-  raw: string;
+  get raw(): string {
+    this.#raw ??= this.file.data.toString("latin1");
+    return this.#raw;
+  }
+
   /** The same without its overlong lines, which hold data and not prose or shell. */
-  text: string;
-  isBinary: boolean;
+  get text(): string {
+    this.#text ??= this.isBinary ? "" : withoutLongLines(this.raw);
+    return this.#text;
+  }
+
   /** Empty unless it is Markdown. */
-  blocks: Block[];
+  get blocks(): Block[] {
+    this.#blocks ??= this.file.path.endsWith(".md") ? blocksOf(this.text) : [];
+    return this.#blocks;
+  }
+
   /** The fields that place a finding. */
-  at(offset: number): { origin: string; line: number };
+  at(offset: number): { origin: string; line: number } {
+    this.#lineOf ??= lineFinder(this.text);
+    return { origin: this.file.origin, line: this.#lineOf(offset) };
+  }
 }
 
-export function documentOf(file: SourceFile): Document {
-  const raw = file.data.toString("latin1");
-  const isBinary = file.data.subarray(0, 8000).includes(0);
-  const text = isBinary ? "" : withoutLongLines(raw);
-  const blocks = file.path.endsWith(".md") ? blocksOf(text) : [];
-  const lineOf = lineFinder(text);
-  return {
-    file,
-    raw,
-    text,
-    isBinary,
-    blocks,
-    at: (offset) => ({ origin: file.origin, line: lineOf(offset) }),
-  };
+/** The documents' paths in the bundle, and the folders that hold them. */
+export function pathsAndFolders(documents: Document[]): Set<string> {
+  const paths = new Set<string>();
+  for (const { file } of documents) {
+    for (let path = file.path; path !== "." && !paths.has(path); path = dirname(path))
+      paths.add(path);
+  }
+  return paths;
 }
 
 function withoutLongLines(text: string): string {

@@ -1,47 +1,75 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { statOf } from "../resolve/disk.ts";
 import type { Warning } from "../resolve/findings.ts";
-import { type Document, decoded, isUtf16 } from "./document.ts";
+import { type Document, decoded, isUtf16, pathsAndFolders } from "./document.ts";
+import { onePerCause } from "./repeats.ts";
 
-const HOME_PATH = /(?:~|\$HOME|\$\{HOME\})\/|\/Users\/|\/home\/|C:\\Users\\/;
-const ANYBODY =
-  /^.{0,3}(Users|home).(user(name)?|you(r\w*)?|me|name|runner|node|app(user)?|ubuntu|vscode|Shared)\b/i;
+/** Homes that manuals and Dockerfiles write about, whoever reads them. */
+const ANYBODYS_HOME = /^\/(root|(Users|home)\/(user(name)?|me|runner|node|app|ubuntu|vscode))$/;
+const COMMENT_LINE = /(^|\n)[ \t]*(#|\/\/)[^\n]*$/;
 
-/** Paths that lead somewhere on a laptop, and nowhere in a sandbox. One warning for each file. */
+/** Paths into this machine's home, which a sandbox does not have. */
 export function laptopPaths(documents: Document[], home: string): Warning[] {
-  const ownHome = Buffer.from(`${home}/`)
-    .toString("latin1")
-    .replace(/[^\w/]/g, "\\$&");
-  const starts = home.length > 1 ? `${ownHome}|${HOME_PATH.source}` : HOME_PATH.source;
-  const pattern = new RegExp(`(${starts})([\\w.@/\\\\\\x80-\\xff-]{1,200})`, "g");
-  return documents.flatMap((document) => {
-    for (const match of document.text.matchAll(pattern)) {
-      if (/[\w./]/.test(document.text[match.index - 1] ?? "") || !isLocal(match, home)) continue;
-      const subject = decoded(match[0]).replace(/\.$/, "");
-      return [{ code: "laptop_path" as const, subject, ...document.at(match.index) }];
-    }
-    return [];
-  });
+  const starts = ["~", "$HOME", "$" + "{HOME}", ...(home.length > 1 ? [home] : [])].map(
+    (start) => `${start}/`,
+  );
+  const escaped = starts.map((start) =>
+    Buffer.from(start)
+      .toString("latin1")
+      .replace(/[^\w/]/g, "\\$&"),
+  );
+  const pattern = new RegExp(
+    `(?<![\\w./])(${escaped.join("|")})([\\w.@/\\x80-\\xff-]{1,200})`,
+    "g",
+  );
+  const present = pathsAndFolders(documents);
+  const findings = documents
+    .filter(({ file, isBinary }) => !isBinary && starts.some((start) => file.data.includes(start)))
+    .flatMap((document) =>
+      [...document.text.matchAll(pattern)].flatMap(({ 1: lead = "", 2: tail = "", index }) => {
+        const [start, rest] = [decoded(lead), decoded(tail).replace(/\.$/, "")];
+        const isScript = !document.file.path.endsWith(".md");
+        if (isScript && COMMENT_LINE.test(document.text.slice(Math.max(0, index - 200), index)))
+          return [];
+        const isHere = () => statOf(join(home, rest)) !== undefined;
+        const isLost = /^[~$]/.test(start)
+          ? isNeededFromHome(rest, isScript, present) && isHere()
+          : !ANYBODYS_HOME.test(home) || isHere();
+        if (!isLost) return [];
+        const subject = start + rest;
+        return { code: "laptop_path" as const, subject, ...document.at(index), cause: rest };
+      }),
+    );
+  return onePerCause(findings);
 }
 
-function isLocal([path, start = "", rest = ""]: RegExpExecArray, home: string): boolean {
-  if (!/^[~$]/.test(start)) {
-    return decoded(start) === `${home}/` || (/[/\\]\S/.test(rest) && !ANYBODY.test(path));
-  }
-  if (/^\.claude\/(skills|commands|agents|plugins)\/\w/.test(rest)) return true;
-  // `~/.cache/tool` works anywhere. Under ~, only what exists here is known to be relied on.
-  return /\w[./]\w/.test(rest) && existsSync(join(home, decoded(rest).replace(/\.$/, "")));
+/** Whether a path under `~` is likely to be relied on, and is not in a leaf's home. */
+function isNeededFromHome(rest: string, isScript: boolean, present: Set<string>): boolean {
+  const [, folder, within] =
+    /^\.claude\/(skills|commands|agents|plugins)\/(\w.*?)\/?$/.exec(rest) ?? [];
+  // A leaf's ~/.claude has links to the bundle's folders, but for its plugins.
+  if (folder === "plugins") return within?.includes("/") ?? false;
+  if (folder) return !present.has(`${folder === "commands" ? "prompts" : folder}/${within}`);
+  if (/^\.(claude|cache)\b/.test(rest)) return false;
+  // Prose mostly talks about a tool's dot-folder, and every home may have a ~/Downloads.
+  return (isScript || !rest.startsWith(".")) && /\w[./]\w/.test(rest);
 }
 
 /** Files travel verbatim, and some ways of saving one make it useless in a Linux pod. */
 export function encodingProblems(documents: Document[]): Warning[] {
-  return documents.flatMap(({ file, raw }) => {
-    const warn = (detail: string): Warning[] => [
-      { code: "bad_encoding", subject: file.path, origin: file.origin, detail },
-    ];
-    if (isUtf16(raw) && file.path.endsWith(".md"))
-      return warn("is UTF-16, which Claude Code cannot read either");
-    const isBroken = /^(\xef\xbb\xbf#!|#![^\n]{0,200}\r\n)/.test(raw);
-    return isBroken ? warn("has a byte order mark or a carriage return in its #! line") : [];
-  });
+  return onePerCause(
+    documents.flatMap(({ file: { path, origin, data } }) => {
+      const detail = encodingProblem(path, data.toString("latin1", 0, 256));
+      return detail
+        ? { code: "bad_encoding" as const, subject: path, origin, detail, cause: detail }
+        : [];
+    }),
+  );
+}
+
+function encodingProblem(path: string, start: string): string | undefined {
+  if (isUtf16(start) && path.endsWith(".md"))
+    return "is UTF-16, which Claude Code cannot read either";
+  if (start.startsWith("\xef\xbb\xbf#!")) return "has a byte order mark before its #! line";
+  return /^#![^\n]*\r\n/.test(start) ? "has a carriage return in its #! line" : undefined;
 }

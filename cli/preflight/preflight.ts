@@ -5,17 +5,18 @@ import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../resolve/findings.ts";
 import { displayPath, type Locations } from "../resolve/locations.ts";
 import type { Configuration } from "../resolve/resolve.ts";
-import { type Document, documentOf } from "./document.ts";
+import { Document } from "./document.ts";
 import { findQuestion } from "./interaction.ts";
 import { danglingMemoryLinks } from "./memory-links.ts";
 import { encodingProblems, laptopPaths } from "./portability.ts";
 import { findPrograms, type Programs } from "./programs.ts";
-import { findSecrets, holdsSecret, type SecretHit } from "./secrets.ts";
+import { onePerCause } from "./repeats.ts";
+import { cachedForEach, secretsOf } from "./result-cache.ts";
+import { holdsSecret, type SecretHit } from "./secrets.ts";
 import { missingSiblings } from "./siblings.ts";
 
 const MAX_LISTED = 20;
-const documentOnce = onceForEach(documentOf);
-const secretsOnce = onceForEach(findSecrets);
+const documentOnce = onceForEach((file: Document["file"]) => new Document(file));
 
 /** Throws if a file holds a credential. Otherwise gives what may go wrong in a sandbox. */
 export function preflight(
@@ -29,7 +30,7 @@ export function preflight(
     [
       ...doubtful,
       ...configuration.warnings,
-      ...missingSiblings(documents, configuration.contents),
+      ...missingSiblings(documents, configuration.contents, locations.projectRoot),
       ...danglingMemoryLinks(documents),
       ...laptopPaths(
         documents.filter(({ file }) => !isRuleFile(file)),
@@ -37,12 +38,16 @@ export function preflight(
       ),
       ...encodingProblems(documents),
       ...(options.mode === "attended" ? [] : questions(documents, configuration)),
-    ].map((row) => (holdsSecret(row.subject) ? { ...row, subject: "(withheld)" } : row));
+    ].map((row) => ({ ...withoutSecret(row), also: row.also?.map(withoutSecret) }));
   return { findWarnings, programs: findPrograms(documents) };
 }
 
+function withoutSecret<Row extends { subject: string }>(row: Row): Row {
+  return holdsSecret(row.subject) ? { ...row, subject: "(withheld)" } : row;
+}
+
 function scan(documents: Document[], accepted: Set<string>, locations: Locations): Warning[] {
-  const hits = documents.flatMap(secretsOnce).filter((hit) => !accepted.has(hit.fingerprint));
+  const hits = documents.flatMap(secretsOf).filter((hit) => !accepted.has(hit.fingerprint));
   const placeOf = ({ origin, line }: SecretHit) =>
     displayPath(locations, origin) + (line ? `:${line}` : "");
   const blocking = hits.filter((hit) => hit.structural);
@@ -53,24 +58,31 @@ function scan(documents: Document[], accepted: Set<string>, locations: Locations
     if (blocking.length > MAX_LISTED) lines.push(`and ${blocking.length - MAX_LISTED} more`);
     throw new PromoteError("secret_found", ["Nothing was written or sent:", ...lines].join("\n  "));
   }
-  return hits.map((hit) => ({
-    code: "possible_secret",
-    subject: placeOf(hit),
-    origin: hit.origin,
-    line: hit.line,
-    detail: `${hit.kind}, fingerprint ${hit.fingerprint}`,
-  }));
+  return onePerCause(
+    hits.map((hit) => ({
+      code: "possible_secret",
+      subject: placeOf(hit),
+      origin: hit.origin,
+      line: hit.line,
+      detail: `${hit.kind}, fingerprint ${hit.fingerprint}`,
+      cause: hit.fingerprint,
+    })),
+  );
 }
 
 function questions(documents: Document[], { contents }: Configuration): Warning[] {
   const names = new Map(
     [...contents.skills, ...contents.commands].map(({ path, name }) => [path, name]),
   );
-  return documents.flatMap(({ file, at }) => {
-    const subject = names.get(file.path);
-    const question = subject === undefined ? undefined : findQuestion(file.data);
-    return subject && question
-      ? [{ code: "interaction_dependent" as const, subject, ...at(question.offset) }]
-      : [];
+  return documents.flatMap((document) => {
+    const { path, origin } = document.file;
+    const subject = names.get(path);
+    const line = subject && lineOfQuestion(document);
+    return line ? { code: "interaction_dependent" as const, subject, origin, line } : [];
   });
 }
+
+const lineOfQuestion = cachedForEach("question", (document) => {
+  const question = findQuestion(document.file.data);
+  return question ? document.at(question.offset).line : null;
+});

@@ -1,28 +1,27 @@
 import { basename } from "node:path/posix";
 import { piecesOf } from "../../core/claude/entry.ts";
 import { isShell } from "../../core/claude/markdown.ts";
-import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../resolve/findings.ts";
 import type { Document } from "./document.ts";
+import { cachedForEach } from "./result-cache.ts";
 import { programsIn, type Use } from "./shell.ts";
 
 /** A program that the bundle runs, and the first place in each file that does. */
 export type Programs = Map<string, { origin: string; line: number }[]>;
 
 const SHEBANG = /^#! ?(\S{1,200})(?: +(?:-\S{1,20} +|\w{1,40}=\S{0,80} +){0,4}([\w.+-]{1,40}))?/;
-const PLACEHOLDER = /^(your|my|some)[-_]|^(foo|bar|cmd\d?|command\d|etc|or|and|the)$/;
+const PLACEHOLDER =
+  /^(your|my|some)[-_]|^(run|do|get|check|handle)_|^(foo|bar|cmd\d?|command\d|etc|or|and|the)$/;
 
 /** Takes programs from shebangs and the command position of shell code, and never from prose. */
 export function findPrograms(documents: Document[]): Programs {
   const programs: Programs = new Map();
   const functions = new Set(documents.flatMap((document) => scriptOf(document).functions));
   for (const document of documents) {
-    const seen = new Set<string>();
-    for (const { name, offset } of scriptOf(document).uses) {
-      if (seen.has(name) || functions.has(name) || PLACEHOLDER.test(name)) continue;
-      seen.add(name);
+    for (const { name, line } of scriptOf(document).uses) {
+      if (functions.has(name) || PLACEHOLDER.test(name)) continue;
       const places = programs.get(name) ?? [];
-      places.push(document.at(offset));
+      places.push({ origin: document.file.origin, line });
       programs.set(name, places);
     }
   }
@@ -37,17 +36,21 @@ export function missingPrograms(programs: Programs, present: ReadonlySet<string>
       code: "missing_binary",
       subject,
       ...first,
-      detail: others.length > 0 ? `also in ${others.length} more` : undefined,
+      also: others.length > 0 ? others.map((place) => ({ subject, ...place })) : undefined,
     }));
 }
 
-const scriptOf = onceForEach((document: Document) => {
+const scriptOf = cachedForEach("programs", (document) => {
   const pieces = shellOf(document).map(({ text, offset }) => ({ ...programsIn(text), offset }));
   const commands = pieces.flatMap(({ uses, offset }) =>
     uses.map((use) => ({ name: use.name, offset: offset + use.offset })),
   );
   const functions = pieces.flatMap((piece) => piece.functions);
-  return { functions, uses: [...interpreterOf(document.text), ...commands] };
+  const firstUses = new Map<string, { name: string; line: number }>();
+  for (const { name, offset } of [...interpreterOf(document.text), ...commands]) {
+    if (!firstUses.has(name)) firstUses.set(name, { name, line: document.at(offset).line });
+  }
+  return { functions, uses: [...firstUses.values()] };
 });
 
 function interpreterOf(text: string): Use[] {

@@ -1,6 +1,7 @@
 import { lineFinder } from "../../core/claude/markdown.ts";
 import { digestOf, shortDigest } from "../../core/digest.ts";
 import { unpack } from "./archives.ts";
+import { isCounting } from "./counting.ts";
 import { type Document, isUtf16 } from "./document.ts";
 
 /** Says where a credential is, and never what. */
@@ -36,6 +37,9 @@ const FORMATS: [kind: string, pattern: RegExp][] = [
   ["a Stripe live key", /[sr]k_live_[A-Za-z0-9]{24,255}/y],
   ["a Hugging Face token", /hf_[A-Za-z0-9]{34}(?![A-Za-z0-9])/y],
 ];
+/** What comes before the random part, in each of the formats. */
+const PREFIX =
+  /^(?:A[KS]IA|github_pat_|sk-ant-[a-z]+\d\d-|sk-(?:proj|svcacct|admin|None|or-v1)-|[sr]k_live_|[a-z]+[_-])/;
 const PRIVATE_KEY =
   /-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----(?:[\s>#*"'+,]|\\{1,2}[nr]|[A-Z][\w-]{2,20}: [^\n]{0,200}\n){0,120}([A-Za-z0-9+/]{40,80})/y;
 /** One pass finds where any format could start. */
@@ -46,6 +50,12 @@ const URL_LOGIN =
   /:\/\/([^\s/:"'`]{0,128}):(?!\d{1,5}[?#,;)|\]])([^\s/"'`]{1,256})@(?!sha\d{3}:)([\w.[${<-]{1,253})/y;
 const PROSE =
   /(?:(?:secret|passw(?:or)?d|token|api[_-]?key|(?:access|secret|private)[_-]?key)["'`*]{0,3} {0,3}(?:[:=]| is )[ *]{0,4}["'`]?|bearer )([\w+/.~!@#%^&-]{12,200})(?![\w(])/gi;
+
+/** A badge's token is made to be published. */
+const IMAGE_QUERY =
+  /(?:!\[[^\]\n]{0,200}\]\(https?:[^\s)?]{1,300}|<img [^>?]{1,300}|:\/\/[^\s?]{1,300}\.(?:svg|png|jpe?g|gif|webp))\?(?:[^\s"')]{0,200}&)?\w{0,20}$/;
+/** The only digits of `adminpass123` or `sk_live_789xyz`. */
+const COUNT = /(?<!\d)(?:1234?|456|789)(?=(?:abc|def|xyz)?!?$)/;
 
 const PLACEHOLDER =
   /example|your[_-]|[_-]here|placeholder|redacted|change[_-]?me|dummy|x{6}|(.)\1{7}/i;
@@ -93,12 +103,21 @@ function scanText(document: Pick<Document, "file" | "raw" | "isBinary">): Secret
   if (document.isBinary && !isWide) return hits;
   const lines = new Set(hits.map(({ line }) => line));
   for (const { 0: match, 1: value = "", index } of text.matchAll(PROSE)) {
-    if (!looksRandom(value) || lines.has(lineOf(index))) continue;
+    if (!mayBeSecret(value, text, index) || lines.has(lineOf(index))) continue;
     hits.push(
       hit(/^bearer/i.test(match) ? "a bearer token" : "an assigned secret", false, value, index),
     );
   }
   return hits;
+}
+
+/** For a value of no known format, which only the word before it marks as a secret. */
+function mayBeSecret(value: string, text: string, index: number): boolean {
+  return (
+    looksRandom(value.replace(COUNT, "")) &&
+    !isCounting(value.replace(PREFIX, "")) &&
+    !IMAGE_QUERY.test(text.slice(Math.max(0, index - 400), index))
+  );
 }
 
 /** For text that is about to be shown, such as a path that a warning quotes. */
@@ -122,7 +141,7 @@ function formatAt(text: string, index: number): Found | undefined {
   if (text[index] === ":") return passwordIn(matchOf(URL_LOGIN) ?? []);
   if (text[index] === "-") {
     const body = matchOf(PRIVATE_KEY)?.[1];
-    if (!body || /^(.)\1+$/.test(body)) return undefined;
+    if (!body || /^(.)\1+$/.test(body) || isCounting(body)) return undefined;
     // Keys of one type start alike, so the fingerprint takes in what follows.
     return {
       kind: "a private key",
@@ -157,6 +176,7 @@ function passwordIn([value, user, password = "", host = ""]: string[]): Found | 
 
 /** A marker excuses a token only if no long random run is left beside it. */
 function isPlaceholder(token: string): boolean {
+  if (isCounting(token.replace(PREFIX, ""))) return true;
   return (
     PLACEHOLDER.test(token) &&
     !/[A-Za-z0-9]{30}/.test(token.replace(new RegExp(PLACEHOLDER, "gi"), " "))

@@ -11,7 +11,7 @@ const BUILTINS = new Set(
 );
 const PROGRAM = /^[a-z][a-z0-9_+-]{0,40}(\.\d+)?$/;
 /** `name = value`, `name(` and `name {` are another language, in a block marked as shell. */
-const OTHER_LANGUAGE = /^( ?=|\(| \{\s)/;
+const OTHER_LANGUAGE = /^( ?=| ?\(| \{\s)/;
 const MAX_WRAPPERS = 8;
 
 export interface Use {
@@ -53,10 +53,10 @@ function programWords({ name, args, prefix }: Command): Word[] {
   return layers.flatMap(([first]) => (first?.type === "Word" ? first : []));
 }
 
-function isProgram({ text, end }: Word, script: string): boolean {
-  return (
-    PROGRAM.test(text) && !BUILTINS.has(text) && !OTHER_LANGUAGE.test(script.slice(end, end + 3))
-  );
+function isProgram({ text, pos, end }: Word, script: string): boolean {
+  const isOneOfChoices = script[pos - 1] === "|" && /^[|}\]]/.test(script.charAt(end));
+  const isOtherLanguage = OTHER_LANGUAGE.test(script.slice(end, end + 3));
+  return PROGRAM.test(text) && !BUILTINS.has(text) && !isOtherLanguage && !isOneOfChoices;
 }
 
 /** The parser takes a word apart only when asked, and most words have no substitution. */

@@ -1,76 +1,82 @@
-import { dirname, join } from "node:path/posix";
+import { resolve } from "node:path";
+import { dirname, join, relative } from "node:path/posix";
 import type { Contents } from "../../core/bundle/manifest.ts";
-import { onceForEach } from "../../core/once-for-each.ts";
+import { statOf } from "../resolve/disk.ts";
 import type { Warning } from "../resolve/findings.ts";
-import type { Document } from "./document.ts";
-import { isMadeByReader, mentionsIn, pointsAtSibling, VARIABLE } from "./mentions.ts";
+import { type Document, pathsAndFolders } from "./document.ts";
+import { bareName, type Mention, mentionsOf, VARIABLE } from "./mentions.ts";
+import { onePerCause } from "./repeats.ts";
 
-/** The paths that a skill, command or agent tells its reader to open, and that do not travel. */
-export function missingSiblings(documents: Document[], contents: Contents): Warning[] {
-  const present = new Set(documents.map(({ file }) => file.path));
-  const skills = new Map(contents.skills.map((skill) => [dirname(skill.path), skill]));
-  const prompts = new Map(
-    [...contents.commands, ...contents.agents].map((item) => [item.path, item]),
-  );
-  const ownerOf = (path: string): string | undefined =>
-    skills.has(path) || prompts.has(path)
-      ? path
-      : path.includes("/")
-        ? ownerOf(dirname(path))
-        : undefined;
-  const owned = new Map<string, Document[]>();
-  for (const document of documents) {
-    const owner = ownerOf(document.file.path);
-    if (!owner) continue;
-    if (!owned.has(owner)) owned.set(owner, []);
-    owned.get(owner)?.push(document);
-  }
-  return [...owned].flatMap(([owner, members]) => {
-    const plugin = (skills.get(owner) ?? prompts.get(owner))?.plugin;
-    const roots = {
-      skill: skills.has(owner) ? owner : undefined,
-      plugin: plugin && `plugins/${plugin}`,
-    };
-    return missingOf(members, roots, present);
-  });
-}
-
-const mentionsOf = onceForEach((document: Document) =>
-  document.blocks.flatMap((block) => mentionsIn(block, document)),
-);
-
-interface Roots {
+/** A skill, command or agent, with its documents and the folders that its paths start from. */
+interface Owner {
+  documents: Document[];
   skill?: string;
   plugin?: string;
 }
 
-function missingOf(members: Document[], roots: Roots, present: Set<string>): Warning[] {
-  const folders = new Set(
-    members.map(({ file }) => file.path.slice((roots.skill?.length ?? 0) + 1).split("/")[0]),
-  );
-  const mentions = members.flatMap(mentionsOf);
-  const missing = new Map<string, Warning>();
-  for (const mention of mentions) {
-    const { written, name, document, offset } = mention;
-    if (missing.has(name) || !pointsAtSibling(mention, folders)) continue;
-    if (isFound(written, document.file.path, roots, present)) continue;
-    missing.set(name, { code: "missing_sibling", subject: name, ...document.at(offset) });
-  }
-  for (const mention of mentions) {
-    if (missing.has(mention.name) && isMadeByReader(mention)) missing.delete(mention.name);
-  }
-  return [...missing.values()];
+/** The paths that a skill, command or agent tells its reader to open, and that do not travel. */
+export function missingSiblings(
+  documents: Document[],
+  contents: Contents,
+  projectRoot: string,
+): Warning[] {
+  const present = pathsAndFolders(documents);
+  const missing = ownersOf(documents, contents).flatMap((owner) => {
+    const made = new Set(owner.documents.flatMap((document) => mentionsOf(document).made));
+    return owner.documents.flatMap((document) =>
+      mentionsOf(document).mentions.flatMap((mention) => {
+        const subject = bareName(mention.written);
+        const target = !made.has(subject) && missingTarget(mention, document, owner, present);
+        // A leaf's checkout has the project's files.
+        if (!target || (mention.evidence !== "link" && statOf(resolve(projectRoot, subject))))
+          return [];
+        const place = { origin: document.file.origin, line: mention.line };
+        const cause = topmostMissing(target, present);
+        return { code: "missing_sibling" as const, subject, ...place, cause };
+      }),
+    );
+  });
+  return onePerCause(missing);
 }
 
-/** Looks wherever in the bundle a mention may point. */
-function isFound(written: string, from: string, { skill, plugin }: Roots, present: Set<string>) {
+function ownersOf(documents: Document[], { skills, commands, agents }: Contents): Owner[] {
+  const owners = new Map<string, Owner>();
+  const rootOf = (plugin?: string) => plugin && `plugins/${plugin}`;
+  for (const { path, plugin } of [...commands, ...agents])
+    owners.set(path, { documents: [], plugin: rootOf(plugin) });
+  for (const { path, plugin } of skills)
+    owners.set(dirname(path), { documents: [], skill: dirname(path), plugin: rootOf(plugin) });
+  const ownerOf = (path: string): Owner | undefined =>
+    owners.get(path) ?? (path.includes("/") ? ownerOf(dirname(path)) : undefined);
+  for (const document of documents) ownerOf(document.file.path)?.documents.push(document);
+  return [...owners.values()];
+}
+
+/** Where in the bundle a mention's file should be, if it is in no place that the mention may mean. */
+function missingTarget(
+  { written, evidence }: Mention,
+  { file }: Document,
+  { skill, plugin }: Owner,
+  present: Set<string>,
+): string | undefined {
+  const name = bareName(written);
   const variable = VARIABLE.exec(written)?.[1];
-  if (variable) {
-    const root = variable === "SKILL_DIR" ? skill : plugin;
-    return !root || present.has(join(root, written.replace(VARIABLE, "")));
-  }
   // A command's or agent's relative paths are the project's.
-  if (!skill) return true;
-  const bases = [skill, dirname(from), dirname(skill), plugin ?? "."];
-  return bases.some((base) => present.has(join(base, written)));
+  const root = variable === "PLUGIN_ROOT" ? plugin : skill;
+  if (!root) return undefined;
+  if (evidence === "path") {
+    const [first = ""] = name.split("/");
+    // The folder may be here and not travel, as when it is denied.
+    const onDisk = resolve(file.origin, relative(file.path, root), first);
+    if (first === ".." || !(present.has(`${root}/${first}`) || statOf(onDisk))) return undefined;
+  }
+  const bases = variable ? [root] : [root, dirname(file.path), dirname(root), plugin ?? "."];
+  if (bases.some((base) => present.has(join(base, name)))) return undefined;
+  return join(evidence === "link" && !variable ? dirname(file.path) : root, name);
+}
+
+/** A folder that is missing is one cause, however many of its files are named. */
+function topmostMissing(path: string, present: Set<string>): string {
+  const parent = dirname(path);
+  return present.has(parent) || /^[./]+$/.test(parent) ? path : topmostMissing(parent, present);
 }

@@ -21,4 +21,6 @@ export interface Warning {
   origin?: string;
   line?: number;
   detail?: string;
+  /** The other places that have the same cause. */
+  also?: Pick<Warning, "subject" | "origin" | "line">[];
 }

@@ -36,8 +36,6 @@ function childrenOf(token: MarkedToken): MarkedToken[] {
 }
 
 export interface Link {
-  /** As it is written, brackets and all. */
-  raw: string;
   text: string;
   href: string;
 }
@@ -47,7 +45,7 @@ export function linksIn(line: string): Link[] {
   if (!line.includes("](")) return [];
   return tokensOf(line.trimStart()).flatMap((token) => {
     if (token.type !== "link" && token.type !== "image") return [];
-    return { raw: token.raw, text: token.text, href: token.href };
+    return { text: token.text, href: token.href };
   });
 }
 
@@ -135,11 +133,4 @@ export function lineFinder(text: string): (offset: number) => number {
     }
     return low;
   };
-}
-
-/** The line that holds an offset, and where it starts. */
-export function lineAround(text: string, offset: number): { line: string; start: number } {
-  const start = text.lastIndexOf("\n", offset) + 1;
-  const end = text.indexOf("\n", offset);
-  return { line: text.slice(start, end === -1 ? undefined : end), start };
 }

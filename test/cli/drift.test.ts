@@ -47,6 +47,27 @@ test("build --check and diff name the drift, and write nothing", async () => {
   expect(user.lockfileText()).toBe(before);
 });
 
+test.each([
+  ["\n", "\r\n"],
+  ["\r\n", "\n"],
+])("build --check names line ends as the cause, when %j became %j", async (before, after) => {
+  const checkout = (lineEnd: string, plan = "Plan") => ({
+    "CLAUDE.md": `One${lineEnd}`,
+    ".claude/skills/ours/SKILL.md": skill("Ours").replaceAll("\n", lineEnd),
+    ".claude/skills/ours/logo.png": "\0\r\n\n",
+    ".claude/commands/plan.md": plan + lineEnd,
+  });
+  const user = laptop({ ...checkout(before), "~/.claude/CLAUDE.md": `Mine${after}` });
+  await user.json("build");
+  user.write(checkout(after, "Edited"));
+  const { code, stderr } = await user.promote("build", "--check");
+  expect(code).toBe(4);
+  expect(stderr).toContain("differs only in line ends: skill ours");
+  expect(stderr).toContain("differs only in line ends: part context");
+  expect(stderr).toContain("differs: part prompts");
+  expect(stderr).toMatch(/hint:.*autocrlf.*\.gitattributes/);
+});
+
 test("build --check fails without a lockfile, and makes none", async () => {
   const user = laptop(FILES);
   expect((await user.promote("build", "--check")).code).toBe(4);

@@ -4,6 +4,7 @@ import * as fc from "fast-check";
 import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { readInventory } from "../../cli/preflight/inventory.ts";
+import { holdsSecret } from "../../cli/preflight/secrets.ts";
 import { programsIn } from "../../cli/preflight/shell.ts";
 import { encodeEntries } from "../../core/bundle/tar.ts";
 import { SANDBOX_IMAGE } from "../../core/versions.ts";
@@ -30,6 +31,8 @@ const pem = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export
 
 describe("the secret scan", () => {
   const TOKEN = `ghp_${random(36)}`;
+  const ALPHABET = "abcdefghijklmnopqrstuvwxyz";
+  const DIGITS = "1234567890";
 
   test.each([
     ["AWS", `AKIA${random(16).toUpperCase()}`],
@@ -58,6 +61,9 @@ describe("the secret scan", () => {
     ["a URL whose password has signs", `amqp://me@corp.io:Xk2$v@9#${random(6)}@10.0.0.7/`],
     ["a token in a URL, once", `https://bot:${TOKEN}@github.com/a/b`],
     ["escaped", `"x\\n${TOKEN}"`],
+    ["a token in an image's URL", `![a](https://acme.io/a.svg?token=${TOKEN})`],
+    ["a key that only ends with the alphabet", `sk-proj-${random(20)}${ALPHABET.repeat(5)}`],
+    ["a key that only starts by counting", `AKIA12345678${random(8).toUpperCase()}`],
   ])("%s blocks with its place, and is not echoed", (_, secret) => {
     const attempt = () => build({ "CLAUDE.md": "@AGENTS.md", "AGENTS.md": `One\nkey=${secret}` });
     expect(attempt).toThrow(
@@ -125,6 +131,19 @@ describe("the secret scan", () => {
     `npm_${"X".repeat(36)}`,
     `sk_live_${"0".repeat(24)}`,
     `hf_${"x".repeat(34)}`,
+    `ghp_${DIGITS}${ALPHABET}`,
+    `ghp_${"abc123def456ghi789jkl012mno345pqr678"}`,
+    `ghp_${"A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8"}`,
+    `AKIA${DIGITS}ABCDEF ASIA${"ZYXWVUTSRQPONMLK"}`,
+    `OPENAI_API_KEY=sk-${`${DIGITS}abcdef`.repeat(3)}`,
+    `sk-ant-api03-${ALPHABET}${DIGITS}${ALPHABET.toUpperCase()}AA`,
+    `xoxb-${DIGITS}12-${DIGITS}123-${ALPHABET}`,
+    `github_pat_11${ALPHABET}_${ALPHABET}${DIGITS} glpat-${ALPHABET} sk_live_${ALPHABET}`,
+    `-----BEGIN ${"PRIVATE"} KEY-----\n${ALPHABET}${DIGITS}${ALPHABET}`,
+    "password='adminpass123' API_KEY=sk_live_789xyz",
+    `[![cover](https://acme.io/gh/a/badge.svg?token=${random(13)}7)](https://acme.io)`,
+    `![cover](https://acme.io/badge?branch=main&token=${random(13)}7)`,
+    `<img alt="cover" src="https://acme.io/badge?token=${random(13)}7">`,
     `sk_test_${random(24)}`,
     "npm_config_registry and hf_hub_download",
     `task-${random(40)}`,
@@ -147,6 +166,7 @@ describe("the secret scan", () => {
     `DB_PASSWORD="${random(17)}9"`,
     `Authorization: Bearer ${random(40)}`,
     `The token is ${random(30)}`,
+    `curl https://acme.io/api?token=${random(30)}`,
     "postgres://app:correcthorse@db.acme.io",
     "postgres://app:k3Vq9zLp2w@db",
     "https://oauth2:$gitlab_pat2@gitlab.com",
@@ -155,6 +175,21 @@ describe("the secret scan", () => {
     const { warnings } = withBody(text);
     expect(warnings).toMatchObject([{ code: "possible_secret", line: 4 }]);
     expect(JSON.stringify(warnings)).not.toContain(text.slice(-12, -2));
+  });
+
+  test("no random key is taken for one that counts", () => {
+    const body = (seed: number, alphabet: string, length: number) =>
+      Array.from(
+        createHash("shake256", { outputLength: length }).update(String(seed)).digest(),
+        (byte) => alphabet[byte % alphabet.length],
+      ).join("");
+    const excused = Array.from({ length: 20_000 }, (_, seed) => [
+      `AKIA${body(seed, `${ALPHABET.toUpperCase()}234567`, 16)}`,
+      `sk-${body(seed, `${DIGITS}abcdef`, 32)}`,
+    ])
+      .flat()
+      .filter((key) => !holdsSecret(key));
+    expect(excused).toEqual([]);
   });
 
   test("a fingerprint accepts one value in one file", async () => {
@@ -242,13 +277,15 @@ describe("missing_sibling", () => {
   test.each([
     ["See [the guide](guide.md#top).", "guide.md"],
     ["Read `references/api.md` first.", "references/api.md"],
-    ["See FORMS.md for more.", "FORMS.md"],
+    ["See [references/api.md](api.md).", "api.md"],
     [fenced("bash", "python scripts/fill.py in.pdf"), "scripts/fill.py"],
     ["Run $" + "{CLAUDE_SKILL_DIR}/bin/x.sh", "bin/x.sh"],
     ["Follow [b](../b/SKILL.md).", "../b/SKILL.md"],
     ["To create the report, run `scripts/report.py`.", "scripts/report.py"],
   ])("%j is reported", (body, path) => {
-    expect(withBody(body).warned("missing_sibling")).toEqual([path]);
+    expect(withBody(body, { [`${A}/scripts/other.py`]: "" }).warned("missing_sibling")).toEqual([
+      path,
+    ]);
   });
 
   test.each([
@@ -257,11 +294,26 @@ describe("missing_sibling", () => {
     "Create `scripts/check.sh`. Then run `scripts/check.sh`.",
     "Save the result to references/out.md.",
     "See https://example.com/references/api.md and [x](https://example.com/a.md).",
+    "See [references/api.md](https://example.com/api.md) or [`scripts/x.py`](https://example.com).",
+    "Write links as `[text](file.md)`.",
+    "Read summary.md, and run `./build.sh`.",
+    "Run `scripts/tasks.sh` in the project.",
+    "- **Examples**: see `references/finance.md`. A `references/schema.md` would help.",
+    "[Related](./path.md) and [ours](.tool/guide.md)",
     "Helpers live apart, such as `scripts/rotate.py`.",
     "Open `references/<topic>.md` or `references/*.md`.",
     fenced("markdown", "[x](missing.md)"),
   ])("%j is not", (body) => {
     expect(withBody(body, { [`${A}/my notes.md`]: "" }).warned("missing_sibling")).toEqual([]);
+  });
+
+  test("nor is a script of the project, or a link in a template", () => {
+    const more = {
+      "scripts/lint.sh": "",
+      [`${A}/scripts/a.py`]: "",
+      [`${A}/assets/README.md`]: "[API](./API.md)",
+    };
+    expect(withBody("Run `scripts/lint.sh`.", more).warnings).toEqual([]);
   });
 });
 
@@ -280,12 +332,75 @@ test("memory links dangle when their target does not travel", () => {
 });
 
 test.each([
-  ["Run ~/.claude/skills/a/run", 1],
-  ["Open /Users/ada/notes/x.txt", 1],
+  ["Run ~/.claude/skills/a/bin/run, which is in $HOME/.claude/skills/a/", 0],
+  ["Run ~/.claude/skills/denied/run", 1],
+  ["Skills live in ~/.claude/skills, and settings in ~/.claude/settings.json", 0],
+  ["Never read ~/.ssh/id_rsa", 0],
+  ["It prints /Users/ada/notes/x.txt", 0],
   ["Read ~/notes/here.md", 1],
   ["Cache in ~/.cache/tool, /home/user/x or https://example.com/home/ada/x", 0],
 ])("%j has %i laptop-only paths", (body, found) => {
-  expect(withBody(body, { "~/notes/here.md": "" }).warned("laptop_path")).toHaveLength(found);
+  const here = [
+    "notes/here.md",
+    ".ssh/id_rsa",
+    ".claude/skills/a/bin/run",
+    ".claude/skills/denied/run",
+  ];
+  const tree = {
+    ...Object.fromEntries(here.map((path) => [`~/${path}`, ""])),
+    "~/.claude/settings.json": {},
+  };
+  expect(withBody(body, tree, { deny: ["denied"] }).warned("laptop_path")).toHaveLength(found);
+});
+
+test("a script's paths into this home are reported, but not those in its comments", () => {
+  const user = untidyLaptop({
+    [`${A}/SKILL.md`]: skill("A"),
+    "~/.config/a/url": "",
+    "~/old/a": "",
+  });
+  const script = `# Once in ~/old/a\ncat "$HOME/.config/a/url" > ${user.home}/out/new.txt`;
+  user.write({ [`${A}/run.sh`]: script });
+  expect(user.build().warned("laptop_path")).toEqual([
+    "$HOME/.config/a/url",
+    `${user.home}/out/new.txt`,
+  ]);
+});
+
+test("a label in a shell script is no program", () => {
+  const script = `case $1 in\n  (fast) ;;\n  good|best)\n    echo ;;&\n  best) ;;\nesac\nmodes=(\n  best\n)\necho "$(echo "a; best")"`;
+  expect(withBody("", { [`${A}/run.sh`]: script }).warnings).toEqual([]);
+});
+
+test("one cause gives one warning, which has its other places", () => {
+  const secret = `password: ${random(17)}9`;
+  const body = `Run scripts/a.py. Run scripts/b.py. [c](../c/SKILL.md) ~/notes/here.md\n${fenced("sh", "helm")}`;
+  const { warnings } = withBody(
+    `${body}\n${secret}\n${secret}`,
+    {
+      "~/.claude/skills/b/SKILL.md": skill(
+        "B",
+        `[c](../c/SKILL.md) ~/notes/here.md\n${fenced("sh", "helm")}`,
+      ),
+      [`${A}/scripts/a.py`]: "",
+      [`${A}/scripts/b.py`]: "",
+      [`${A}/one`]: "#!/bin/sh\r\n",
+      [`${A}/two`]: "#!/bin/sh\r\n",
+      "~/notes/here.md": "",
+      "memory/MEMORY.md": "[Gone](gone.md)",
+      "memory/a.md": "[[gone]] and [[gone]]",
+    },
+    { deny: ["skills/a/scripts/"] },
+  );
+  expect(warnings.map(({ code, also }) => `${code} +${also?.length}`)).toEqual([
+    "possible_secret +1",
+    "missing_sibling +1",
+    "missing_sibling +1",
+    "dangling_memory_link +1",
+    "laptop_path +1",
+    "bad_encoding +1",
+    "missing_binary +1",
+  ]);
 });
 
 test("files that a pod or a model cannot read are reported", () => {
