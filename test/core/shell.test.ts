@@ -41,7 +41,7 @@ describe("a Bash rule", () => {
     const ran = readFileSync(join(cwd, "ran"), "utf8").split("\n");
     // Bash has faults of its own in a few nestings, and then runs nothing.
     const idle = cases.filter(({ id, runsMarker }) => runsMarker && !ran.includes(id));
-    expect(idle.filter(({ path }) => path.length === 1)).toEqual([]);
+    expect(idle.filter(({ isNested }) => !isNested)).toEqual([]);
     expect(idle.length).toBeLessThan(cases.length / 20);
     for (const { id, script, runsMarker } of cases) {
       if (!runsMarker) expect.soft(ran, script).not.toContain(id);

@@ -126,6 +126,7 @@ export interface ShellCase {
   /** Its call or its inert place, then the positions around that, innermost first. */
   path: string[];
   runsMarker: boolean;
+  isNested: boolean;
 }
 
 /** Each position, call and inert place once, then `count` seeded nestings of them. */
@@ -151,7 +152,7 @@ export async function shellCases(count: number): Promise<ShellCase[]> {
       (text, position, depth) => POSITIONS[position](quiet(text), depth),
       inner,
     );
-    return { id, script, path, runsMarker: !INERT[core] };
+    return { id, script, path, runsMarker: !INERT[core], isNested: at >= paths.length - count };
   });
 }
 
