@@ -144,7 +144,8 @@ describe("a command that cannot be read", () => {
     ["a chain of wrappers", `${"sudo ".repeat(20_000)}id`, "too much text"],
     ["a value that doubles", `a=x; ${"a=$a$a; ".repeat(100)}`, "too much text"],
     ["braces that double", `echo ${"{a,b}".repeat(100)}`, "too much text"],
-    ["a deep path", `cat ${"a/".repeat(50_000)}`, "over 100 folders"],
+    ["a deep path", `cat ${"a/".repeat(50_000)}`, "too deep"],
+    ["many paths", `cat ${"a ".repeat(20_000)}`, "too many paths"],
     ["a huge script", "id\n".repeat(100_000), "longer than 128 KiB"],
   ])("is refused under rules: %s", (_, script, cause) => {
     expect(refusal(["Read(.env)"], script)).toContain(cause);

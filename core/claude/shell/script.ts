@@ -10,7 +10,9 @@ import { innerCommands, innerScript, programOf, shellSource } from "./wrappers.t
 const MAX_INNER_SCRIPTS = 8;
 /** Each `cd` that may not run doubles the folders that the shell may be in. */
 const MAX_FOLDERS = 8;
+/** Matching a path takes time for each folder above it. */
 const MAX_PATH_DEPTH = 100;
+const MAX_FOLDERS_IN_ALL_PATHS = 30_000;
 
 export interface ReadCommand {
   words: string[];
@@ -53,6 +55,7 @@ class ScriptReader {
   #formerFolders: string[] = [];
   #innerScripts = 0;
   #variablesSeen = 0;
+  #foldersInPaths = 0;
 
   constructor(cwd: string, variables: Record<string, string>) {
     this.#cwd = cwd;
@@ -179,9 +182,12 @@ class ScriptReader {
     const isAbsolute = path.startsWith("/") || path === "~" || path.startsWith("~/");
     const paths = isAbsolute ? [path] : this.#folders.map((folder) => `${folder}/${path}`);
     this.#expander.spend(paths);
-    // Matching a path takes time for each folder above it.
-    if (paths.some((each) => posix.normalize(each).split("/").length > MAX_PATH_DEPTH)) {
-      throw new UnreadableShell(`names a path of over ${MAX_PATH_DEPTH} folders`);
+    for (const each of paths) {
+      const depth = posix.normalize(each).split("/").length;
+      this.#foldersInPaths += depth;
+      if (depth > MAX_PATH_DEPTH || this.#foldersInPaths > MAX_FOLDERS_IN_ALL_PATHS) {
+        throw new UnreadableShell("names too many paths, or one that is too deep");
+      }
     }
     return paths;
   }
