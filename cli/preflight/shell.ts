@@ -1,7 +1,7 @@
 import type { Command, SyntaxNode, Word } from "unbash";
 import { names } from "../../core/claude/shell/options.ts";
 import { skimShell } from "../../core/claude/shell/syntax.ts";
-import { innerCommands } from "../../core/claude/shell/wrappers.ts";
+import { innerCommands, mayWrap } from "../../core/claude/shell/wrappers.ts";
 
 const BUILTINS = new Set(
   names(`alias bg break builtin case cd command continue declare dirs disown do done echo elif else
@@ -33,21 +33,22 @@ export function programsIn(script: string): { uses: Use[]; functions: string[] }
         uses.push({ name: word.text, offset: word.pos });
       }
     }
-    if (mayHoldCommand(node)) descend();
+    if (mayHoldCommand(node, source)) descend();
   });
   return { uses, functions };
 }
 
 /** The command's name, then that of each command that it wraps. */
-function programWords({ name, args, prefix }: Command): Word[] {
+function programWords(command: Command): Word[] {
+  const { name, prefix } = command;
   // `<tool> --flag` is a placeholder, which only parses as two redirections.
   if (!name || prefix.some(({ type }) => type === "Redirect")) return [];
-  const layers = [[name, ...args]];
+  if (!mayWrap(name.text)) return [name];
+  const layers = [[name, ...command.args]];
   for (const layer of layers) {
     if (layers.length > MAX_WRAPPERS) break;
-    const inner = innerCommands(layer.map(({ text }) => text));
-    // What follows an unknown $TOOL is more likely its subcommand than a program.
-    if (layer[0]?.text.startsWith("$")) continue;
+    const words = layer.map(({ text }) => text);
+    const inner = mayWrap(words[0] ?? "") ? innerCommands(words) : [];
     layers.push(...inner.slice(0, MAX_WRAPPERS).map(({ from, to }) => layer.slice(from, to)));
   }
   return layers.flatMap(([first]) => (first?.type === "Word" ? first : []));
@@ -59,8 +60,9 @@ function isProgram({ text, pos, end }: Word, script: string): boolean {
   return PROGRAM.test(text) && !BUILTINS.has(text) && !isOtherLanguage && !isOneOfChoices;
 }
 
-/** The parser takes a word apart only when asked, and most words have no substitution. */
-function mayHoldCommand(node: SyntaxNode): boolean {
-  if (node.type !== "Word" && node.type !== "HereDocBody") return true;
-  return node.text.includes("(") || node.text.includes("`");
+/** The parser takes a word apart only when asked, and most commands have no substitution. */
+function mayHoldCommand({ type, pos, end }: SyntaxNode, source: string): boolean {
+  if (type !== "Command" && type !== "Word" && type !== "HereDocBody") return true;
+  // A here-document's body lies after the end of its command.
+  return /[(`]|<</.test(source.slice(pos, end));
 }

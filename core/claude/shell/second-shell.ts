@@ -4,7 +4,7 @@ import { innerScript, programOf, shellSource } from "./wrappers.ts";
 
 /** These run their words as shell in ways that we do not follow. */
 const HANDS_TO_SHELL = names("parallel ssh");
-/** A container's runtime may have a shell among its words, with a few before it. */
+/** How far into a command's words a shell is looked for, so that a long one stays quick to read. */
 const MAX_WORDS_BEFORE_SHELL = 64;
 
 /** Whether a script may hand the value of a variable to something that reads it as shell. */

@@ -67,6 +67,12 @@ export function programOf([first = ""]: string[]): string {
   return first.slice(first.lastIndexOf("/") + 1);
 }
 
+/** Whether a program is known to run commands that are among its words. */
+export function mayWrap(name: string): boolean {
+  const program = programOf([name]);
+  return program === "find" || WRAPPERS.has(program);
+}
+
 /** Where among a command's words are those of the commands that it runs, as `rm x` in `sudo rm x`. */
 export function innerCommands(words: string[]): { from: number; to: number }[] {
   if (programOf(words) === "find") return actionsOfFind(words);
