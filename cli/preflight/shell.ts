@@ -24,7 +24,7 @@ export function programsIn(script: string): { uses: Use[]; functions: string[] }
   const uses: Use[] = [];
   const functions: string[] = [];
   // A block that was saved on Windows is still typed without its carriage returns.
-  const text = script.replaceAll("\\\r\n", " \\\n").replaceAll("\r", " ");
+  const text = script.replaceAll("\r\n", "\n");
   skimShell(text, (node, { source, descend }) => {
     if (node.type === "Function") functions.push(node.name.value);
     // Between escaped backticks, positions are not those of the script.
@@ -35,7 +35,19 @@ export function programsIn(script: string): { uses: Use[]; functions: string[] }
     }
     if (mayHoldCommand(node, source)) descend();
   });
-  return { uses, functions };
+  return { uses: text === script ? uses : withCarriageReturns(uses, script), functions };
+}
+
+/** Moves offsets that were taken without the carriage returns to where they are in the script. */
+function withCarriageReturns(uses: Use[], script: string): Use[] {
+  const returns = Array.from(script.matchAll(/\r\n/g), ({ index }) => index);
+  let passed = 0;
+  return uses
+    .toSorted((a, b) => a.offset - b.offset)
+    .map(({ name, offset }) => {
+      while ((returns[passed] ?? Number.POSITIVE_INFINITY) <= offset + passed) passed++;
+      return { name, offset: offset + passed };
+    });
 }
 
 /** The command's name, then that of each command that it wraps. */

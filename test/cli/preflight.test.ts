@@ -219,6 +219,7 @@ describe("missing_binary", () => {
     ["cat <<END\n$(one) django\nEND\n[[ -n $(two) ]]", "cat one two"],
     ["one \\\r\n  django\r\nif two; then three; fi\r\nfour", "one two three four"],
     ["case $1 in\n  best)\n    one ;;\n  # or\n  worst) two\nesac", "one two"],
+    ["one <<END\r\ndjango\r\nEND\r\ntwo\r\n", "one two"],
     ["timeout 5 one; xargs -0 two; env A=1 three", "timeout one xargs two env three"],
   ])("%j runs: %s", (script, names) => {
     expect(
@@ -233,7 +234,7 @@ describe("missing_binary", () => {
   });
 
   test("any text can be read as shell", async () => {
-    const piece = fc.constantFrom(..."ab \n'\"`$(){};|&<#\\=", "case ", "<<E", "esac");
+    const piece = fc.constantFrom(..."ab \n'\"`$(){};|&<#\\=", "case ", "<<E", "esac", "\r\n");
     await fc.assert(
       fc.property(fc.array(piece, { maxLength: 60 }), (pieces) => {
         const script = pieces.join("");
