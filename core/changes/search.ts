@@ -1,5 +1,5 @@
 import { describeWork, type OtherWork } from "../leaf/other-work.ts";
-import { History, type Lineage, type Scope, unmergedCommits } from "./history.ts";
+import { History, hasSource, type Lineage, type Scope, unmergedCommits } from "./history.ts";
 import { isAppliedTo } from "./patch.ts";
 import { GitError, type Repository } from "./repository.ts";
 import { listStashes, listWorktrees } from "./side-trees.ts";
@@ -41,7 +41,7 @@ export class Search {
 
   /** Gives the checkout's own files as a tree. */
   async run(repository: Repository, base: string, shared?: boolean): Promise<string | undefined> {
-    const place = { repository, known: [base, "--remotes=origin"], shared };
+    const place = { repository, known: [base, "--remotes=origin"], shared, isCheckout: true };
     const tree = await this.attempt("the checkout", () => this.#snapshot(place, base));
     await this.attempt("its branches", () => this.#searchRefs({ ...place, tree }));
     for (const { top, place } of this.#metWorktrees) {
@@ -85,8 +85,8 @@ export class Search {
     }
     const head = await repository.resolve("HEAD");
     const lineage = await (await History.read(repository, place)).lineage(head);
-    if (!lineage.base && !startedAt) {
-      // The agent began this repository, so its files are like any others that it wrote.
+    if (!startedAt && !(lineage.base && (await hasSource(repository)))) {
+      // This history is nowhere else, so its files are like any others that it wrote.
       await this.#searchRefs({ ...place, tree: head });
       return "files";
     }

@@ -6,7 +6,8 @@ import { runGit } from "../../workflow/git.ts";
 import { tempDir, writeTree } from "../support/files.ts";
 import { shellIn } from "../support/repository.ts";
 
-// `origin` has a submodule, a pull request and a tag on no branch. `lib` is a dependency.
+// `origin` has a submodule, a pull request and an old tag, by the agent's user, on no branch.
+// `lib` is a dependency.
 const remotes = writeTree(tempDir(), {
   "origin/a": "1\n2\n3\n4\n5\n6\n7\n8\n9\n",
   "origin/.gitignore": "ignored/\n",
@@ -27,11 +28,13 @@ beforeAll(() => {
     cd lib; git init -b main; commit first; git tag v1; commit second
     cd ../origin; git init -b main; git submodule add $lib deps/lib; git -C deps/lib checkout v1
     commit start; git checkout --detach; commit pull; git update-ref refs/pull/1/head HEAD
-    git checkout --detach main; commit released; git tag -am v0 v0; git checkout main`);
+    git checkout --detach main
+    (export EMAIL=agent@example.com GIT_COMMITTER_DATE=2020-01-01T00:00:00; commit released)
+    git tag -am v0 v0; git checkout main`);
 });
 
 /** Runs a script as an agent in a fresh checkout, or in a worktree of one that `owner` has prepared. */
-async function work(script: string, { owner = "", maxBytes = 1 << 20 } = {}) {
+async function work(script: string, { owner = "", leaveOut = [] } = {}) {
   const root = tempDir();
   const sh = shellIn(root, "agent");
   const open = owner
@@ -41,7 +44,14 @@ async function work(script: string, { owner = "", maxBytes = 1 << 20 } = {}) {
   const base = sh(start).trim();
   sh(`${PRELUDE} cd work; ${script}`);
   const host = { scratch: tempDir(), run: runGit };
-  const checkout = { host, dir: join(root, "work"), base, shared: owner !== "", maxBytes };
+  const checkout = {
+    host,
+    dir: join(root, "work"),
+    base,
+    shared: owner !== "",
+    leaveOut,
+    maxBytes: 1 << 20,
+  };
   const changes = await collectChanges(checkout);
 
   /** Applies a patch where the user would, who has only what the remotes have. */
@@ -71,6 +81,16 @@ test.each([
   ["one without a commit", "echo >b; git init app; echo >app/x; git init empty", ["app/x b"]],
   ["one that the agent staged", "git init app; (cd app; commit x); commit b", ["app/x b"]],
   ["one that holds only another", "git init p; git init p/q; echo >p/q/x", ["p/q/x"]],
+  [
+    "one made from a template",
+    "git clone $lib app; git -C app remote remove origin",
+    ["app/code app/first app/second"],
+  ],
+  [
+    "one cloned from a scratch folder",
+    "git init ../app; (cd ../app; commit x); git clone ../app",
+    ["app/x"],
+  ],
   ["one in a tracked folder", "cd src; git init; commit x", ["src/x"]],
   [
     "one inside another, under awkward names",
@@ -216,6 +236,11 @@ test("a worktree that is the patch keeps its commits, and an unchanged clone is 
   const commits = [{ message: "Add x" }, { message: "Add y" }];
   expect(otherWork).toMatchObject([{ inPatch: true, commits }]);
   expect(notices).toEqual([expect.stringMatching(/^lib is a clone/)]);
+});
+
+test("files that the agent was given stay out of the patch", async () => {
+  const { summary } = await work("echo >'g*'; echo >given; echo >>a", { leaveOut: ["g*", "a"] });
+  expect(summary).toEqual(["given"]);
 });
 
 test("in a worktree of the user's repository, only the agent's work counts", async () => {

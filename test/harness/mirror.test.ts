@@ -6,13 +6,15 @@ import { checkOut } from "../../harness-lib/workspace/checkout.ts";
 import { Workspace } from "../../harness-lib/workspace/workspace.ts";
 import { localSandboxes } from "../support/local-leaf.ts";
 import { serveRepository, shellIn } from "../support/repository.ts";
+import { SHELLS } from "../support/shell.ts";
 
 const HISTORY_BYTES = 200_000;
 const serve = () => serveRepository({ history: randomBytes(HISTORY_BYTES), a: "a\n" });
 
 /** The checkouts of one pod. */
-function startPod(limits?: { count: number; kib: number }) {
-  const sandboxes = localSandboxes();
+function startPod(limits?: { count: number; kib: number }, tools = process.env.PATH) {
+  // BusyBox has no git.
+  const sandboxes = localSandboxes({ PATH: `${tools}:${process.env.PATH}` });
   const { shell, dir } = sandboxes();
   const mirrors = join(dirname(dir), ".mirrors");
   return {
@@ -84,10 +86,14 @@ test.each([
   expect(readdirSync(pod.mirrors)).toEqual([]);
 });
 
-test("only sealed mirrors stay beside each other", async () => {
-  const pod = startPod();
-  await pod.checkOut(await serve());
+test.each(SHELLS)("with %s, only mirrors that are sealed and in bounds stay", async (_, tools) => {
+  const pod = startPod({ count: 1, kib: 100_000 }, tools);
+  const remote = await serve();
+  for (const each of [await serve(), remote, remote]) await pod.checkOut(each);
+  expect(remote.seen.bytes).toBeLessThan(1.5 * HISTORY_BYTES);
+  await pod.verify();
   const before = readdirSync(pod.mirrors);
+  expect(before).toHaveLength(2);
   shellIn(pod.mirrors)("touch x .x ..x x.seal; mkdir d; ln -s nowhere link");
   await pod.verify();
   expect(readdirSync(pod.mirrors)).toEqual(before);
