@@ -33,22 +33,14 @@ function collectLists(
     const key = `permissions/${isUsers ? "user" : owner}${kind === "ask" ? "/ask" : ""}`;
     if (rules.length === 0 || !collector.admits({ kind: "file", origin, key, part: "" })) continue;
     const portable = rules.map((rule) => portableRule(rule, isUsers, locations));
+    const forProject = portable.flatMap((rule) => ruleForProject(rule, locations) ?? []);
+    const added = new Set(forProject.filter((rule) => !portable.includes(rule)));
     const personal = isUsers || origin !== join(locations.workDir, ".claude", "settings.json");
-    const file = ruleFile({ kind, rules: portable }, paths.length + 1);
+    const file = ruleFile({ kind, rules: [...portable, ...added] }, paths.length + 1);
     collector.keep({ ...file, origin, personal });
     paths.push(file.path);
-    warnOfMissedProject(collector, portable, origin);
   }
   return paths;
-}
-
-function warnOfMissedProject(collector: Collector, rules: string[], origin: string): void {
-  for (const rule of rules) {
-    const missing = ruleForProject(rule, collector.locations);
-    if (!missing || rules.includes(missing)) continue;
-    const detail = `add ${missing}`;
-    collector.warnings.push({ code: "rule_misses_project", subject: rule, origin, detail });
-  }
 }
 
 /** Makes a path mean in a leaf what it means here. `//` starts an absolute one. */

@@ -44,12 +44,6 @@ export const warningReasons = {
     remedy:
       "Start the file with ---, `key: value` lines and ---, with plain spaces and LF or CRLF.",
   },
-  rule_misses_project: {
-    kind: "finding",
-    meaning:
-      "A permission rule reaches the project through folders above it, which a leaf does not have.",
-    remedy: "Add the rule that the warning gives to the same list.",
-  },
   unmatched_deny: {
     kind: "finding",
     meaning: "A deny pattern matches nothing, so what it was meant for may be travelling.",

@@ -87,17 +87,14 @@ test("a bundle with only deny rules has the digest that 0.2.0 gave it", () => {
 });
 
 test.each([
-  ["Read(~/code/**/.env)", ["add Read(./**/.env)"]],
-  ["Edit(~/code/*/dist/**)", ["add Edit(./dist/**)"]],
-  ["Edit(~/code/**)", ["add Edit(./**)"]],
+  ["Read(~/code/**/.env)", ["Read(./**/.env)"]],
+  ["Edit(~/code/*/dist/**)", ["Edit(./dist/**)"]],
+  ["Edit(~/code/**)", ["Edit(./**)"]],
   ["Read(~/other/**/.env)", []],
   ["Read(~/**/.env)", []],
-])("%s in a project at ~/code/app gives the warnings %j", (rule, details) => {
+])("%s in a project at ~/code/app also travels as %j", (rule, added) => {
   const user = untidyLaptop({ "~/code/app/.claude/skills/a/SKILL.md": skill("A") });
-  const warned = (...rules: string[]) => {
-    user.write({ "~/.claude/settings.json": settings(...rules) });
-    return user.build({ project: user.path("~/code/app") }).warnings.map(({ detail }) => detail);
-  };
-  expect(warned(rule)).toEqual(details);
-  expect(warned(rule, ...details.map((detail) => detail.slice("add ".length)))).toEqual([]);
+  user.write({ "~/.claude/settings.json": settings(rule) });
+  const { files } = user.build({ project: user.path("~/code/app") }).configuration;
+  expect(denyRulesIn(files).slice(1)).toEqual(added);
 });
