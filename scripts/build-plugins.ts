@@ -40,7 +40,9 @@ export const buildId: Plugin = {
 export const onDemand: Plugin = {
   name: "on-demand",
   resolveId: {
-    filter: { id: /^(socks|socks-proxy-agent|jsonpath-plus|yaml|marked|marked-15|unbash|fflate)$/ },
+    filter: {
+      id: /^(socks|socks-proxy-agent|jsonpath-plus|openid-client|yaml|marked|marked-15|unbash|fflate)$/,
+    },
     handler: (name, _, { kind }) => (kind === "import-statement" ? ON_DEMAND + name : undefined),
   },
   load: {

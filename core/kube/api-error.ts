@@ -1,4 +1,5 @@
-import { STATUS_CODES } from "node:http";
+import { type IncomingMessage, STATUS_CODES } from "node:http";
+import { text } from "node:stream/consumers";
 import { PromoteError } from "../error.ts";
 
 interface Status {
@@ -11,12 +12,20 @@ export class ApiError extends PromoteError {
   readonly status: number;
   /** Whether the answer is about one object. A 404 that is not means that its kind is unknown. */
   readonly namesObject: boolean;
+  readonly retryAfterSeconds: number | undefined;
 
-  constructor(status: number, body: string) {
+  static async from(response: IncomingMessage): Promise<ApiError> {
+    const retryAfter = response.headers["retry-after"]?.match(/^\d+$/);
+    const seconds = retryAfter ? Number(retryAfter[0]) : undefined;
+    return new ApiError(response.statusCode ?? 0, await text(response), seconds);
+  }
+
+  constructor(status: number, body: string, retryAfterSeconds?: number) {
     const { message, details } = parseStatus(body);
     const code = status === 401 ? "unauthorized" : status === 403 ? "forbidden" : "api_error";
     super(code, `The API server answered ${status}: ${message || STATUS_CODES[status]}`);
     this.status = status;
+    this.retryAfterSeconds = retryAfterSeconds;
     this.namesObject = Boolean(details?.name);
   }
 }

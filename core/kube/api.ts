@@ -5,8 +5,9 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { messageOf, PromoteError } from "../error.ts";
-import { VERSION } from "../versions.ts";
 import { ApiError, isStatus } from "./api-error.ts";
+import type { KubeCluster } from "./config-file.ts";
+import { Credentials } from "./credentials.ts";
 
 export type Query = Record<string, string | string[] | undefined>;
 
@@ -22,20 +23,27 @@ export const MERGE_PATCH = "application/merge-patch+json";
 
 const TIMEOUT_MS = 8000;
 const ATTEMPTS = 4;
+/** How often client-go comes back when it is told to. A longer wait would look like a hang. */
+const MAX_WAITS = 10;
+const MAX_WAIT_SECONDS = 60;
 
 /**
- * The API server, for one namespace. client-node supplies the credentials, TLS and proxy. Its
- * generated clients are left out: they open a connection for every call and have no deadline.
+ * The API server, for one namespace. client-node's generated clients are left out: they open a
+ * connection for every call and have no deadline.
  */
 export class KubeApi {
   readonly namespace: string;
   readonly server: string;
-  readonly #config: KubeConfig;
-  #credentials?: Promise<RequestOptions>;
+  readonly #credentials: Credentials;
+  /** For messages: " through the proxy …", or nothing. */
+  readonly #route: string;
 
   constructor(config: KubeConfig, namespace?: string) {
-    this.#config = config;
-    this.server = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "");
+    this.#credentials = new Credentials(config);
+    const cluster: KubeCluster | null = config.getCurrentCluster();
+    this.server = (cluster?.server ?? "").replace(/\/$/, "");
+    const proxy = URL.parse(cluster?.proxyUrl || cluster?.environmentProxy || "");
+    this.#route = proxy ? ` through the proxy ${proxy.host}` : "";
     this.namespace =
       namespace || config.getContextObject(config.currentContext)?.namespace || "default";
   }
@@ -59,7 +67,10 @@ export class KubeApi {
   async request<T>(path: string, request: Request = {}): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       try {
-        const response = await this.open(path, request, AbortSignal.timeout(TIMEOUT_MS));
+        const response = await this.withCredentials((options) =>
+          // The time starts here, after a login that may have waited for a person.
+          this.#send(path, request, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }),
+        );
         return JSON.parse(await text(response));
       } catch (error) {
         if (attempt === ATTEMPTS || !canRetry(error, request)) throw this.explain(error);
@@ -69,27 +80,37 @@ export class KubeApi {
   }
 
   /** Starts a request, and gives its body as a stream once the server has accepted it. */
-  async open(path: string, request: Request, signal: AbortSignal): Promise<IncomingMessage> {
-    const { method = "GET", query, body, contentType = "application/json" } = request;
-    const url = this.url(path, query);
-    const options = await this.credentials();
-    const headers = { ...options.headers, accept: "application/json", "content-type": contentType };
-    const client = url.protocol === "https:" ? https : http;
-    const outgoing = client.request(url, { ...options, method, headers, signal });
-    // Later errors also reach the response, where the caller sees them.
-    outgoing.on("error", () => {}).end(JSON.stringify(body));
-    const [response] = (await once(outgoing, "response")) as [IncomingMessage];
-    const status = response.statusCode ?? 0;
-    if (status >= 300) throw new ApiError(status, await text(response));
-    return response;
+  open(path: string, request: Request, signal: AbortSignal): Promise<IncomingMessage> {
+    const send = (options: RequestOptions) => this.#send(path, request, { ...options, signal });
+    return this.withCredentials(send, signal);
   }
 
-  /** Concurrent callers share one look-up, or each would start the credential plugin. */
-  credentials(): Promise<RequestOptions> {
-    this.#credentials ??= this.#loadCredentials().finally(() => {
-      this.#credentials = undefined;
-    });
-    return this.#credentials;
+  /**
+   * Calls `send`, and again where the server has refused without acting: once with new credentials
+   * after a 401, and after the time that a Retry-After asks for.
+   */
+  async withCredentials<T>(
+    send: (options: RequestOptions) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    let hasRenewed = false;
+    for (let waits = 0; ; ) {
+      const options = await this.#credentials.current();
+      try {
+        return await send(options);
+      } catch (error) {
+        const seconds = isStatus(error, 429, 503) ? error.retryAfterSeconds : undefined;
+        if (isStatus(error, 401) && !hasRenewed) {
+          hasRenewed = true;
+          this.#credentials.markRefused(options);
+        } else if (seconds !== undefined && seconds <= MAX_WAIT_SECONDS && waits < MAX_WAITS) {
+          waits += 1;
+          await sleep(seconds * 1000, undefined, { signal });
+        } else {
+          throw error;
+        }
+      }
+    }
   }
 
   /** Turns a transport's error into one with a remedy. */
@@ -97,24 +118,30 @@ export class KubeApi {
     if (error instanceof PromoteError) return error;
     const timedOut = error instanceof Error && error.name === "AbortError";
     const cause = timedOut ? "no answer in time" : messageOf(error);
-    return new PromoteError("cluster_unreachable", `Cannot reach ${this.server}: ${cause}`);
+    const message = `Cannot reach ${this.server}${this.#route}: ${cause}`;
+    return new PromoteError("cluster_unreachable", message);
   }
 
-  async #loadCredentials(): Promise<RequestOptions> {
-    const options: RequestOptions = { headers: { "user-agent": `promote/${VERSION}` } };
-    try {
-      await this.#config.applyToHTTPSOptions(options);
-    } catch (error) {
-      const message = `Cannot get credentials from the kubeconfig: ${messageOf(error).trim()}`;
-      throw new PromoteError("unauthorized", message);
-    }
-    // client-node keeps one agent for the cluster, and offers no option for this.
-    Object.assign(options.agent ?? {}, { keepAlive: true });
-    return options;
+  async #send(path: string, request: Request, options: RequestOptions): Promise<IncomingMessage> {
+    const { method = "GET", query, body, contentType = "application/json" } = request;
+    const url = this.url(path, query);
+    const headers = { ...options.headers, accept: "application/json", "content-type": contentType };
+    const client = url.protocol === "https:" ? https : http;
+    const outgoing = client.request(url, { ...options, method, headers });
+    // Later errors also reach the response, where the caller sees them.
+    outgoing.on("error", () => {});
+    // Given a string, Node would encode the headers along with it, a second time.
+    outgoing.end(body === undefined ? undefined : Buffer.from(JSON.stringify(body)));
+    const { signal } = options;
+    const [response] = (await once(outgoing, "response", { signal })) as [IncomingMessage];
+    if ((response.statusCode ?? 0) >= 300) throw await ApiError.from(response);
+    return response;
   }
 }
 
 function canRetry(error: unknown, { method }: Request): boolean {
+  // `withCredentials` has already waited as long as it will.
+  if (isStatus(error, 429, 503) && error.retryAfterSeconds !== undefined) return false;
   if (isStatus(error, 429)) return true;
   if (method === "POST") return false;
   // A reset is mostly a kept-alive connection that the other side had closed.

@@ -2,7 +2,9 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import { messageOf, PromoteError } from "../error.ts";
+import { PromoteError } from "../error.ts";
+import { type KubeCluster, readConfigFile } from "./config-file.ts";
+import { proxyFromEnvironment } from "./proxy.ts";
 
 export interface ClusterOptions {
   kubeconfig?: string;
@@ -18,39 +20,40 @@ export function loadKubeConfig(options: ClusterOptions = {}): KubeConfig {
   const candidates = options.kubeconfig
     ? [options.kubeconfig]
     : (process.env.KUBECONFIG || join(homedir(), ".kube", "config")).split(delimiter);
-  const files = candidates.filter((file) => existsSync(file)).map(loadFile);
+  const files = candidates.filter((file) => existsSync(file)).map(readConfigFile);
+  const currentContext =
+    options.context || files.find((file) => file.currentContext)?.currentContext;
   const config = new KubeConfig();
-  if (files.length > 0) {
-    // Look-ups take the first entry of a name, so concatenation lets the first file win.
-    config.loadFromOptions({
-      clusters: files.flatMap((file) => file.clusters),
-      users: files.flatMap((file) => file.users),
-      contexts: files.flatMap((file) => file.contexts),
-      currentContext: options.context ?? files.find((file) => file.currentContext)?.currentContext,
-    });
-  } else if (process.env.KUBERNETES_SERVICE_HOST && !options.kubeconfig) {
+
+  if (!currentContext && !options.kubeconfig && process.env.KUBERNETES_SERVICE_HOST) {
+    // No proxy applies here: a harness's HTTPS_PROXY is for its model.
     config.loadFromCluster();
-  } else {
+    return config;
+  }
+  if (files.length === 0) {
     throw new PromoteError("no_kubeconfig", `There is no kubeconfig at ${candidates.join(", ")}.`);
   }
-  if (!config.getCurrentCluster()) {
-    const context = config.currentContext;
-    const problem = context
-      ? `has no cluster for the context "${context}"`
-      : "has no current context";
-    throw new PromoteError("no_kubeconfig", `The kubeconfig ${problem}.`);
-  }
+  // Look-ups take the first entry of a name, so concatenation lets the first file win.
+  config.loadFromOptions({
+    clusters: files.flatMap((file) => file.clusters),
+    users: files.flatMap((file) => file.users),
+    contexts: files.flatMap((file) => file.contexts),
+    currentContext,
+  });
+  const cluster = usableCluster(config);
+  cluster.environmentProxy = proxyFromEnvironment(new URL(cluster.server), process.env);
   return config;
 }
 
-function loadFile(path: string): KubeConfig {
-  const config = new KubeConfig();
-  try {
-    config.loadFromFile(path, { onInvalidEntry: "filter" });
-  } catch (error) {
-    // A YAML error goes on to quote the file, which holds credentials.
-    const [cause] = messageOf(error).split("\n");
-    throw new PromoteError("no_kubeconfig", `Cannot read the kubeconfig ${path}: ${cause}`);
+function usableCluster(config: KubeConfig): KubeCluster {
+  const context = config.currentContext;
+  const cluster = config.getCurrentCluster();
+  const refusal = (problem: string) =>
+    new PromoteError("no_kubeconfig", `The kubeconfig ${problem}.`);
+  if (!context) throw refusal("has no current context");
+  if (!cluster) throw refusal(`has no cluster for the context "${context}"`);
+  if (!/^https?:/i.test(cluster.server) || !URL.canParse(cluster.server)) {
+    throw refusal(`has a server for the cluster "${cluster.name}" that is no HTTP or HTTPS URL`);
   }
-  return config;
+  return cluster;
 }

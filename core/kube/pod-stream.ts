@@ -1,5 +1,4 @@
 import { Duplex } from "node:stream";
-import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { type ClientOptions, WebSocket } from "ws";
 import type { KubeApi, Query } from "./api.ts";
@@ -48,16 +47,29 @@ export function connectToPod(api: KubeApi, pod: string, port: number): Promise<D
   });
 }
 
-async function openStream(
+function openStream(
   api: KubeApi,
   path: string,
   query: Query,
   onFrame: OnFrame,
   silenceMs?: number,
 ): Promise<Duplex> {
-  const options = { ...(await api.credentials()), handshakeTimeout: HANDSHAKE_MS } as ClientOptions;
-  const socket = new WebSocket(api.url(path, query), ["v4.channel.k8s.io"], {
+  const url = api.url(path, query);
+  return api.withCredentials((options) =>
+    handshake(api, url, options as ClientOptions, onFrame, silenceMs),
+  );
+}
+
+function handshake(
+  api: KubeApi,
+  url: URL,
+  options: ClientOptions,
+  onFrame: OnFrame,
+  silenceMs?: number,
+): Promise<Duplex> {
+  const socket = new WebSocket(url, ["v4.channel.k8s.io"], {
     ...options,
+    handshakeTimeout: HANDSHAKE_MS,
     perMessageDeflate: false,
     // Masking protects proxies that can read the stream. Under TLS none can, and with a mask of
     // zeros ws skips a pass over every byte.
@@ -72,8 +84,8 @@ async function openStream(
     });
     socket.on("error", (error) => reject(api.explain(error)));
     socket.once("unexpected-response", (_, response) => {
-      void text(response)
-        .then((body) => reject(new ApiError(response.statusCode ?? 0, body)), reject)
+      void ApiError.from(response)
+        .then(reject, reject)
         .finally(() => socket.terminate());
     });
   });

@@ -40,9 +40,11 @@ export function useProxiedOperators(ns) {
   ];
   let env: NodeJS.ProcessEnv;
   let ca: Buffer;
+  let token: string;
 
   beforeAll(async () => {
-    ({ ca } = await ns.api.credentials());
+    ca = await ns.api.withCredentials(async (options) => options.ca);
+    token = await ns.kubectl("create", "token", "promote-operator");
     const [apiPort, redisPort] = await Promise.all(servers.map(listen));
     const installation = await readInstallation(ns.api);
     Object.assign(installation.redis, { host: "127.0.0.1", port: redisPort });
@@ -50,12 +52,10 @@ export function useProxiedOperators(ns) {
       clusters: [
         {
           name: "c",
-          cluster: { server: `http://127.0.0.1:${apiPort}`, "insecure-skip-tls-verify": true },
+          cluster: { server: `http://127.0.0.1:${apiPort}` },
         },
       ],
-      users: [
-        { name: "u", user: { token: await ns.kubectl("create", "token", "promote-operator") } },
-      ],
+      users: [{ name: "u", user: {} }],
       contexts: [{ name: "x", context: { cluster: "c", user: "u", namespace: ns.name } }],
       "current-context": "x",
     });
@@ -104,7 +104,7 @@ export function useProxiedOperators(ns) {
   }
 
   function forward({ url, method, headers }: http.IncomingMessage) {
-    const { host: _, ...rest } = headers;
+    const { host: _, ...rest } = { ...headers, authorization: `Bearer ${token}` };
     return https.request(ns.api.server + url, { method, headers: rest, ca, agent: false });
   }
 
