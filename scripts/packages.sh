@@ -27,6 +27,13 @@ apt_install() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
+# The oldest Redis that docs/install.md allows. Without conda, its tests use the usual one.
+need_old_redis() {
+  local prefix=$CACHE/redis-6.2
+  [[ -x $prefix/bin/redis-server ]] || conda_install "$prefix" redis-server=6.2 || return 0
+  export PROMOTE_OLD_REDIS=$prefix/bin/redis-server
+}
+
 need_redis() {
   export PATH=$PATH:$CACHE/redis/bin
   has redis-server || conda_install "$CACHE/redis" redis-server || apt_install redis-server ||

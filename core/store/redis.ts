@@ -1,5 +1,6 @@
 import { Redis, type RedisOptions } from "ioredis";
 import { messageOf, PromoteError } from "../error.ts";
+import { dropWhenSilent, isFromReplica, PrimaryRedis } from "./failover.ts";
 
 /** Connects for one command-line run: the first failure is final, and comes within seconds. */
 export async function connectOnce(url: string | undefined, options: RedisOptions): Promise<Redis> {
@@ -7,7 +8,7 @@ export async function connectOnce(url: string | undefined, options: RedisOptions
     lazyConnect: true,
     retryStrategy: () => null,
     connectTimeout: 5000,
-    // A large part on a slow line needs time; a Redis that is silent from the start fails sooner.
+    // A large part on a slow line needs time; a Redis that is silent fails sooner.
     commandTimeout: 10 * 60_000,
     disableClientInfo: true,
     maintNotifications: "disabled" as const,
@@ -16,6 +17,7 @@ export async function connectOnce(url: string | undefined, options: RedisOptions
     ...options,
   };
   const redis = url ? new Redis(url, settings) : new Redis(settings);
+  dropWhenSilent(redis);
   // connect() rejects with only "Connection is closed"; the cause comes as an event.
   const failure = new Promise<never>((_, reject) => {
     redis.on("error", reject);
@@ -30,9 +32,12 @@ export async function connectOnce(url: string | undefined, options: RedisOptions
   }
 }
 
-/** Connects for a service: it reconnects for ever, and commands fail at once while it is away. */
+/**
+ * Connects for a service: it reconnects for ever, also to find a new primary, and commands fail at
+ * once while Redis is away.
+ */
 export function connectService(options: RedisOptions): Redis {
-  return new Redis({
+  return new PrimaryRedis({
     enableOfflineQueue: false,
     maxRetriesPerRequest: 0,
     // While a Service has no endpoint, packets to it can vanish.
@@ -60,6 +65,11 @@ function storeError(error: unknown): PromoteError {
     return new PromoteError("store_denied", `Redis refused access: ${message}`);
   }
   if (message.startsWith("OOM")) return new PromoteError("store_full", `Redis is full: ${message}`);
+  if (isFromReplica(error)) {
+    return new PromoteError("store_unreachable", "Redis answers as a read-only replica.", {
+      hint: "A failover may be under way. If it lasts, point redis.external.host at the primary.",
+    });
+  }
   if (error instanceof Error && error.name === "ReplyError") {
     return new PromoteError("store_error", `Redis refused a command: ${message}`);
   }

@@ -6,6 +6,7 @@ import { parse } from "yaml";
 import { openStore } from "../../cli/cluster/store.ts";
 import { readInstallation } from "../../core/installation.ts";
 import { CHART, useNamespace, valuesArgs } from "../support/cluster.ts";
+import { documentedUsers } from "../support/failover.ts";
 import { ROOT, tempDir } from "../support/files.ts";
 import { skill } from "../support/laptop.ts";
 import { operatorOf } from "../support/operator.ts";
@@ -108,14 +109,6 @@ describe("an external Redis with TLS and ACL users", () => {
     stringData,
   });
 
-  /** The users that docs/install.md gives, so that the page is known to be right. */
-  function usersOf({ name }) {
-    const documented = readFileSync(join(ROOT, "docs/install.md"), "utf8").match(/^user .*$/gm);
-    return documented.map((line) =>
-      line.replaceAll("NAMESPACE", name).replace("PASSWORD", `secret-${name}`),
-    );
-  }
-
   async function startRedis() {
     const cwd = tempDir();
     const subject = ["-subj", "/CN=redis", "-addext", `subjectAltName=DNS:${host}`];
@@ -148,7 +141,7 @@ describe("an external Redis with TLS and ACL users", () => {
       'save ""',
       "user default off",
       "protected-mode no",
-      ...teams.flatMap(usersOf),
+      ...teams.flatMap(({ name }) => documentedUsers(name)),
     ].join("\n");
     const { image } = parse(readFileSync(join(ROOT, ".cluster/values.yaml"), "utf8")).redis;
     const container = {
