@@ -92,10 +92,22 @@ load() {
 
 is_loaded() { [[ -z $(nodes_without "$1") ]]; }
 
+# Stands in for mambaorg/micromamba, with this machine's micromamba and certificate authorities.
+make_micromamba() {
+  local container authorities=/etc/ssl/certs/ca-certificates.crt
+  buildah inspect --type image localhost/micromamba:local &>/dev/null && return
+  container=$(buildah from localhost/base:local)
+  buildah add -q "$container" "$(realpath "$(command -v micromamba)")" /usr/local/bin/micromamba
+  buildah add -q "$container" $authorities $authorities
+  buildah commit -q --rm "$container" localhost/micromamba:local
+} >/dev/null
+
 build_image() {
+  make_micromamba
   buildah inspect --type image "$1" &>/dev/null ||
     buildah build -q --layers --isolation chroot --pull-never --tag "$1" \
-      --build-arg BASE=localhost/base:local -f "$2" . >"$STATE/log/build-$BASHPID.log" 2>&1 ||
+      --build-arg BASE=localhost/base:local --build-arg MICROMAMBA=localhost/micromamba:local \
+      -f "$2" . >"$STATE/log/build-$BASHPID.log" 2>&1 ||
     { cat "$STATE/log/build-$BASHPID.log" && return 1; }
   load "$1"
 }

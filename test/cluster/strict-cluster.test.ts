@@ -67,6 +67,27 @@ test("under a quota on limits and an arbitrary user id, a push, a leaf and a che
   expect(JSON.parse(used)["limits.cpu"]).toBe("10");
 });
 
+test("the sandbox's gh shows a pull request, though GitHub no longer has projectCards", async () => {
+  // gh sends everything to this socket, where it gets what GitHub would answer.
+  const github = `
+    const { spawn } = require("node:child_process");
+    const pullRequest = { number: 1, title: "Fix the rounding", state: "OPEN" };
+    const server = require("node:http").createServer(async (request, response) => {
+      const query = await require("node:stream/consumers").text(request);
+      const answer = query.includes("projectCards")
+        ? { errors: [{ message: "Projects (classic) is being deprecated" }] }
+        : { data: { repository: query.includes("projectItems") ? {} : { pullRequest } } };
+      response.setHeader("content-type", "application/json").end(JSON.stringify(answer));
+    });
+    server.listen("/tmp/github", () =>
+      spawn("gh", ["pr", "view", "1", "-R", "a/b"], { stdio: "inherit" }).on("exit", process.exit));`;
+  const [pod] = await release.pods();
+  const script = `export HOME=/tmp GH_TOKEN=made-up; gh config set http_unix_socket /tmp/github && node -e "$0"`;
+  expect(await release.kubectl("exec", pod, "--", "sh", "-c", script, github)).toContain(
+    "Fix the rounding",
+  );
+});
+
 test("a disruption budget lets even the only pod be evicted", async () => {
   const [pod] = await release.pods();
   await expect
