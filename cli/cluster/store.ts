@@ -6,8 +6,13 @@ import { hasKind, messageOf, PromoteError } from "../../core/error.ts";
 import { type Installation, readSecret, tlsOptions } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import { connectToPod } from "../../core/kube/pod-stream.ts";
+import { podsOf } from "../../core/kube/pods.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { connectOnce } from "../../core/store/redis.ts";
+
+const NO_VOLUME_HINT =
+  "Redis has no volume. If `kubectl get storageclass` shows no default, make one the default. Or " +
+  "uninstall, delete the claim data-promote-redis-0, and install with redis.persistence.storageClass.";
 
 /** Opens the installation's store with nothing but the kubeconfig, or at `url` if one is given. */
 export async function openStore(
@@ -51,11 +56,23 @@ async function tunnel(api: KubeApi, { redis }: Installation): Promise<Duplex> {
     return secure;
   } catch (error) {
     if (hasKind(error, "access", "unreachable")) throw error;
-    throw new PromoteError(
-      "store_unreachable",
-      `Cannot reach Redis through the pod ${pod}: ${messageOf(error)}`,
-    );
+    const message = `Cannot reach Redis through the pod ${pod}: ${messageOf(error)}`;
+    throw (await schedulingError(api, pod)) ?? new PromoteError("store_unreachable", message);
   }
+}
+
+/** The API server says only that the pod has no host. The scheduler says why. */
+async function schedulingError(api: KubeApi, name: string): Promise<PromoteError | undefined> {
+  const query = { fieldSelector: `metadata.name=${name}` };
+  const [pod] = await podsOf(api, "app.kubernetes.io/name=promote", query).catch(() => []);
+  const problem = pod?.status?.conditions?.find(
+    ({ reason }) => reason === "Unschedulable",
+  )?.message;
+  if (!problem) return undefined;
+  const lacksVolume = problem.includes("unbound immediate PersistentVolumeClaims");
+  return new PromoteError("store_unreachable", `The pod ${name} cannot start: ${problem}`, {
+    hint: lacksVolume ? NO_VOLUME_HINT : "Make room for it, or change its resources or placement.",
+  });
 }
 
 /** Hands ioredis a stream that is already open. */

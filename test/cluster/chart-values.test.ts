@@ -1,8 +1,11 @@
 import { cpSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { extract } from "tar";
 import { describe, expect, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
+import { connect } from "../../core/kube/connect.ts";
+import { kubeconfigOf, listen } from "../support/api-server.ts";
 import { CHART, RELEASED_CHART } from "../support/cluster.ts";
 import { tempDir, writeTree } from "../support/files.ts";
 import { output } from "../support/run.ts";
@@ -140,6 +143,47 @@ test.each([
   [{ relay: { podLabel: {} } }, "podLabel"],
 ])("%j is refused", async (values, cause) => {
   await expect(render(values)).rejects.toThrow(cause);
+});
+
+describe("a first install", () => {
+  const cluster = connect({});
+  const isDefault = { "storageclass.kubernetes.io/is-default-class": "true" };
+  const gp2 = { metadata: { name: "gp2" } };
+  const volume = (phase) => ({ metadata: { name: "v" }, spec: {}, status: { phase } });
+
+  /** The local cluster always has storage, so a read-only proxy to it answers those lookups itself. */
+  async function installOn({ storageclasses = [gp2], persistentvolumes = [] }, ...args: string[]) {
+    const list = (kind, items) => ({ apiVersion: "v1", kind: `${kind}List`, items });
+    const answers = {
+      "/api/v1/persistentvolumes": list("PersistentVolume", persistentvolumes),
+      "/apis/storage.k8s.io/v1/storageclasses": list("StorageClass", storageclasses),
+    };
+    const server = createServer(async ({ url }, response) => {
+      const path = url.split("?")[0];
+      const answer = answers[path] ?? (await cluster.request(path).catch(() => undefined));
+      response.writeHead(answer ? 200 : 404, { "content-type": "application/json" });
+      response.end(JSON.stringify(answer));
+    });
+    const config = kubeconfigOf({ server: `http://127.0.0.1:${await listen(server)}` }, {});
+    const file = join(writeTree(tempDir(), { config: JSON.stringify(config) }), "config");
+    const dryRun = ["--dry-run=server", "--disable-openapi-validation", "--take-ownership"];
+    return output("helm", ["template", CHART, ...dryRun, "--kubeconfig", file, ...args]);
+  }
+
+  test("stops on a cluster with no default StorageClass, and names those that it has", async () => {
+    await expect(installOn({ persistentvolumes: [volume("Bound")] })).rejects.toThrow(
+      /no default StorageClass.*redis.persistence.storageClass \(the cluster has: gp2\)/,
+    );
+  });
+
+  test.each([
+    [{ storageclasses: [gp2, { metadata: { name: "gp3", annotations: isDefault } }] }, []],
+    [{ persistentvolumes: [volume("Available")] }, []],
+    [{}, ["--set", "redis.persistence.storageClass=gp2"]],
+    [{}, ["--set", "redis.persistence.enabled=false"]],
+  ])("goes on with %j %j", async (storage, args) => {
+    expect(await installOn(storage, ...args)).toContain("name: promote-redis");
+  });
 });
 
 // --reuse-values puts the installed chart's defaults in the place of this chart's.

@@ -99,6 +99,22 @@ test("a disruption budget lets even the only pod be evicted", async () => {
   expect(await release.pods()).not.toContain(pod);
 });
 
+const unbound = useNamespace("unbound");
+
+test("a push to a Redis that gets no volume says so, and what to do", async () => {
+  const values = valuesArgs({
+    operator: { replicas: 0 },
+    harness: { replicas: 0 },
+    sandbox: { replicas: 0 },
+    redis: { persistence: { storageClass: "absent" } },
+  });
+  await output("helm", ["install", "promote", CHART, "-n", unbound.name, ...values]);
+  const user = unbound.laptop({ ".claude/skills/a/SKILL.md": skill("A") });
+  await expect
+    .poll(async () => (await user.promote("push")).stderr)
+    .toMatch(/promote-redis-0 cannot start: .*\nhint: .*redis.persistence.storageClass/);
+});
+
 const upgraded = useNamespace("upgrade");
 
 test("the released chart upgrades, with --reuse-values and with labels on everything", async () => {

@@ -10,9 +10,10 @@ import { output } from "../support/run.ts";
 const ns = useRelease("package", { sandbox: { replicas: 1 } });
 const installed = (source: string, path: string) =>
   join(process.env.PROMOTE_INSTALLS, source, path);
+const SOURCES = ["tarball", "git", "git-npm-12"];
 const NODES = { "20.19": process.env.PROMOTE_OLD_NODE, "24": dirname(process.execPath) };
 
-test.each(["tarball", "git"].flatMap((source) => Object.keys(NODES).map((node) => [source, node])))(
+test.each(SOURCES.flatMap((source) => Object.keys(NODES).map((node) => [source, node])))(
   "installed from %s, it pushes to Ready on Node %s, also as a kubectl plugin",
   async (source, node) => {
     const name = `${source}-${node.replace(".", "")}`;
@@ -32,7 +33,7 @@ test.each(["tarball", "git"].flatMap((source) => Object.keys(NODES).map((node) =
   },
 );
 
-test.each(["tarball", "git"])(
+test.each(SOURCES)(
   "the %s install has the chart, CRD and inventory, and no Pi, test or fixture",
   (source) => {
     const files = readdirSync(installed(source, "lib/node_modules"), { recursive: true });
