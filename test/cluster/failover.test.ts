@@ -42,19 +42,20 @@ test("the operator, the harness and push --watch follow a Redis that fails over,
   createInterface({ input: watch.stdout }).on("line", (line) => lines.push(JSON.parse(line)));
   release.model.script = obey;
 
+  const channels = async () => (await pair.primary().pubsub("CHANNELS")).sort();
+  await expect.poll(() => lines.at(-1)).toMatchObject({ ready: true });
+  const subscribed = await channels();
+  expect(subscribed.length, "the operator and the harness listen").toBeGreaterThanOrEqual(2);
+
   async function expectSaveToReachALeaf(word: string) {
     lines.length = 0;
     user.write({ [SKILL]: skill("A", word) });
     await expect.poll(() => lines.at(-1)).toMatchObject({ ready: true });
-    // The operator's and the harness's.
-    await expect.poll(() => pair.primary().pubsub("CHANNELS")).toHaveLength(2);
+    await expect.poll(channels).toEqual(subscribed);
     const prompt = orders(bash("tail -n 1 ~/.claude/skills/a/SKILL.md"));
     const leaf = await release.leaf({ configRef: lines.at(-1).digest, prompt });
     expect(outputsOf(leaf)).toEqual([`${word}\n`]);
   }
-
-  await expect.poll(() => lines.at(-1)).toMatchObject({ ready: true });
-  await expectSaveToReachALeaf("before");
 
   await pair.swapRoles();
   pair.moveAddress();

@@ -111,7 +111,7 @@ test("a push to a Redis that gets no volume says so, and what to do", async () =
   await output("helm", ["install", "promote", CHART, "-n", unbound.name, ...values]);
   const user = unbound.laptop({ ".claude/skills/a/SKILL.md": skill("A") });
   await expect
-    .poll(async () => (await user.promote("push")).stderr)
+    .poll(async () => (await user.promote("push", "--no-wait")).stderr)
     .toMatch(/promote-redis-0 cannot start: .*\nhint: .*redis.persistence.storageClass/);
 });
 
