@@ -49,6 +49,22 @@ test("a plugin that Claude Code does not load stays behind, with the cause", () 
   expect(cause("needs-absent")).toContain("depends on absent@market");
 });
 
+test.each(["extraKnownMarketplaces", "additionalMarketplaces"])(
+  "in the project scope %s finds a plugin, whatever it needs from a marketplace of the user's",
+  (key) => {
+    const tree = {
+      ".claude/settings.json": {
+        [key]: { here: { source: { source: "directory", path: "./market" } } },
+        enabledPlugins: { "kit@here": true },
+      },
+      "market/.claude-plugin/marketplace.json": { plugins: [{ name: "kit", source: "./kit" }] },
+      "market/kit/.claude-plugin/plugin.json": { name: "kit", dependencies: ["base@elsewhere"] },
+      "market/kit/skills/s/SKILL.md": skill("S"),
+    };
+    expect(build(tree, { scope: "project" }).paths).toEqual(["plugins/kit/skills/s/SKILL.md"]);
+  },
+);
+
 test("only `true` turns a plugin on", () => {
   const settings = { enabledPlugins: { "kit@market": ["1.1.0"] } };
   expect(skillsOf({ ...installed({ kit: SKILL }), "~/.claude/settings.json": settings })).toEqual(

@@ -1,10 +1,17 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
+import ignore from "ignore";
 import { afterAll, expect, test } from "vitest";
 import { startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { agent, CACHE, installed, link, untidyLaptop } from "../support/build.ts";
 import { skill } from "../support/laptop.ts";
+import {
+  MANIFEST_CASES,
+  movedHome,
+  pluginsWith,
+  underPluginRoot,
+} from "../support/plugin-cases.ts";
 import { output } from "../support/run.ts";
 import { CLAUDE, claudeEnv } from "../support/vendors.ts";
 
@@ -223,6 +230,18 @@ const FIXTURES = {
     },
     "~/here/live/skills/s/SKILL.md": skill("Live"),
   },
+  "manifests that do and do not load": pluginsWith(MANIFEST_CASES),
+  "plugins that were installed under another home": movedHome("/Users/old/.claude"),
+  "a name under pluginRoot": underPluginRoot("live"),
+  "a path beside pluginRoot": underPluginRoot("./live"),
+  "a path without ./ beside pluginRoot": { ...underPluginRoot("plugins/live"), "CLAUDE.md": "Ours" },
+  "hooks that are no object": {
+    "~/.claude/settings.json": { hooks: [], skillOverrides: { a: "off" } },
+    ".claude/settings.json": { hooks: null, skillOverrides: { b: "off" } },
+    ...Object.fromEntries(
+      [..."abc"].map((name) => [`.claude/skills/${name}/SKILL.md`, skill("S")]),
+    ),
+  },
 };
 
 test.each(Object.entries(FIXTURES))("Claude Code loads what we do: %s", (_, tree) =>
@@ -265,6 +284,62 @@ test("and from a subfolder, a worktree and a very long path", async () => {
   const { memoryDir } = user.build({ project: long }).locations;
   user.write({ [`~/${memoryDir.slice(user.home.length)}/MEMORY.md`]: "Found" });
   await expectAgreement(user, long);
+});
+
+test.each([
+  ["with", { "CLAUDE.md": "Root" }],
+  ["without", {}],
+])("and after each read in a subfolder, %s a CLAUDE.md at the root", async (_, root) => {
+  const reads = ["top.ts", "web/x.ts", "api/x.md", "api/lib/x.ts", "api/src/x.ts", "api/deep/x.ts"];
+  const texts = [
+    "api/CLAUDE.local.md",
+    "api/.claude/CLAUDE.md",
+    "api/AGENTS.md",
+    "web/AGENTS.md",
+    "api/deep/CLAUDE.md",
+    "api/.claude/rules/all.md",
+    "shared.md",
+    "api/.claude/commands/c.md",
+  ];
+  const marked = (path, head = "", tail = "") => [
+    path,
+    `${head}MARK_${path.replace(/\W/g, "_")} ${tail}`,
+  ];
+  const rule = (name, glob) =>
+    marked(`api/.claude/rules/${name}.md`, `---\npaths: "${glob}"\n---\n`);
+  const user = untidyLaptop({
+    ...root,
+    ...Object.fromEntries([
+      ...reads.map((path) => [path, "Read"]),
+      ...texts.map((path) => marked(path)),
+      marked("api/CLAUDE.md", "", "@../shared.md"),
+      rule("anchored", "src/*.ts"),
+      rule("anywhere", "*.ts"),
+      rule("from-root", "api/src/*.ts"),
+      marked("api/.claude/skills/s/SKILL.md", "---\npaths: src/**\ndescription: ", "\n---\n"),
+      marked("web/.claude/skills/s/SKILL.md", "---\ndescription: ", "\n---\n"),
+    ]),
+  });
+  const marksIn = (text) => [...new Set(text.match(/MARK_\w+/g))].sort();
+  const reader = await startScriptedModel(({ results }) => {
+    const next = reads[results.length];
+    return next ? { tools: [{ name: "Read", input: { file_path: user.path(next) } }] } : "Done.";
+  });
+  await output(CLAUDE, ["-p", "--permission-mode", "default"], {
+    cwd: user.project,
+    env: claudeEnv(reader.url, user.env),
+    input: "hi",
+  }).finally(() => reader.close());
+
+  const { manifest, file } = user.build();
+  const oursAfter = (read) =>
+    [...manifest.context, ...manifest.skills]
+      .filter(({ paths }) => !paths || read.some((path) => ignore().add(paths).ignores(path)))
+      .map(({ path }) => file(path).data)
+      .join();
+  const theirs = reader.requests.map(({ body }) => marksIn(JSON.stringify(body)));
+  expect(theirs.at(-1).length).toBeGreaterThan(9);
+  expect(theirs.map((_, count) => marksIn(oursAfter(reads.slice(0, count))))).toEqual(theirs);
 });
 
 test("and in generated trees", async () => {

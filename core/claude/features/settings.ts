@@ -69,7 +69,7 @@ export const settingRows: Row[] = [
     about: "Switches for what only Claude Code has",
     support: claudeOnly(),
     keys: words(`disableAllHooks disableBundledSkills disableWorkflows disableArtifact
-      skipWebFetchPreflight`),
+      disableAgentView skipWebFetchPreflight`),
     harmless: [true, false],
   },
   {
@@ -154,7 +154,7 @@ export const settingRows: Row[] = [
     support: nothingUnattended,
     keys: words(`preferredNotifChannel inputNeededNotifEnabled agentPushNotifEnabled remote
       remoteControlAtStartup disableRemoteControl isolatePeerMachines crossSessionInbound
-      autoUploadSessions sshConfigs sshHostCommands disableAgentView daemonColdStart
+      autoUploadSessions sshConfigs sshHostCommands daemonColdStart
       desktopMcpServersListScope disableDeepLinkRegistration disableReplyCheck`),
   },
   {
