@@ -14,6 +14,7 @@ export class FileWatcher {
   readonly #watchers = new Map<string, FSWatcher>();
   #paths = new Set<string>();
   #listed = new Set<string>();
+  #isOutdated: Footprint["isOutdated"];
   #timer?: NodeJS.Timeout;
 
   constructor(onChange: () => void) {
@@ -22,8 +23,8 @@ export class FileWatcher {
 
   /** Says whether it began to watch a folder, in which a change may then have been missed. */
   follow({ paths, listed, isOutdated }: Footprint): boolean {
-    clearTimeout(this.#timer);
-    if (isOutdated) this.#poll(isOutdated, POLL_MS);
+    this.#isOutdated = isOutdated;
+    if (!this.#timer) this.#poll(POLL_MS);
     this.#listed = listed;
     // What does not exist yet first shows as the creation of a folder above it.
     this.#paths = new Set();
@@ -44,11 +45,11 @@ export class FileWatcher {
   }
 
   /** In a large repository it looks less often, so that looking takes at most 2% of the time. */
-  #poll(isOutdated: () => boolean, delayMs: number): void {
+  #poll(delayMs: number): void {
     this.#timer = setTimeout(() => {
       const startedAt = performance.now();
-      if (isOutdated()) this.#onChange();
-      else this.#poll(isOutdated, Math.max(POLL_MS, 50 * (performance.now() - startedAt)));
+      if (this.#isOutdated?.()) this.#onChange();
+      this.#poll(Math.max(POLL_MS, 50 * (performance.now() - startedAt)));
     }, delayMs);
   }
 

@@ -1,3 +1,4 @@
+import { words } from "../../core/claude/features/define.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
 import { isDebris } from "./debris.ts";
 
@@ -21,12 +22,15 @@ const BARE = /^(?:[\p{L}\p{M}\p{N}_.@+/-]|\\ )*/u;
 export const claudePathsIn = onceForEach((data: Buffer): ClaudePath[] => {
   if (!data.includes(".claude/")) return [];
   const text = data.toString();
-  return Array.from(text.matchAll(/\.claude\//g)).flatMap(({ index, 0: match }) => {
-    const before = text.slice(Math.max(0, index - 60), index);
-    const scope = HOME.test(before) ? "user" : PROJECT.test(before) && "project";
-    const after = text.slice(index + match.length, index + 400);
-    return scope ? [{ scope, readings: readingsOf(after) }] : [];
-  });
+  const paths = Array.from(text.matchAll(/\.claude\//g)).flatMap(
+    ({ index, 0: match }): ClaudePath[] => {
+      const before = text.slice(Math.max(0, index - 60), index);
+      const scope = HOME.test(before) ? "user" : PROJECT.test(before) && "project";
+      const after = text.slice(index + match.length, index + 400);
+      return scope ? [{ scope, readings: readingsOf(after) }] : [];
+    },
+  );
+  return [...new Map(paths.map((path) => [JSON.stringify(path), path])).values()];
 });
 
 function readingsOf(text: string): string[] {
@@ -41,14 +45,34 @@ function readingsOf(text: string): string[] {
   return [...(quoted ? [quoted] : []), bare, bare.replace(/\.+$/, "")];
 }
 
-const STATE_FILE =
-  /^(settings([.-].*)?\.json.*|promoted\.lock\.json|.*\.(jsonl|log|db|sqlite3?|lock|pid|pem|key|p12|pfx|env)|\.(?!env\.).*)$/i;
+/** Wherever they lie: settings, records, keys and hidden files. */
+const STATE_FILE = oneOf([
+  "settings([.-].*)?\\.json.*",
+  "promoted\\.lock\\.json",
+  ".*\\.(jsonl|log|db|sqlite3?|lock|pid|pem|key|p12|pfx|env)",
+  "\\.(?!env\\.).*",
+]);
+/** Such as `token`, `api-key.txt` or `gcp.credentials.json`, but not a document like `auth.md`. */
 const CREDENTIAL_FILE =
   /^(.*[._-])?(credentials?|creds|secrets?|tokens?|passwords?|cookies?|auth|keys?)(\.(json|ya?ml|toml|txt|ini|conf))?$/i;
-const STATE_IN_ANY =
-  /^(agent-memory(-local)?|worktrees|logs?|cache|tmp|state|sessions?|transcripts|scheduled_tasks\.json)$/;
-const STATE_IN_USERS =
-  /^(projects|plugins|todos|tasks|teams|plans|jobs|daemon|ide|local|debug|backups|statsig|telemetry|chrome|channels|downloads|uploads|file-history|shell-snapshots|session-.*|usage-data|.*-cache(\.json)?|(config|remote-settings|policy-limits|keybindings)\.json)$/;
+/** Entries of a `.claude` that programs write. The user's has more of them than a project's. */
+const STATE_IN_ANY = oneOf(
+  words(`agent-memory agent-memory-local worktrees logs? cache tmp state sessions? transcripts
+    scheduled_tasks.json`),
+);
+const STATE_IN_USERS = oneOf(
+  words(`projects plugins todos tasks teams plans jobs daemon ide local debug backups statsig
+    telemetry chrome channels downloads uploads file-history shell-snapshots session-.* usage-data
+    .*-cache .*-cache.json config.json remote-settings.json policy-limits.json keybindings.json`),
+);
+const MATERIAL = oneOf(
+  words(`scripts? bin lib tools utils helpers templates? prompts references? docs guides checklists
+    schemas examples _?shared`),
+);
+
+function oneOf(patterns: string[]): RegExp {
+  return new RegExp(`^(${patterns.join("|")})$`, "i");
+}
 
 /** Whether a path under a `.claude` is settings, a credential, or a record of past sessions. */
 export function isState(scope: ClaudeFolder["scope"], rest: string): boolean {
@@ -66,11 +90,5 @@ export function isState(scope: ClaudeFolder["scope"], rest: string): boolean {
  * keeps its records, which must not travel only because the skill says where they are.
  */
 export function holdsMaterial(rest: string): boolean {
-  return rest
-    .split("/")
-    .some((name) =>
-      /^(scripts?|bin|lib|tools|utils|helpers|templates?|prompts|references?|docs|guides|checklists|schemas|examples|_?shared)$/.test(
-        name,
-      ),
-    );
+  return rest.split("/").some((name) => MATERIAL.test(name));
 }

@@ -78,6 +78,11 @@ export class Collector {
     return !reason;
   }
 
+  /** False for what the project scope must not let count, since a teammate does not have it. */
+  isInScope(origin: string): boolean {
+    return !this.#whyNotInRepository(origin);
+  }
+
   /** With a `problem`, the user probably meant it to travel, and is also warned. */
   drop(candidate: Candidate, reason: Reason, problem?: string): undefined {
     const { kind, origin, key, name = key } = candidate;

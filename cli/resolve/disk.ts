@@ -32,11 +32,23 @@ export function tracing<T>(into: Footprint, work: () => T): T {
   }
 }
 
-/** Runs a search whose result, and not its every step, is what the work depends on. */
-export function polled<T>(search: () => T): T {
-  const found = search();
-  if (footprint) footprint.isOutdated = () => !isDeepStrictEqual(search(), found);
-  return found;
+/**
+ * Makes a search that is too wide to watch. While tracing, it is not run again at every call: the
+ * footprint's `isOutdated` runs it, and later calls with the same input get what that found.
+ */
+export function polled<Input, Found>(search: (input: Input) => Found): (input: Input) => Found {
+  let last: { input: Input; found: Found } | undefined;
+  return (input) => {
+    if (!footprint) return search(input);
+    if (!last || !isDeepStrictEqual(last.input, input)) last = { input, found: search(input) };
+    const known = last;
+    footprint.isOutdated = () => {
+      const before = known.found;
+      known.found = search(input);
+      return !isDeepStrictEqual(known.found, before);
+    };
+    return known.found;
+  };
 }
 
 /** Follows links. Gives nothing for what is absent, and for a link that is broken or loops. */

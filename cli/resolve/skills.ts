@@ -33,18 +33,19 @@ export function collectSkills(scope: Scope, context: PromptContext): Definition[
 
 /** The skills of subfolders, which come after `others` and never replace one of them. */
 export function collectNestedSkills(scopes: Scope[], others: Definition[], context: PromptContext) {
+  const nested = scopes.filter(({ subfolder }) => subfolder);
+  if (nested.length === 0) return [];
   const taken = new Set(others.map(({ name }) => name));
   const contested = new Set<string>();
   for (const { dir, plugin } of scopes) {
     for (const entry of plugin ? [] : entriesOf(join(dir, "skills"))) {
+      if (!context.collector.isInScope(join(dir, "skills", entry.name))) continue;
       const name = entry.name.normalize();
       if (taken.has(name)) contested.add(name);
       taken.add(name);
     }
   }
-  return scopes
-    .filter(({ subfolder }) => subfolder)
-    .flatMap((scope) => collectSkills(scope, { ...context, contested }));
+  return nested.flatMap((scope) => collectSkills(scope, { ...context, contested }));
 }
 
 export function isSkillFolder(dir: string): boolean {
@@ -107,6 +108,8 @@ function collectSkill(dir: string, folder: string, scope: Scope, context: Prompt
     alias: prefix ? bare : undefined,
   } as const;
   const origin = join(dir, SKILL_FILE);
+  if (scope.subfolder && !collector.isInScope(dir))
+    return collector.drop(candidate, "local_debris");
   if (!claim(candidate, origin, scope.subfolder) || !collector.admits(candidate)) return undefined;
   const unsupported = whyUnsupported(name);
   if (unsupported) return collector.drop(candidate, unsupported);

@@ -23,21 +23,20 @@ export interface Subfolders {
  * The folders below the project whose configuration Claude Code loads after a read there. Those that
  * git ignores, and other repositories, are not searched: a leaf's checkout does not have them.
  */
-export function findSubfolders({ workDir, repository, home, configDir }: Locations): Subfolders {
+export const findSubfolders = polled((locations: Locations): Subfolders => {
+  const { workDir, repository, home, configDir } = locations;
   // What lies below a home is other projects.
   if (isWithin(workDir, home)) return { dirs: [], isComplete: true };
-  return polled(() => {
-    const listed = existsSync(join(repository, ".git")) ? askGit(workDir) : undefined;
-    const { paths, isComplete } = listed ? { paths: listed, isComplete: true } : walk(workDir);
-    const folders = new Set(paths.flatMap((path) => MARKED.exec(path)?.[1] ?? []));
-    const dirs = [...folders]
-      .filter((folder) => !folder.split("/").some(isSkipped))
-      .sort(comparePaths)
-      .map((folder) => join(workDir, folder))
-      .filter((dir) => !isWithin(configDir, dir) && join(dir, ".claude") !== configDir);
-    return { dirs, isComplete };
-  });
-}
+  const listed = existsSync(join(repository, ".git")) ? askGit(workDir) : undefined;
+  const { paths, isComplete } = listed ? { paths: listed, isComplete: true } : walk(workDir);
+  const folders = new Set(paths.flatMap((path) => MARKED.exec(path)?.[1] ?? []));
+  const dirs = [...folders]
+    .filter((folder) => !folder.split("/").some(isSkipped))
+    .sort(comparePaths)
+    .map((folder) => join(workDir, folder))
+    .filter((dir) => !isWithin(configDir, dir) && join(dir, ".claude") !== configDir);
+  return { dirs, isComplete };
+});
 
 function isSkipped(name: string): boolean {
   return name === ".claude" || name === ".promote" || isDebris(name);

@@ -121,7 +121,7 @@ test("a repository's link cannot bring a file from outside it, and the user's ca
     "~/.claude/scripts": link("~/dotfiles/scripts"),
   });
   expect(built.lockfile).toMatchObject({ namedFiles: ["user/scripts/b.sh"], personalFiles: 1 });
-  expect(built.warned("unsafe_path")).toEqual(["project/.claude/a.md"]);
+  expect(built.warnings).toMatchObject([{ code: "unsafe_path", subject: "project/.claude/a.md" }]);
 });
 
 test("what a leaf has in place already is not named again", () => {

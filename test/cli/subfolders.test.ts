@@ -64,18 +64,20 @@ test("an ignored folder is not searched, and an ignored file travels unless the 
     "web/CLAUDE.local.md": "Local",
     "api/.claude/skills/mine/SKILL.md": skill("Mine"),
     "lib/CLAUDE.md": "Committed",
+    "lib/.claude/skills/mine/SKILL.md": skill("Ours"),
   });
   execFileSync("git", ["add", "."], { cwd: user.project, env: user.env });
   expect(user.build().paths).toEqual([
     ...["CLAUDE.md", "api/CLAUDE.md", "lib/CLAUDE.md", "web/CLAUDE.local.md"].map(
       (path) => `context/project/${path}`,
     ),
-    "skills/mine/SKILL.md",
+    "skills/mine@api/SKILL.md",
+    "skills/mine@lib/SKILL.md",
     "skills/same/SKILL.md",
   ]);
   expect(user.build({ scope: "project" }).lockfile).toMatchObject({
     context: ["project/CLAUDE.md", "project/lib/CLAUDE.md"],
-    skills: [{ name: "same" }],
+    skills: [{ name: "mine" }, { name: "same" }],
   });
 });
 
@@ -121,6 +123,9 @@ test.each(["api/CLAUDE.md", "new/deep/CLAUDE.md"])("a watch notices a save of %s
     watcher.follow(footprint);
     user.write({ [path]: "Saved" });
     await expect.poll(() => changes, { timeout: 20_000 }).toBeGreaterThan(0);
+    expect(String(tracing(footprint, user.build).file(`context/project/${path}`).data)).toBe(
+      "Saved",
+    );
   } finally {
     watcher.close();
   }

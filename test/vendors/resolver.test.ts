@@ -234,7 +234,10 @@ const FIXTURES = {
   "plugins that were installed under another home": movedHome("/Users/old/.claude"),
   "a name under pluginRoot": underPluginRoot("live"),
   "a path beside pluginRoot": underPluginRoot("./live"),
-  "a path without ./ beside pluginRoot": { ...underPluginRoot("plugins/live"), "CLAUDE.md": "Ours" },
+  "a path without ./ beside pluginRoot": {
+    ...underPluginRoot("plugins/live"),
+    "CLAUDE.md": "Ours",
+  },
   "hooks that are no object": {
     "~/.claude/settings.json": { hooks: [], skillOverrides: { a: "off" } },
     ".claude/settings.json": { hooks: null, skillOverrides: { b: "off" } },
