@@ -214,26 +214,10 @@ const FIXTURES = {
     "~/.claude/skills/kit/.claude-plugin/plugin.json": { name: "kit" },
     "~/.claude/skills/kit/skills/tool/SKILL.md": skill("Among the skills"),
   },
-  "a directory marketplace": {
-    "~/.claude/settings.json": { enabledPlugins: { "live@here": true } },
-    "~/.claude/plugins/known_marketplaces.json": {
-      here: {
-        source: { source: "directory", path: "~/here" },
-        installLocation: "~/here",
-        lastUpdated: "2026-01-01T00:00:00Z",
-      },
-    },
-    "~/here/.claude-plugin/marketplace.json": {
-      name: "here",
-      owner: { name: "example" },
-      plugins: [{ name: "live", source: "./live" }],
-    },
-    "~/here/live/skills/s/SKILL.md": skill("Live"),
-  },
   "manifests that do and do not load": pluginsWith(MANIFEST_CASES),
   "plugins that were installed under another home": movedHome("/Users/old/.claude"),
   "a name under pluginRoot": underPluginRoot("live"),
-  "a path beside pluginRoot": underPluginRoot("./live"),
+  "a directory marketplace, with a path beside pluginRoot": underPluginRoot("./live"),
   "a path without ./ beside pluginRoot": {
     ...underPluginRoot("plugins/live"),
     "CLAUDE.md": "Ours",
