@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { tempDir, writeTree } from "../support/files.ts";
+import { readTree, tempDir, writeTree } from "../support/files.ts";
 import { startGitServer } from "../support/git-server.ts";
 import { definition, localSandboxes, useLocalLeaves } from "../support/local-leaf.ts";
 import { bash, orders, outputsOf } from "../support/scripts.ts";
@@ -90,7 +90,7 @@ describe.each(SHELLS)("with %s", (_, tools) => {
       patch: "",
       findings: [],
     });
-    expect(readdirSync(outside)).toEqual(["state.sh"]);
+    expect(readTree(outside)).toEqual({ "state.sh": "echo theirs" });
   });
 });
 
