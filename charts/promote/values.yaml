@@ -100,11 +100,13 @@ model:
   ca: ""
   proxy: ""
   default: sonnet
-  # What `model:` means in a command, an agent or an envelope.
+  # What `model:` means in a command, an agent or an envelope. docs/models.md has the other aliases.
   aliases:
     haiku: claude-haiku-5-5
     sonnet: claude-sonnet-5-6
     opus: claude-opus-5-6
+  # From an id that Pi does not know, such as an inference profile's ARN, to the model behind it.
+  sameAs: {}
   # By model id: {input, output, cacheRead, cacheWrite}, in US dollars for a million tokens.
   prices: {}
   # The limits of models that Pi does not know.
