@@ -1,5 +1,5 @@
 import { dirname } from "node:path/posix";
-import { type Block, blocksOf, lineFinder } from "../../core/claude/markdown.ts";
+import { type Block, blocksOf, countUpTo, lineFinder } from "../../core/claude/markdown.ts";
 import type { SourceFile } from "../resolve/collector.ts";
 
 const MAX_LINE = 16_384;
@@ -8,14 +8,17 @@ const MAX_LINE = 16_384;
 export class Document {
   readonly file: Pick<SourceFile, "path" | "origin" | "data">;
   readonly isBinary: boolean;
+  readonly isMarkdown: boolean;
   #raw?: string;
   #text?: string;
   #blocks?: Block[];
+  #blockStarts?: number[];
   #lineOf?: (offset: number) => number;
 
   constructor(file: Document["file"]) {
     this.file = file;
     this.isBinary = file.data.subarray(0, 8000).includes(0);
+    this.isMarkdown = file.path.endsWith(".md");
   }
 
   /** One character for each byte: quick to make and to search, and every pattern is ASCII. */
@@ -32,8 +35,13 @@ export class Document {
 
   /** Empty unless it is Markdown. */
   get blocks(): Block[] {
-    this.#blocks ??= this.file.path.endsWith(".md") ? blocksOf(this.text) : [];
+    this.#blocks ??= this.isMarkdown ? blocksOf(this.text) : [];
     return this.#blocks;
+  }
+
+  blockAt(offset: number): Block | undefined {
+    this.#blockStarts ??= this.blocks.map((block) => block.offset);
+    return this.blocks[countUpTo(this.#blockStarts, offset) - 1];
   }
 
   /** The fields that place a finding. */

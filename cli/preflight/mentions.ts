@@ -1,5 +1,5 @@
 import { basename, dirname } from "node:path/posix";
-import { type Block, isShell, type Link, linksIn } from "../../core/claude/markdown.ts";
+import { isShell, type Link, linksIn } from "../../core/claude/markdown.ts";
 import { type Document, decoded } from "./document.ts";
 import { cachedForEach } from "./result-cache.ts";
 
@@ -20,9 +20,9 @@ const USES =
 /** An order to open or run what follows, or the start of an entry in a list of files. */
 const POINTS =
   /\b(run|read|load|see|follow|consult|open|python3?|bash|sh|node)\b[ :*`"@]{1,6}$|^\s*[-*|] [*`]{0,3}$/i;
+const CALLED_OWN = /^[`*]{0,3} (from|in) th(is|e) skill('s)? (directory|folder)/;
 const ILLUSTRATES =
   /(\be\.g\.|\bexamples?\b|\bsuch as|\blike|\bgood\b|\bbad\b|\xe2\x9c\x85|\xe2\x9d\x8c)[^\n]{0,80}$/i;
-/** The links of a template are for the place where it will be put. */
 const TEMPLATE = /^(.*\/)?(assets|templates?|examples?)\/|template[^/]*$/i;
 
 export interface Mention {
@@ -41,18 +41,19 @@ interface Occurrence {
   offset: number;
   /** The text before it on its line. */
   lead: string;
-  role: "target" | "label" | "text";
-  block: Block;
+  /** The start of the text after it. */
+  trail: string;
 }
 
 /** The files that a document tells its reader to open, and those that it tells its reader to make. */
 export const mentionsOf = cachedForEach("mentions", (document) => {
   const mentions = new Map<string, Mention>();
   const made = new Set<string>();
-  for (const occurrence of document.blocks.flatMap(occurrencesIn)) {
+  const linksAt = linkFinder(document.text);
+  for (const occurrence of document.isMarkdown ? occurrencesIn(document.text) : []) {
     const { written, offset } = occurrence;
     if (isMadeByReader(occurrence)) made.add(bareName(written));
-    const evidence = evidenceFor(occurrence, document);
+    const evidence = mayPoint(occurrence) && evidenceFor(occurrence, document, linksAt);
     const key = `${evidence} ${written}`;
     if (evidence && !mentions.has(key))
       mentions.set(key, { written, line: document.at(offset).line, evidence });
@@ -65,74 +66,81 @@ export function bareName(written: string): string {
   return written.replace(VARIABLE, "").replace(/^\.\//, "");
 }
 
-/** Everything in a block that reads as the name of a file. */
-function occurrencesIn(block: Block): Occurrence[] {
-  const { text } = block;
-  let line = { start: 0, end: -1, links: [] as Link[] };
+/** Everything that reads as the name of a file. */
+function occurrencesIn(text: string): Occurrence[] {
   return Array.from(text.matchAll(NAME_END), ({ 0: extension, index }) => {
-    if (index > line.end) line = lineAt(block, index);
     let start = index;
     while (index - start < 200 && PATH_CHARACTER.test(text[start - 1] ?? " ")) start--;
-    const raw = text.slice(start, index) + extension;
-    const lead = text.slice(Math.max(line.start, start - 100), start);
-    const written = decoded(raw)
-      .replace(/^(\*{1,2}(?=\w)|@)/, "")
-      .replaceAll("%20", " ");
-    const role = roleOf(raw, lead, line.links);
-    return { written, offset: block.offset + start, lead, role, block };
+    const end = index + extension.length;
+    const before = text.slice(Math.max(0, start - 100), start);
+    const lead = before.slice(before.lastIndexOf("\n") + 1);
+    const written = asPath(text.slice(start, end)).replace(/^(\*{1,2}(?=\w)|@)/, "");
+    return { written, offset: start, lead, trail: text.slice(end, end + 40) };
   });
 }
 
-function lineAt({ text, language }: Block, index: number) {
-  const start = text.lastIndexOf("\n", index) + 1;
-  const newline = text.indexOf("\n", index);
-  const end = newline === -1 ? text.length : newline;
-  return { start, end, links: language === undefined ? linksIn(text.slice(start, end)) : [] };
+function asPath(text: string): string {
+  return decoded(text).replaceAll("%20", " ");
 }
 
-function roleOf(raw: string, lead: string, links: Link[]): Occurrence["role"] {
-  if (lead.endsWith("](") && links.some(({ href }) => href.startsWith(raw))) return "target";
-  return links.some(({ text }) => text.includes(raw)) ? "label" : "text";
+/** What the words alone can tell. Most documents have no such name, and are never parsed. */
+function mayPoint({ written, lead }: Occurrence): boolean {
+  if (!PLAIN_PATH.test(written.replace(VARIABLE, "")) || PLACEHOLDER.test(written)) return false;
+  if (VARIABLE.test(written) || lead.endsWith("](")) return true;
+  return bareName(written).includes("/") && POINTS.test(lead) && !ILLUSTRATES.test(lead);
 }
 
-function evidenceFor(occurrence: Occurrence, { file }: Document): Mention["evidence"] | undefined {
-  const { written, lead, role, block } = occurrence;
+function evidenceFor(
+  { written, offset, lead, trail }: Occurrence,
+  document: Document,
+  linksAt: (offset: number) => Link[],
+): Mention["evidence"] | undefined {
+  const { path } = document.file;
+  const block = document.blockAt(offset);
+  const links = block?.language === undefined ? linksAt(offset) : [];
+  const isTarget =
+    lead.endsWith("](") && links.some(({ href }) => asPath(href).startsWith(written));
   // Where a link leads is what counts, whatever its text says.
-  if (role === "label") return undefined;
-  if (!PLAIN_PATH.test(written.replace(VARIABLE, "")) || PLACEHOLDER.test(written))
-    return undefined;
+  if (!isTarget && links.some(({ text }) => asPath(text).includes(written))) return undefined;
   if (VARIABLE.test(written)) return "link";
-  if (block.language !== undefined && !isShell(block)) return undefined;
-  const isMain = basename(file.path) === "SKILL.md";
-  if (role === "target") {
-    const isForProject = /^\.\w/.test(written) || (!isMain && isTemplate(file.path));
-    return isForProject ? undefined : "link";
-  }
-  if (!bareName(written).includes("/") || !POINTS.test(lead) || ILLUSTRATES.test(lead))
-    return undefined;
-  // A skill's other documents often describe the reader's project.
-  return isMain && followsConvention(bareName(written), basename(dirname(file.path)))
+  if (isTarget) return isLinkForProject(written, path) ? undefined : "link";
+  if (lead.endsWith("](") || (block?.language !== undefined && !isShell(block))) return undefined;
+  return followsConvention(bareName(written), path) || CALLED_OWN.test(trail)
     ? "convention"
     : "path";
 }
 
-function isTemplate(path: string): boolean {
-  return TEMPLATE.test(path.replace(/^(plugins\/[^/]+\/)?skills\/[^/]+\//, ""));
+/** Gives the links on the line of an offset. Asked in order, it parses each line once. */
+function linkFinder(text: string): (offset: number) => Link[] {
+  let line = { end: -1, links: [] as Link[] };
+  return (offset) => {
+    if (offset > line.end) {
+      const newline = text.indexOf("\n", offset);
+      const end = newline === -1 ? text.length : newline;
+      line = { end, links: linksIn(text.slice(text.lastIndexOf("\n", offset) + 1, end)) };
+    }
+    return line.links;
+  };
 }
 
-/** Whether a path is where skills keep their files, and projects do not. */
-function followsConvention(name: string, skill: string): boolean {
+/** A link into a dot-folder, or one in a template, is for the reader's project. */
+function isLinkForProject(written: string, from: string): boolean {
+  const withinSkill = from.replace(/^(plugins\/[^/]+\/)?skills\/[^/]+\//, "");
+  return /^\.\w/.test(written) || TEMPLATE.test(withinSkill);
+}
+
+/** Whether a path in a SKILL.md is where skills keep their files, and projects do not. */
+function followsConvention(name: string, from: string): boolean {
+  // A skill's other documents often describe the reader's project.
+  if (basename(from) !== "SKILL.md") return false;
   return (
-    name.startsWith(`skills/${skill}/`) ||
+    name.startsWith(`skills/${basename(dirname(from))}/`) ||
     /^(references?\/|\.\.\/[^/]+\/(SKILL\.md|references?\/))/.test(name)
   );
 }
 
 /** What one passage tells its reader to create, or shows the text of, another may then use. */
-function isMadeByReader({ lead, role, block }: Occurrence): boolean {
-  const isCaption = block.language !== undefined && /^\s*(#|\/\/|--) ?$/.test(lead);
-  return (
-    isCaption ||
-    (role === "text" && CREATES.some((pattern) => pattern.test(lead)) && !USES.test(lead))
-  );
+function isMadeByReader({ lead }: Occurrence): boolean {
+  const isCaption = /^\s*(#|\/\/|--) ?$/.test(lead);
+  return isCaption || (CREATES.some((pattern) => pattern.test(lead)) && !USES.test(lead));
 }

@@ -28,7 +28,7 @@ export function laptopPaths(documents: Document[], home: string): Warning[] {
     .flatMap((document) =>
       [...document.text.matchAll(pattern)].flatMap(({ 1: lead = "", 2: tail = "", index }) => {
         const [start, rest] = [decoded(lead), decoded(tail).replace(/\.$/, "")];
-        const isScript = !document.file.path.endsWith(".md");
+        const isScript = !document.isMarkdown;
         if (isScript && COMMENT_LINE.test(document.text.slice(Math.max(0, index - 200), index)))
           return [];
         const isHere = () => statOf(join(home, rest)) !== undefined;

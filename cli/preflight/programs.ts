@@ -1,6 +1,6 @@
 import { basename } from "node:path/posix";
 import { piecesOf } from "../../core/claude/entry.ts";
-import { isShell } from "../../core/claude/markdown.ts";
+import { isShell, mayHoldShell } from "../../core/claude/markdown.ts";
 import type { Warning } from "../resolve/findings.ts";
 import type { Document } from "./document.ts";
 import { cachedForEach } from "./result-cache.ts";
@@ -59,12 +59,14 @@ function interpreterOf(text: string): Use[] {
   return name && path.startsWith("/") ? [{ name, offset: 0 }] : [];
 }
 
-function shellOf({ file, text, blocks }: Document): { text: string; offset: number }[] {
+function shellOf(document: Document): { text: string; offset: number }[] {
+  const { file, text } = document;
   const interpreter = interpreterOf(text)[0]?.name ?? "";
   if (/^(ba|z|da)?sh$/.test(interpreter) || /\.(ba)?sh$/.test(file.path)) {
     return [{ text, offset: 0 }];
   }
-  return blocks.flatMap((block) => {
+  if (!document.isMarkdown || !mayHoldShell(text)) return [];
+  return document.blocks.flatMap((block) => {
     if (isShell(block) || block.language === "!")
       return [{ ...block, text: typedLines(block.text) }];
     if (block.language !== undefined || !block.text.includes("!`")) return [];

@@ -1,11 +1,13 @@
 import { dirname, join, resolve } from "node:path";
 import ignore from "ignore";
 import type { Contents } from "../../core/bundle/manifest.ts";
-import { type Fields, pathsField, readFrontmatter } from "../../core/claude/frontmatter.ts";
+import { type Fields, pathsField } from "../../core/claude/frontmatter.ts";
 import { findImports } from "../../core/claude/imports.ts";
+import { Document } from "../preflight/document.ts";
+import { cachedForEach } from "../preflight/result-cache.ts";
 import type { Candidate, Collector } from "./collector.ts";
 import { ancestorsOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
-import { frontmatterOf } from "./frontmatter.ts";
+import { cachedFrontmatter, frontmatterOf } from "./frontmatter.ts";
 import { instructionSources, type Source } from "./instruction-sources.ts";
 import { travellingFields } from "./parts.ts";
 import { labelOf } from "./scopes.ts";
@@ -50,7 +52,7 @@ export function collectInstructions(
     if (!file) return;
     const { fields, bodyOffset } = isRule
       ? frontmatterOf(file, collector)
-      : readFrontmatter(file.data);
+      : cachedFrontmatter(file.data);
     const body = file.data.toString("utf8", bodyOffset);
     if (!body.trim() || !collector.keep(file)) return;
     const paths = conditionOf(source, file.path, fields, collector);
@@ -101,13 +103,19 @@ function isExternal({ origin, isUsers, isRule, hops }: Source, real: string, wor
   return !isUsers && !isWithin(workDir, real) && Boolean(hops || (isRule && real !== origin));
 }
 
+const importsIn = cachedForEach("imports", ({ file }) =>
+  findImports(file.data.toString(), file.origin),
+);
+
 function importedFiles(body: string, importer: string, home: string): string[] {
+  if (!body.includes("@")) return [];
+  const document = new Document({ path: "body", origin: importer, data: Buffer.from(body) });
   const locate = (path: string) =>
     resolve(
       dirname(importer),
       path.replace(/^~(?=\/)/, () => home),
     );
-  return findImports(body).flatMap(
+  return importsIn(document).flatMap(
     (spellings) => spellings.map(locate).find((path) => statOf(path)?.isFile()) ?? [],
   );
 }

@@ -17,7 +17,7 @@ const hasAt = (text: string) => text.includes("@");
  * For each `@path` that Claude Code imports, in its order, the paths that it may mean, the likeliest
  * first. `fileName` is for the error about a text that cannot be parsed.
  */
-export function findImports(markdown: string, fileName = "An instruction file"): string[][] {
+export function findImports(markdown: string, fileName: string): string[][] {
   if (!hasAt(markdown)) return [];
   const tokens = instructionTokensOf(markdown, hasAt);
   if (!tokens) {

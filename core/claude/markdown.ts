@@ -116,8 +116,17 @@ function lineStarts(text: string): number[] {
   return starts;
 }
 
+const SHELLS = "bash|sh|shell|zsh|console|shell-session|terminal";
+const SHELL_LANGUAGE = new RegExp(`^(${SHELLS})$`);
+const SHELL_MARK = new RegExp(`[\`~]{3}[ \\t]*(!|(${SHELLS})\\b)|!\``, "i");
+
 export function isShell({ language }: Block): boolean {
-  return /^(bash|sh|shell|zsh|console|shell-session|terminal)$/.test(language ?? "");
+  return SHELL_LANGUAGE.test(language ?? "");
+}
+
+/** False for a text that has no shell block or embedded command, without parsing it. */
+export function mayHoldShell(markdown: string): boolean {
+  return SHELL_MARK.test(markdown);
 }
 
 /** Gives the line of an offset. However many are asked for, the text is read once. */
@@ -125,12 +134,17 @@ export function lineFinder(text: string): (offset: number) => number {
   let starts: number[] | undefined;
   return (offset) => {
     starts ??= lineStarts(text);
-    let [low, high] = [0, starts.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if ((starts[middle] ?? 0) <= offset) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    return countUpTo(starts, offset);
   };
+}
+
+/** How many of some ascending numbers are at most `limit`. */
+export function countUpTo(ascending: number[], limit: number): number {
+  let [low, high] = [0, ascending.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((ascending[middle] ?? 0) <= limit) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

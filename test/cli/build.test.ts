@@ -56,7 +56,7 @@ test("the lockfile remembers the options, and holds no path of the machine", asy
   expect(first).not.toContain("promote-test");
 });
 
-const token = `ghp_${"a1B2c3D4e5F6".repeat(3)}`;
+const token = `ghp_${"k3Jx9QmZ7".repeat(4)}`;
 test.each([
   ["an unknown entry", ["--entry", "nope"], () => {}, 2, "unknown_entry"],
   ["a bad name", ["--name", "No Good"], () => {}, 2, "usage"],

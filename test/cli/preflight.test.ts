@@ -278,6 +278,7 @@ describe("missing_sibling", () => {
   test.each([
     ["See [the guide](guide.md#top).", "guide.md"],
     ["Read `references/api.md` first.", "references/api.md"],
+    ["Read `rules/style.md` from this skill's directory.", "rules/style.md"],
     ["See [references/api.md](api.md).", "api.md"],
     [fenced("bash", "python scripts/fill.py in.pdf"), "scripts/fill.py"],
     ["Run $" + "{CLAUDE_SKILL_DIR}/bin/x.sh", "bin/x.sh"],

@@ -24,7 +24,11 @@ async function built(files = {}) {
 }
 
 test("a second build gives what the first did, and an edit is seen at once", async () => {
-  const { user, first, programs, stored } = await built({ "memory/MEMORY.md": "[[gone]]" });
+  const { user, first, programs, stored } = await built({
+    "memory/MEMORY.md": "[[gone]]",
+    "CLAUDE.md": "@more.md",
+    "more.md": "More",
+  });
   expect(first.warnings).toHaveLength(4);
   expect(await user.json("build")).toEqual(first);
 

@@ -57,7 +57,7 @@ test("push --watch follows every kind of save, outlasts bad edits and a lost Red
   const { redis } = await ns.store();
   const stored = async () => (await redis.keys("*:part:*")).length;
   const keys = await stored();
-  user.write({ [SKILL]: skill("Leaky", `ghp_${"a1B2c3D4e5F6".repeat(3)}`) });
+  user.write({ [SKILL]: skill("Leaky", `ghp_${"k3Jx9QmZ7".repeat(4)}`) });
   await expect.poll(() => latest().error?.code).toBe("secret_found");
   expect(await stored()).toBe(keys);
   rmSync(user.path(".claude/skills"), { recursive: true });

@@ -6,7 +6,7 @@ import { findImports } from "../../core/claude/imports.ts";
 import { blocksOf, walk } from "../../core/claude/markdown.ts";
 import { anyMarkdown } from "../support/markdown-cases.ts";
 
-const imported = (text: string) => findImports(text).map(([path]) => path);
+const imported = (text: string) => findImports(text, "CLAUDE.md").map(([path]) => path);
 
 describe("an import", () => {
   test.each([
