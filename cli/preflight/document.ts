@@ -27,9 +27,9 @@ export class Document {
     return this.#raw;
   }
 
-  /** The same without its overlong lines, which hold data and not prose or shell. */
+  /** The same with LF for a lone CR, and without its overlong lines, which hold only data. */
   get text(): string {
-    this.#text ??= this.isBinary ? "" : withoutLongLines(this.raw);
+    this.#text ??= this.isBinary ? "" : withoutLongLines(this.raw.replace(/\r(?!\r?\n)/g, "\n"));
     return this.#text;
   }
 

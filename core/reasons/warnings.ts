@@ -24,7 +24,7 @@ export const warningReasons = {
   },
   laptop_path: {
     kind: "finding",
-    meaning: "A file names a path in someone's home, which a sandbox does not have.",
+    meaning: "A file names a path in your home that a sandbox does not have.",
     // biome-ignore lint/suspicious/noTemplateCurlyInString: Claude Code's syntax
     remedy: "Use ${CLAUDE_SKILL_DIR}, or a path relative to the skill.",
   },

@@ -369,6 +369,14 @@ test("a script's paths into this home are reported, but not those in its comment
   ]);
 });
 
+test("a skill with CR line ends is checked like any other", () => {
+  const text = `Title\r\rRead references/api.md\r${fenced("sh", "helm").replaceAll("\n", "\r")}`;
+  expect(build({ [`${A}/SKILL.md`]: text }).warnings).toMatchObject([
+    { subject: "references/api.md", line: 3 },
+    { subject: "helm", line: 5 },
+  ]);
+});
+
 test("a label in a shell script is no program", () => {
   const script = `case $1 in\n  (fast) ;;\n  good|best)\n    echo ;;&\n  best) ;;\nesac\nmodes=(\n  best\n)\necho "$(echo "a; best")"`;
   expect(withBody("", { [`${A}/run.sh`]: script }).warnings).toEqual([]);
