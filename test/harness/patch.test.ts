@@ -77,7 +77,7 @@ test("a mask that the model copies is refused, but the word itself can be writte
 });
 
 test.each([
-  ["max_turns", { maxTurns: 2 }],
+  ["max_turns", { maxTurns: 1 }],
   ["timed_out", { timeoutSeconds: 3 }],
 ])("a leaf that ends as %s keeps its changes, apart from `patch`", async (reason, limit) => {
   const { repoUrl } = await serve(settings);
