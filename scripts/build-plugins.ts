@@ -7,11 +7,12 @@ const ON_DEMAND = "\0on-demand:";
 /**
  * client-node's kubeconfig module imports its generated clients and undici, which take most of a
  * second to load and, on Node 20, crash. The CLI makes its requests through core/kube/api.ts.
+ * It also imports an OIDC client, whose work core/kube/login/oidc.ts does.
  */
 export const kubeConfigOnly: Plugin = {
   name: "kubeconfig-only",
   resolveId: {
-    filter: { id: /^(undici|\.\/gen\/index\.js)$/ },
+    filter: { id: /^(undici|openid-client|rfc4648|\.\/gen\/index\.js)$/ },
     handler: (_, importer) => (importer?.includes("client-node") ? UNUSED : undefined),
   },
   load: { filter: { id: /^\0unused$/ }, handler: () => "module.exports = {}" },
@@ -41,7 +42,7 @@ export const onDemand: Plugin = {
   name: "on-demand",
   resolveId: {
     filter: {
-      id: /^(socks|socks-proxy-agent|jsonpath-plus|openid-client|yaml|marked|marked-15|unbash|fflate)$/,
+      id: /^(socks|socks-proxy-agent|jsonpath-plus|yaml|marked|marked-15|unbash|fflate)$/,
     },
     handler: (name, _, { kind }) => (kind === "import-statement" ? ON_DEMAND + name : undefined),
   },

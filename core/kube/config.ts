@@ -55,5 +55,9 @@ function usableCluster(config: KubeConfig): KubeCluster {
   if (!/^https?:/i.test(cluster.server) || !URL.canParse(cluster.server)) {
     throw refusal(`has a server for the cluster "${cluster.name}" that is no HTTP or HTTPS URL`);
   }
+  const user = config.getContextObject(context)?.user;
+  if (user && !config.getUser(user) && /^https:/i.test(cluster.server)) {
+    throw refusal(`has no user "${user}", which the context "${context}" names`);
+  }
   return cluster;
 }

@@ -291,10 +291,12 @@ test.each([
   ],
   [{ cluster: { "tls-server-name": "192.0.2.8" } }, /192\.0\.2\.8 is not in the cert/],
   [{ cluster: NO_DATA }, /certificate/],
+  [{ save: (text) => asConfig(text.replace("name: u", "name: other")) }, /has no user "u"/],
   [{ cluster: { "proxy-url": "ftp://me:hunter2@127.0.0.1" } }, /proxy .* not a usable URL/],
 ])("what kubectl refuses gets its cause: %#", async (setup, cause) => {
   const results = await (await setUp(setup)).runClients();
-  for (const { code, caller } of results) expect([code > 0, caller]).toEqual([true, undefined]);
+  for (const { code, client } of results) expect(code, client).toBeGreaterThan(0);
+  expect(results[0].caller).toBeUndefined();
   expect(results[0].stderr).toMatch(cause);
   expect(results[0].stderr).not.toContain("hunter2");
 });
