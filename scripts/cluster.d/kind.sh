@@ -62,6 +62,12 @@ build_image() {
   docker build -q -t "$1" -f "$2" . && kind load docker-image --name "$KIND_NAME" "$1"
 }
 
+# IMAGE NAME. Redis's image is one that the nodes pull for themselves.
+tag_image() {
+  docker image inspect "$1" &>/dev/null || docker pull -q "$1"
+  docker tag "$1" "$2" && kind load docker-image --name "$KIND_NAME" "$2"
+}
+
 down() {
   [[ -s $STATE/driver ]] || return 0
   kind delete cluster --name "$KIND_NAME" --kubeconfig "$KUBECONFIG"

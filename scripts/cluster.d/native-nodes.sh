@@ -83,3 +83,11 @@ restart_api() {
   rm "$STATE/api-paused"
   retry enter kubectl get --raw /readyz
 }
+
+# IMAGE NAME
+tag_image() {
+  local dir
+  for dir in $(node_dirs); do
+    ctr --address "$dir/containerd.sock" images tag --force "$1" "$2" >/dev/null
+  done
+}
