@@ -35,6 +35,7 @@ export function lockfileChanges(before: Lockfile, after: Lockfile): Change[] {
     ...by("file", ({ namedFiles = [] }) => names(namedFiles)),
     ...by("setting", ({ env = [] }) => names(env.map((name) => `env/${name}`))),
     ...by("setting", ({ effortHash }) => (effortHash ? [["effortLevel", effortHash]] : [])),
+    ...by("setting", ({ restrictions = [] }) => names(restrictions)),
     ...(before.parts
       ? by("part", ({ parts = [] }) => parts.map(({ name, hash }) => [name, hash]))
       : []),

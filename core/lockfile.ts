@@ -69,6 +69,7 @@ export const lockfileSchema = z.object({
   effortHash: digestSchema
     .optional()
     .describe("The hash of the setting effortLevel, if it travels."),
+  restrictions: names("What the settings forbid a leaf, besides their rules.").optional(),
   parts: z
     .array(
       z.object({
@@ -118,7 +119,10 @@ export function describeBundle(manifest: Manifest) {
 }
 
 /** The fields that format 2 added. They are for people and for `diff`, and absent when empty. */
-export function describeAdditions({ namedFiles = [], effort }: Manifest, files: BundleFile[]) {
+export function describeAdditions(
+  { namedFiles = [], effort, restrictions }: Manifest,
+  files: BundleFile[],
+) {
   const under = (folder: string, paths: string[]) =>
     paths.filter((path) => path.startsWith(folder)).map((path) => path.slice(folder.length));
   const unlessEmpty = (list: string[]) => (list.length > 0 ? list.sort(comparePaths) : undefined);
@@ -129,6 +133,7 @@ export function describeAdditions({ namedFiles = [], effort }: Manifest, files: 
     namedFiles: unlessEmpty(under("context/", namedFiles)),
     env: env && Object.keys(parseEnv(env.data)),
     effortHash: effort === undefined ? undefined : digestOf(effort),
+    restrictions,
   } satisfies Partial<Lockfile>;
 }
 

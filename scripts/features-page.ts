@@ -52,10 +52,11 @@ export function featuresPage(): string {
   ].join("\n");
 }
 
-function tableRow({ about, support, keys, harmless = [] }: Row): string {
+function tableRow({ about, support, keys, harmless = [], unenforced }: Row): string {
   const code = (items: unknown[]) => items.map((item) => `\`${item}\``).join(", ");
   const unless = harmless.length > 0 ? `, unless it is ${code(harmless)}` : "";
-  return `| ${about} | ${fateOf(support)}${unless} | ${code(keys)} |`;
+  const but = unenforced ? `, but ${code(unenforced)} is listed as \`not_enforced\`` : "";
+  return `| ${about} | ${fateOf(support)}${unless}${but} | ${code(keys)} |`;
 }
 
 function fateOf(support: Support): string {

@@ -2,6 +2,7 @@ import { relative } from "node:path";
 import type { Upload } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
 import { displayPath } from "../resolve/locations.ts";
+import { restrictionLines } from "./restrictions.ts";
 import { count, formatBytes } from "./style.ts";
 import { groupedLines, warningLines } from "./warnings.ts";
 
@@ -27,12 +28,14 @@ export function summaryRows(
   const travels = [count(commands.length, "command"), count(agents.length, "agent")];
   const doubtful = built.warnings.filter(({ code }) => code === "possible_secret").length;
   const uploaded = upload ? `, ${formatBytes(upload.bytes)} uploaded` : "";
+  const limits = restrictionLines(built).join("\n");
   return [
     ["resolved", count(skills.length + left, "skill")],
     ["travels", `${count(skills.length, "skill")} (${sources.join(", ")}), ${travels.join(", ")}`],
     ["dropped", droppedLines(built, verbose).join("\n") || "nothing"],
     ["context", contextCounts(built).join(", ")],
     ...(requires ? [["requires", requires.join(", ")]] : []),
+    ...(limits ? [["limits", limits]] : []),
     [
       "secrets",
       `${doubtful ? `${doubtful} possible` : "none"} in ${count(configuration.files.length, "file")}`,

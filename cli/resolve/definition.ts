@@ -55,6 +55,7 @@ export function defineAgent(kept: Kept, memoryOff: MemoryOff, collector: Collect
     maxTurns: turnsOf(fields.maxTurns, fieldOf(candidate, file.origin, "maxTurns"), collector),
     skills: listField(fields.skills),
     memory: collectAgentMemory(candidate, fields.memory, memoryOff, collector),
+    planMode: fields.permissionMode === "plan" || undefined,
   };
 }
 

@@ -5,7 +5,15 @@ import { holdsSecret } from "../preflight/secrets.ts";
 import type { Candidate, Collector } from "./collector.ts";
 
 /** The fields that a runtime must support, so that a deny pattern may leave one behind. */
-const DENIABLE = ["effort", "maxTurns", "skills", "memory", "disallowed-tools", "disallowedTools"];
+const DENIABLE = [
+  "effort",
+  "maxTurns",
+  "skills",
+  "memory",
+  "disallowed-tools",
+  "disallowedTools",
+  "permissionMode",
+];
 
 /** What the feature table says for the runtime that bundles are built for. */
 export function whyBehind(area: Area, key: string, value?: unknown): Reason | undefined {

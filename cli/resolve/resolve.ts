@@ -17,6 +17,7 @@ import type { Locations } from "./locations.ts";
 import { collectMemory } from "./memory.ts";
 import { collectNamedFiles } from "./named-files.ts";
 import { collectPermissionRules } from "./permissions.ts";
+import { collectRestrictions } from "./restrictions.ts";
 import { dropSavedWorkflows } from "./saved-workflows.ts";
 import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
@@ -55,6 +56,7 @@ export function resolveConfiguration(
   if (collector.files.size > 0) {
     contents.effort = effortOfSettings(settings.effortLevel, collector);
     contents.env = collectVariables(settings.variables, collector);
+    contents.restrictions = collectRestrictions(settings.byFile, collector);
   }
   Object.assign(contents, collectPermissionRules(collector, settings));
   const named = new Set(namedPaths(contents));

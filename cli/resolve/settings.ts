@@ -61,7 +61,7 @@ export function readSettings(collector: Collector) {
   }));
   const layers = [...own, ...managed];
   const { state, project } = readState(collector);
-  const byKey = lastOfEach(own.map(({ origin, values }) => ({ origin, value: flatten(values) })));
+  const byKey = lastOfEach(own.map(flatten));
   dropKeys(byKey, collector);
   for (const layer of own) dropHooks(layer, collector);
   dropOutputStyle(layers, collector);
@@ -86,6 +86,7 @@ export function readSettings(collector: Collector) {
     memoryDir: all.findLast((values) => values.autoMemoryDirectory)?.autoMemoryDirectory,
     denyRules: rulesOf("deny"),
     askRules: rulesOf("ask"),
+    byFile: layers.map((layer) => lastOfEach([flatten(layer)])),
     effortLevel: byKey.get("effortLevel"),
     variables: lastOfEach([
       { origin: collector.locations.stateFile, value: state.env },
@@ -124,9 +125,9 @@ function readOrWarn<T>(collector: Collector, origin: string, schema: z.ZodType<T
 }
 
 /** Spells keys as the feature table does. */
-function flatten({ permissions = {}, ...others }: Layer["values"]): object {
+function flatten({ origin, values: { permissions = {}, ...others } }: Layer): Setting {
   const nested = Object.entries(permissions).map(([key, value]) => [`permissions.${key}`, value]);
-  return { ...others, ...Object.fromEntries(nested) };
+  return { origin, value: { ...others, ...Object.fromEntries(nested) } };
 }
 
 /** Merges objects key by key. Anything that is not an object has no keys. */
@@ -145,6 +146,7 @@ function dropKeys(byKey: Map<string, Setting>, collector: Collector): void {
   for (const [key, { origin, value }] of byKey) {
     // Each of these is listed by what it holds.
     if (key === "hooks" || key === "outputStyle") continue;
+    if (key === "sandbox" && record.safeParse(value).data?.enabled === false) continue;
     const isMisshapen = key === "env" && value !== null && !record.safeParse(value).success;
     const reason = isMisshapen ? "not_loaded" : whyBehind("setting", key, value);
     if (reason) collector.drop(keyIn(origin, "settings", key), reason);

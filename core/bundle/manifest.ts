@@ -4,6 +4,14 @@ import { digestSchema } from "../digest.ts";
 /** Every format that has been released. 2 is 1 with `requires`, and the fields that those bring. */
 export const FORMAT_VERSIONS = [1, 2] as const;
 
+/** What the settings can forbid besides their rules. Each is also the name of a requirement. */
+const restrictionSchema = z.enum([
+  "confined-reads",
+  "confined-writes",
+  "no-embedded-commands",
+  "plan-mode",
+]);
+
 /** A skill, slash command or agent, with its frontmatter parsed, so that no reader parses it again. */
 const definitionSchema = z.strictObject({
   /** What a user types after `/`, such as `plan`, `ns:command` or `plugin:skill`. */
@@ -33,6 +41,8 @@ const definitionSchema = z.strictObject({
   maxTurns: z.int().min(1).optional(),
   skills: z.array(z.string()).optional(),
   memory: z.string().optional(),
+  /** For an agent whose permissionMode is `plan`. */
+  planMode: z.literal(true).optional(),
 });
 
 const contextFileSchema = z.strictObject({
@@ -66,6 +76,7 @@ export const manifestSchema = z.strictObject({
   env: z.string().optional(),
   /** The files with the settings' `permissions.ask`. */
   askRules: z.array(z.string()).optional(),
+  restrictions: z.array(restrictionSchema).optional(),
   /** Files under a `.claude` that a command, agent or skill names, such as scripts and templates. */
   namedFiles: z.array(z.string()).optional(),
   /** Every part after the manifest's own, in order. `size` is its uncompressed length. */
@@ -74,6 +85,7 @@ export const manifestSchema = z.strictObject({
 
 export type Definition = z.infer<typeof definitionSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
+export type Restriction = z.infer<typeof restrictionSchema>;
 export type PartRef = Manifest["parts"][number];
 
 /** What a manifest says besides the fields that packing derives. */

@@ -1,5 +1,5 @@
 import { PromoteError } from "../error.ts";
-import type { Contents, Definition, Manifest } from "./manifest.ts";
+import type { Contents, Definition, Manifest, Restriction } from "./manifest.ts";
 
 interface RequirementInfo {
   /** Names what in a bundle needs it, as its author knows it. Empty if nothing does. */
@@ -15,6 +15,8 @@ const REQUIREMENTS = {
   "agent-memory": { usedBy: ({ agents }) => namesWith(agents, "memory") },
   "agent-skills": { usedBy: ({ agents }) => namesWith(agents, "skills") },
   "ask-rules": { usedBy: ({ askRules }) => (askRules ? ["permissions.ask"] : []) },
+  "confined-reads": { usedBy: (contents) => settingsWith(contents, "confined-reads") },
+  "confined-writes": { usedBy: (contents) => settingsWith(contents, "confined-writes") },
   "disallowed-tools": {
     usedBy: ({ skills, commands }) => namesWith([...skills, ...commands], "disallowedTools"),
   },
@@ -26,6 +28,13 @@ const REQUIREMENTS = {
   },
   env: { usedBy: ({ env }) => (env ? ["the setting env"] : []) },
   "named-files": { usedBy: ({ namedFiles = [] }) => namedFiles },
+  "no-embedded-commands": { usedBy: (contents) => settingsWith(contents, "no-embedded-commands") },
+  "plan-mode": {
+    usedBy: (contents) => [
+      ...settingsWith(contents, "plan-mode"),
+      ...namesWith(contents.agents, "planMode"),
+    ],
+  },
 } satisfies Record<string, RequirementInfo>;
 
 export type Requirement = keyof typeof REQUIREMENTS;
@@ -61,4 +70,8 @@ export function refuseUnmet(
 
 function namesWith(definitions: Definition[], field: keyof Definition): string[] {
   return definitions.filter((each) => each[field] !== undefined).map(({ name }) => name);
+}
+
+function settingsWith({ restrictions }: Contents, restriction: Restriction): string[] {
+  return restrictions?.includes(restriction) ? ["the settings"] : [];
 }

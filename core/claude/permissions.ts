@@ -28,6 +28,15 @@ interface PathRule extends Rule {
 
 type Access = FileUse["access"];
 
+/** For the settings that block what lies outside the working directories: the folders that do not. */
+export type Confinement = Partial<Record<Access, string[]>>;
+
+const BLOCKS = {
+  Read: "permissions.blockReadsOutsideWorkingDirectories",
+  Edit: "permissions.blockWritesOutsideWorkingDirectories",
+};
+const HARMLESS_DEVICE = /^\/dev\/(null|zero|u?random|std(in|out|err)|fd\/\d+)$/;
+
 /**
  * A bundle's permissions.deny and permissions.ask. A leaf has nobody to ask, so both refuse. As in
  * Claude Code they judge what a call names, not what a program then does, and no rule that allows
@@ -37,14 +46,16 @@ export class PermissionRules {
   readonly #rules: Rule[];
   readonly #pathRules: PathRule[];
   readonly #workspace: PathResolver;
+  readonly #confinement: Confinement;
 
-  constructor(lists: RuleList[], workspace: PathResolver) {
+  constructor(lists: RuleList[], workspace: PathResolver, confinement: Confinement = {}) {
     const parsed = lists.map(({ kind, rules }) =>
       rules.map((text): Rule => ({ ...parseRule(text), kind, text })),
     );
     this.#rules = parsed.flat();
     this.#pathRules = parsed.flatMap((rules) => pathRulesOf(rules, workspace));
     this.#workspace = workspace;
+    this.#confinement = confinement;
   }
 
   /** Whether a tool, by Claude Code's name, is denied altogether. The model is then not shown it. */
@@ -66,7 +77,7 @@ export class PermissionRules {
 
   /** `variables` are those that are set before the script runs. */
   checkCommand(script: string, variables: Record<string, string> = {}): void {
-    if (this.#rules.length === 0) return;
+    if (this.#rules.length === 0 && !this.#confinement.Read) return;
     const { spellings, passages, files, commands } = this.#read(script, variables);
     const matches = ({ specifier }: Rule) => {
       if (!specifier) return true;
@@ -75,7 +86,11 @@ export class PermissionRules {
       return texts.some((text) => matchesCommand(specifier, text));
     };
     refuse(this.#rulesFor(["Bash"]).find(matches));
-    for (const { access, path } of files) this.checkPath(access, path);
+    for (const { access, path } of files) {
+      // As in Claude Code, the block on writes binds only the tools for files.
+      if (access === "Read") this.checkPath(access, path);
+      else refuse(this.#ruleForPath(access, path));
+    }
     for (const { words } of commands) this.#checkFetch(words);
   }
 
@@ -91,10 +106,19 @@ export class PermissionRules {
 
   checkPath(access: Access, path: string): void {
     refuse(this.#ruleForPath(access, path));
+    if (!this.#isBlocked(access, path)) return;
+    throw new Error(`Permission was denied by the setting ${BLOCKS[access]}: ${path} is outside.`);
   }
 
   mayRead(path: string): boolean {
-    return !this.#ruleForPath("Read", path);
+    return !this.#ruleForPath("Read", path) && !this.#isBlocked("Read", path);
+  }
+
+  #isBlocked(access: Access, path: string): boolean {
+    const folders = this.#confinement[access];
+    if (!folders) return false;
+    const absolute = this.#workspace.resolve(path);
+    return !HARMLESS_DEVICE.test(absolute) && !folders.some((dir) => isInside(dir, absolute));
   }
 
   #read(script: string, variables: Record<string, string>): ScriptReading {
@@ -131,6 +155,11 @@ export class PermissionRules {
       ({ tool, covers }) => (tool === access || tool === "Read") && covers(absolute),
     );
   }
+}
+
+/** Whether a path in a leaf is a folder or lies below it. Both are absolute and normalized. */
+export function isInside(folder: string, path: string): boolean {
+  return path === folder || path.startsWith(`${folder}/`);
 }
 
 /** As in a .gitignore, a `!pattern` makes an exception to the relative patterns before it. */

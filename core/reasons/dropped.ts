@@ -40,8 +40,15 @@ export const dropReasons = {
   },
   pool_decides: {
     kind: "finding",
-    meaning: "It sets up this machine's provider, network or sandbox, and the cluster has its own.",
+    meaning: "It sets up this machine's provider or network, and the cluster has its own.",
     remedy: "Set models, proxies and egress in the chart's values.",
+  },
+  not_enforced: {
+    kind: "finding",
+    meaning:
+      "Claude Code's sandbox and the mode dontAsk limit what it does here, and do not limit a leaf.",
+    remedy:
+      "Forbid calls with permissions.deny, and limit egress and credentials in the pool's values.",
   },
   laptop_only: {
     kind: "finding",
@@ -80,7 +87,7 @@ export const dropReasons = {
   managed_policy: {
     kind: "finding",
     meaning:
-      "Your organization installed it for Claude Code on this machine, and of it only permissions.deny and permissions.ask travel.",
+      "Your organization installed it for Claude Code on this machine, and of it only what forbids travels.",
     remedy: "Copy what a leaf needs into the project. Enforce limits in the pool.",
   },
   not_loaded: {

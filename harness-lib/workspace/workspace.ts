@@ -89,6 +89,12 @@ export class Workspace {
     return `${isShared(path) ? this.#sandbox.bundleDir : `${this.dir}/config`}/${path}`;
   }
 
+  /** The folders that hold the leaf's own files and its bundle's. */
+  get ownFolders(): string[] {
+    const { dir, bundleDir } = this.#sandbox;
+    return bundleDir ? [dir, bundleDir] : [dir];
+  }
+
   /** Makes a path absolute. `~` is the leaf's home, never the harness's. */
   resolve(path: string): string {
     return posix.resolve(this.cwd, path.replace(/^(~|\$HOME)(?=\/|$)/, `${this.dir}/home`));

@@ -61,9 +61,12 @@ describe("settings", () => {
     [{ env: ["A=1"] }, ["settings/env not_loaded"]],
     [{ effortLevel: "max" }, ["settings/effortLevel bad_value"]],
     [
-      { permissions: { defaultMode: "plan" } },
-      ["settings/permissions.defaultMode needs_claude_code"],
+      { permissions: { defaultMode: "dontAsk" } },
+      ["settings/permissions.defaultMode not_enforced"],
     ],
+    [{ permissions: { defaultMode: "acceptEdits" }, disableSkillShellExecution: false }, []],
+    [{ sandbox: { enabled: true } }, ["settings/sandbox not_enforced"]],
+    [{ sandbox: { enabled: false } }, []],
   ])("%j builds", (settings, dropped) => {
     const built = build({ ...ONE, [SETTINGS]: settings });
     expect([built.dropped, built.manifest.formatVersion]).toEqual([dropped, 1]);

@@ -1,19 +1,13 @@
 import { expect, test } from "vitest";
-import { agent, build, installed } from "../support/build.ts";
+import { agent, installed } from "../support/build.ts";
 import { skill } from "../support/laptop.ts";
 import { useLocalLeaves } from "../support/local-leaf.ts";
 import { bash, call, orders } from "../support/scripts.ts";
 
 const local = useLocalLeaves();
 
-/** Builds a laptop's configuration, so that the resolver and the runtime are checked against each other. */
-function push(tree: object) {
-  const { contents, files } = build(tree).configuration;
-  return local.push(Object.fromEntries(files.map(({ path, data }) => [path, data])), contents);
-}
-
 test("a command finds its script, the script its library, its template and its variables", async () => {
-  const bundle = await push({
+  const bundle = await local.pushBuilt({
     ".claude/commands/go.md":
       "State: !`bash .claude/scripts/state.sh`\n@.claude/templates/plan.md\n!`cat ~/.claude/sign.txt`",
     ".claude/scripts/state.sh": '. "$(dirname "$0")/../common.sh"; report',
@@ -29,7 +23,7 @@ test("a command finds its script, the script its library, its template and its v
 });
 
 test("an agent starts with its skills and notes, and a subfolder's files come after a read", async () => {
-  const bundle = await push({
+  const bundle = await local.pushBuilt({
     ".claude/agents/critic.md": agent("critic", "skills: [style]\nmemory: project\n"),
     ".claude/agent-memory/critic/MEMORY.md": "NOTED",
     ".claude/skills/style/SKILL.md": skill("Style", "PRELOADED"),
@@ -52,7 +46,7 @@ test("an agent starts with its skills and notes, and a subfolder's files come af
 test("/lfg runs a plugin's only lfg, and an error lists the likeliest names first", async () => {
   const many = Array.from({ length: 30 }, (_, n) => [`.claude/commands/command-${n}.md`, "Text"]);
   const both = { "skills/ship/SKILL.md": skill("Ship") };
-  const bundle = await push({
+  const bundle = await local.pushBuilt({
     ...Object.fromEntries(many),
     ...installed({ kit: { ...both, "skills/lfg/SKILL.md": skill("Go", "GOING") }, other: both }),
   });

@@ -15,6 +15,7 @@ import {
   runLeaf,
 } from "../../harness-lib/index.ts";
 import { startScriptedModel } from "../../scripts/scripted-model/index.ts";
+import { build } from "./build.ts";
 import { bundleOf } from "./bundles.ts";
 import { tempDir } from "./files.ts";
 import { useRedis } from "./redis.ts";
@@ -77,6 +78,12 @@ export function useLocalLeaves() {
       }),
 
     push: (tree, contents = {}) => pushLocally(store, tree, contents),
+
+    /** Builds a laptop's configuration, so that the resolver and the runtime are checked against each other. */
+    pushBuilt(laptop: Record<string, unknown>) {
+      const { contents, files } = build(laptop).configuration;
+      return local.push(Object.fromEntries(files.map(({ path, data }) => [path, data])), contents);
+    },
 
     async run(
       fields: object,

@@ -78,6 +78,24 @@ test.each([
   ]).toEqual(results.map(({ isError }) => !isError));
 });
 
+test.each([
+  ["blockReadsOutsideWorkingDirectories", [true, true, false, false]],
+  ["blockWritesOutsideWorkingDirectories", [false, false, true, false]],
+])("%s refuses the same calls, and a later file cannot lift it", async (key, refused) => {
+  const outside = writeTree(tempDir(), { file: "a" });
+  const cwd = writeTree(tempDir(), {
+    ".claude/settings.json": JSON.stringify({ permissions: { [key]: true } }),
+    ".claude/settings.local.json": JSON.stringify({ permissions: { [key]: false } }),
+  });
+  const { results } = await ask(cwd, [
+    { name: "Read", input: { file_path: `${outside}/file` } },
+    { name: "Bash", input: { command: `cat ${outside}/file` } },
+    { name: "Write", input: { file_path: `${outside}/new`, content: "a" } },
+    { name: "Bash", input: { command: `echo a >${outside}/other` } },
+  ]);
+  expect(results.map(({ isError }) => isError)).toEqual(refused);
+});
+
 test.each(["Edit", "Write", "Read", "Bash(*)", "Sk*"])(
   "denying %s removes the same tools",
   async (rule) => {

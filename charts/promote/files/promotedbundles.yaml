@@ -206,6 +206,11 @@ spec:
                       type: string
                       maxLength: 71
                       pattern: ^sha256:[0-9a-f]{64}$
+                    restrictions:
+                      type: array
+                      items:
+                        type: string
+                      description: What the settings forbid a leaf, besides their rules.
                     parts:
                       description: The parts that hold no skill, so that drift in one can be named.
                       type: array

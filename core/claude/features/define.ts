@@ -27,6 +27,8 @@ export interface Row {
   about: string;
   /** Values that ask for what a leaf does anyway, so that nothing stays behind. */
   harmless?: unknown[];
+  /** Values that forbid what Pi allows, although it honours the key's others. */
+  unenforced?: unknown[];
 }
 
 /** Lets a long list of keys be written as text. */

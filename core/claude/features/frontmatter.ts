@@ -1,5 +1,4 @@
 import { claudeOnly, everyRuntime, nothingUnattended, type Row, words } from "./define.ts";
-import { APPROVAL_MODES } from "./settings.ts";
 
 const forReaders: Row = {
   about: "Notes for people",
@@ -42,14 +41,9 @@ export const agentRows: Row[] = [
     support: everyRuntime,
     keys: words("name description tools disallowedTools model effort maxTurns skills memory"),
   },
+  { about: "Plan mode", support: everyRuntime, keys: ["permissionMode"], unenforced: ["dontAsk"] },
   { about: "Its hooks", support: claudeOnly("hook"), keys: ["hooks"] },
   { about: "Its MCP servers", support: claudeOnly("mcp_server"), keys: ["mcpServers"] },
-  {
-    about: "The modes plan and dontAsk",
-    support: claudeOnly(),
-    keys: ["permissionMode"],
-    harmless: APPROVAL_MODES,
-  },
   {
     about: "Where it runs, and what it starts with",
     support: claudeOnly(),

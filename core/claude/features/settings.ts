@@ -7,9 +7,6 @@ import {
   words,
 } from "./define.ts";
 
-/** The modes that only decide who approves a call. In a leaf, what no rule forbids is approved. */
-export const APPROVAL_MODES = words("default manual acceptEdits auto bypassPermissions");
-
 export const settingRows: Row[] = [
   {
     about: "What loads",
@@ -20,7 +17,15 @@ export const settingRows: Row[] = [
   {
     about: "What is refused",
     support: everyRuntime,
-    keys: ["permissions.deny", "permissions.ask"],
+    keys: words(`permissions.deny permissions.ask disableSkillShellExecution
+      permissions.blockReadsOutsideWorkingDirectories
+      permissions.blockWritesOutsideWorkingDirectories`),
+  },
+  {
+    about: "Plan mode",
+    support: everyRuntime,
+    keys: ["permissions.defaultMode"],
+    unenforced: ["dontAsk"],
   },
   {
     about: "Variables, and how hard to think",
@@ -73,19 +78,6 @@ export const settingRows: Row[] = [
     harmless: [true, false],
   },
   {
-    about: "Limits that Pi does not enforce",
-    support: claudeOnly(),
-    keys: words(`disableSkillShellExecution permissions.blockReadsOutsideWorkingDirectories
-      permissions.blockWritesOutsideWorkingDirectories`),
-    harmless: [false],
-  },
-  {
-    about: "The modes plan and dontAsk",
-    support: claudeOnly(),
-    keys: ["permissions.defaultMode"],
-    harmless: APPROVAL_MODES,
-  },
-  {
     about: "Limits on hooks",
     support: claudeOnly("hook"),
     keys: words("allowedHttpHookUrls httpHookAllowedEnvVars"),
@@ -107,7 +99,7 @@ export const settingRows: Row[] = [
   },
   {
     about: "What commands can reach",
-    support: cannotTravel("pool_decides"),
+    support: cannotTravel("not_enforced"),
     keys: ["sandbox"],
   },
   {

@@ -11,26 +11,31 @@ interface ConversationOptions {
   model: PiModel;
   effort?: string;
   agent?: Agent;
-  /** 0 for the leaf's own. */
-  depth: number;
+  /** Absent for the leaf's own. */
+  parent?: Conversation;
 }
 
 /** The leaf's own conversation with the model, or a subagent's, and what has been loaded into it. */
 export class Conversation {
   readonly model: PiModel;
   readonly agent?: Agent;
+  /** 0 for the leaf's own. */
   readonly depth: number;
+  /** Whether it is in plan mode, which no subagent can leave. */
+  readonly isPlanning: boolean;
   readonly maxTurns: number;
   effort?: string;
   /** Gives the instructions and skills that touching a file brings into view, each only once. */
   readonly reveal: (file: string) => string[];
   readonly #leaf: LeafContext;
 
-  constructor(leaf: LeafContext, { model, effort, agent, depth }: ConversationOptions) {
+  constructor(leaf: LeafContext, { model, effort, agent, parent }: ConversationOptions) {
     this.model = model;
     this.effort = effort;
     this.agent = agent;
-    this.depth = depth;
+    this.depth = parent ? parent.depth + 1 : 0;
+    this.isPlanning =
+      agent?.definition?.planMode ?? parent?.isPlanning ?? leaf.restrictions.includes("plan-mode");
     this.maxTurns = Math.min(leaf.maxTurns, agent?.definition?.maxTurns ?? leaf.maxTurns);
     this.reveal = revealer(leaf.instructions, leaf.workspace.cwd);
     this.#leaf = leaf;

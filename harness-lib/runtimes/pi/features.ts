@@ -6,8 +6,12 @@ export const PI_FEATURES: Requirement[] = [
   "agent-memory",
   "agent-skills",
   "ask-rules",
+  "confined-reads",
+  "confined-writes",
   "disallowed-tools",
   "effort",
   "env",
   "named-files",
+  "no-embedded-commands",
+  "plan-mode",
 ];

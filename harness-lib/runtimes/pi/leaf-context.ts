@@ -1,3 +1,4 @@
+import type { Restriction } from "../../../core/bundle/manifest.ts";
 import type { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { BundleConfig } from "../../leaf/bundle-config.ts";
 import type { RunningLeaf } from "../../leaf/runtime.ts";
@@ -12,6 +13,7 @@ export interface LeafContext extends RunningLeaf {
   denied: PermissionRules;
   /** Adds deny rules, by replacing `denied`. */
   forbid(rules: string[]): void;
+  restrictions: Restriction[];
   /** The settings' `env`, without the values that come from the pool. */
   variables: Record<string, string>;
   /** The files of the checkout in whose place the bundle's stand. */
@@ -24,6 +26,7 @@ export interface LeafContext extends RunningLeaf {
 /** What expanding a command or skill needs of that. */
 export type EntryContext = Pick<LeafContext, "sessionId" | "workspace" | "denied"> & {
   variables?: Record<string, string>;
+  restrictions?: Restriction[];
   /** Gives what the model is to be told along with a file that is attached. */
   onAttach?(path: string): string[];
 };

@@ -12,6 +12,7 @@ import { PI_FEATURES } from "./features.ts";
 import { loadInstructions } from "./instructions.ts";
 import type { LeafContext } from "./leaf-context.ts";
 import { type ModelSettings, Models } from "./models.ts";
+import { PLAN_MODE_NOTICE } from "./plan-mode.ts";
 
 /** Runs the model loop in this process, on Pi, and only the tools in the pod. */
 export class PiRuntime implements Runtime {
@@ -40,7 +41,8 @@ export class PiRuntime implements Runtime {
     const effort = agent?.definition?.effort ?? config?.manifest.effort;
     return async (running) => {
       const leaf = await this.#enter(running, request);
-      const conversation = new Conversation(leaf, { model, effort, agent, depth: 0 });
+      const conversation = new Conversation(leaf, { model, effort, agent });
+      if (conversation.isPlanning) conversation.notify(PLAN_MODE_NOTICE);
       const prompt = entry
         ? await loadEntry(
             leaf,
@@ -61,17 +63,23 @@ export class PiRuntime implements Runtime {
     const variables = config ? await setVariables(workspace, config, running.emit) : {};
     const displaced = config ? await overlayBundle(workspace, config) : [];
     const rules = ruleListsIn(config?.privateFiles, config?.manifest.askRules);
+    const restrictions = config?.manifest.restrictions ?? [];
+    const confinement = {
+      Read: restrictions.includes("confined-reads") ? workspace.ownFolders : undefined,
+      Edit: restrictions.includes("confined-writes") ? workspace.ownFolders : undefined,
+    };
     const leaf: LeafContext = {
       ...running,
       sessionId: envelope.sessionId,
       config,
       variables,
       displaced,
+      restrictions,
       models: this.#models,
-      denied: new PermissionRules(rules, workspace),
+      denied: new PermissionRules(rules, workspace, confinement),
       forbid(more) {
         rules.push({ kind: "deny", rules: more });
-        leaf.denied = new PermissionRules(rules, workspace);
+        leaf.denied = new PermissionRules(rules, workspace, confinement);
       },
       instructions: await loadInstructions(config, memory, workspace),
       subagents: envelope.subagents ?? true,

@@ -3,6 +3,7 @@ import type { Conversation } from "./conversation.ts";
 import { resolvePathVariables } from "./entry/expand.ts";
 import { agentMemory } from "./instructions.ts";
 import type { LeafContext } from "./leaf-context.ts";
+import { PLAN_MODE_NOTE } from "./plan-mode.ts";
 
 /** Pi's own would point the model at documentation on the harness's disk. */
 const PREAMBLE =
@@ -23,7 +24,7 @@ export interface SystemPrompt {
 /** `tools` are the names of those that the conversation has. */
 export async function systemPromptOf(
   leaf: LeafContext,
-  { agent }: Conversation,
+  { agent, isPlanning }: Conversation,
   tools: string[],
 ): Promise<SystemPrompt> {
   const { config, instructions, workspace } = leaf;
@@ -38,6 +39,7 @@ export async function systemPromptOf(
     opening: own?.trim() || instructions.systemPrompt?.trim() || PREAMBLE,
     notes: [
       UNATTENDED,
+      ...(isPlanning ? [PLAN_MODE_NOTE] : []),
       `${TOOL_NAMES} ${mayFetch ? "For WebFetch, use curl." : "You may not use WebFetch."}`,
       `Today's date is ${new Date().toISOString().slice(0, 10)}, in UTC.`,
       ...(leaf.displaced.length > 0 ? [displacedNote(leaf.displaced)] : []),

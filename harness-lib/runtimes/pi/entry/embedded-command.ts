@@ -4,12 +4,16 @@ import { isFailure } from "../../../../core/claude/shell/exit-code.ts";
 import { messageOf, PromoteError } from "../../../../core/error.ts";
 import type { EntryContext } from "../leaf-context.ts";
 
+/** Claude Code's words under disableSkillShellExecution. */
+const SKIPPED = "[shell command execution disabled by policy]";
+
 /** Runs an entry's !`command`, and gives the text that takes its place. */
 export async function runEmbedded(
   command: string,
   substitution: Substitution,
-  { workspace, denied, variables }: EntryContext,
+  { workspace, denied, variables, restrictions }: EntryContext,
 ): Promise<string> {
+  if (restrictions?.includes("no-embedded-commands")) return SKIPPED;
   let bound: BoundCommand;
   try {
     bound = bindArguments(command, substitution);

@@ -5,6 +5,7 @@ import { UnreadableShell } from "../../../../core/claude/shell/syntax.ts";
 import { DEFAULT_TIMEOUT_SECONDS } from "../../../workspace/run-script.ts";
 import type { Conversation } from "../conversation.ts";
 import type { LeafContext } from "../leaf-context.ts";
+import { refuseEditsInPlanMode } from "../plan-mode.ts";
 import { textTool } from "./define.ts";
 import { afterReading } from "./reading.ts";
 
@@ -26,6 +27,7 @@ export function bashTool(leaf: LeafContext, conversation: Conversation): ToolDef
     INPUT,
     async ({ command, timeout }) => {
       leaf.denied.checkCommand(command, leaf.variables);
+      if (conversation.isPlanning) refuseEditsInPlanMode(command, leaf);
       const { exitCode, output } = await leaf.workspace.run(command, { timeoutSeconds: timeout });
       const notes = filesReadBy(command, leaf).flatMap((path) =>
         afterReading(leaf, conversation, path),

@@ -17,7 +17,7 @@ export function toolsFor(
   conversation: Conversation,
   delegate: Delegate,
 ): ToolDefinition[] {
-  const { agent = {}, depth } = conversation;
+  const { agent = {}, depth, isPlanning } = conversation;
   // As in Claude Code, a subagent's list of agents has no effect.
   const agents = agentsOf(leaf.config?.manifest).filter(
     ({ name }) => depth > 0 || mayStart(agent, name),
@@ -30,7 +30,9 @@ export function toolsFor(
     ...(leaf.config ? [skillTool(leaf, conversation, leaf.config)] : []),
     ...(mayDelegate ? [taskTool(leaf, conversation, agents, delegate)] : []),
   ];
-  const offered = permitted(tools, leaf).filter(({ name }) => mayUse(agent, name));
+  const offered = permitted(tools, leaf)
+    .filter(({ name }) => mayUse(agent, name))
+    .filter(({ name }) => !isPlanning || !["write", "edit"].includes(name));
   return [...offered.map(ordered), findingTool(leaf)];
 }
 

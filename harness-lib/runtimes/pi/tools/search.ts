@@ -59,7 +59,9 @@ function grepTool(leaf: LeafContext): ToolDefinition {
       limit: input.limit,
       present(line) {
         const absolute = line.startsWith("./") ? posix.join(folder, "/") + line.slice(2) : line;
-        const mayShow = filesOfMatch(absolute).every((file) => leaf.denied.mayRead(file));
+        const mayShow = filesOfMatch(absolute)
+          .filter((file) => file.length >= folder.length)
+          .every((file) => leaf.denied.mayRead(file));
         return mayShow ? fromWorkingDirectory(leaf, absolute) : undefined;
       },
     });

@@ -83,7 +83,7 @@ export function taskTool(
         agent,
         model: leaf.models.resolve(model || agent.model, parent.model),
         effort: effort ?? agent.definition?.effort ?? parent.effort,
-        depth: parent.depth + 1,
+        parent,
       });
       return limit(() => delegate(child, prompt));
     },
