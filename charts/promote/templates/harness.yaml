@@ -53,7 +53,7 @@ spec:
               value: {{ pick $harness "concurrency" "maxTurns" "timeoutSeconds" "keepResultsSeconds" "leaseSeconds" "drainSeconds" | toJson | quote }}
             - name: PROMOTE_MODEL
               {{- /* Kubernetes reads $$ as $, and $(NAME) as a variable. */}}
-              value: {{ omit $model "existingSecret" "ca" "proxy" | toJson | replace "$" "$$" | quote }}
+              value: {{ set (omit $model "existingSecret" "ca" "proxy") "sameAs" ($model.sameAs | default dict) | toJson | replace "$" "$$" | quote }}
             - name: PROMOTE_TOKEN
               valueFrom:
                 secretKeyRef: { name: {{ include "promote.harnessSecret" . | quote }}, key: token }
