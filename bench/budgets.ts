@@ -61,7 +61,7 @@ async function save(input: Input, pool: string, times: number): Promise<void> {
   const args = ["push", "--watch", "--json", "-n", rig.namespace, "--name", pool, "--pool", pool];
   const watch = spawn(NODE, [PROMOTE, ...args], {
     ...rig.userOf(input),
-    stdio: ["ignore", "pipe", "inherit"],
+    stdio: ["ignore", "pipe", "ignore"],
   });
   let saves = 0;
   try {
