@@ -25,7 +25,8 @@ export function withClusterOptions(command: Command): Command {
 }
 
 export function withTimeout(command: Command): Command {
-  const description = "how long to wait for Ready, such as 30s or 5m (default: 2m, more for a large push)";
+  const description =
+    "how long to wait for Ready, such as 30s or 5m (default: 2m, more for a large push)";
   return command.option("--timeout <duration>", description, parseDuration);
 }
 
