@@ -1,11 +1,20 @@
 import { MiB } from "../bundle/limits.ts";
 import { PromoteError } from "../error.ts";
-import { describeWork, type OtherWork } from "../leaf/other-work.ts";
+import { BUNDLE_FILES, describeWork, type OtherWork } from "../leaf/other-work.ts";
 import { type FilePatches, makePatch, type Screen, type Span } from "./patch.ts";
 import { GitError, type GitHost, Repository } from "./repository.ts";
 import { type Found, Search } from "./search.ts";
 
 const MAX_NAMED_FILES = 10;
+
+/** Files that the agent was given in its checkout, and that are not the repository's. */
+export interface GivenFiles {
+  paths: string[];
+  /** The files at or below those paths that the agent changed, made or removed. */
+  changed: string[];
+  /** A folder that has, at the same paths, what the changed files were at first. */
+  originals: string;
+}
 
 export interface Checkout {
   host: GitHost;
@@ -14,8 +23,7 @@ export interface Checkout {
   base: string;
   /** It is a worktree of someone else's repository, whose branches are not the agent's work. */
   shared?: boolean;
-  /** Paths in the checkout at which the agent was given files that are not the repository's. */
-  leaveOut?: string[];
+  given?: GivenFiles;
   /** For all patches together. */
   maxBytes: number;
   screen?: Screen;
@@ -33,7 +41,7 @@ export interface Changes {
 
 /** Gives all that an agent did in a checkout, be it in a pod or on this machine. */
 export async function collectChanges(checkout: Checkout): Promise<Changes> {
-  const { base, leaveOut, maxBytes, screen } = checkout;
+  const { base, given, maxBytes, screen } = checkout;
   const repository = new Repository(checkout.host, checkout.dir);
   const search = new Search(maxBytes);
   const tree = await search.run(repository, base, checkout.shared);
@@ -52,7 +60,7 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
   };
 
   const own = await search.attempt("the checkout", async () =>
-    tree ? patchOf({ repository, from: base, to: tree, leaveOut }) : undefined,
+    tree ? patchOf({ repository, from: base, to: tree, leaveOut: given?.paths }) : undefined,
   );
   const others: [Found, FilePatches][] = [];
   for (const work of search.found) {
@@ -61,6 +69,16 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
     const messages = work.commits.map(({ message }) => message);
     const files = await search.attempt(subject, () => patchOf(span, messages, `in ${subject}, `));
     if (files) others.push([work, files]);
+  }
+  if (given?.changed.length) {
+    const title = { kind: BUNDLE_FILES, name: ".claude" };
+    const subject = describeWork(title);
+    await search.attempt(subject, async () => {
+      const from = await treeOfFiles(repository.withNewIndex(given.originals), given.changed);
+      const tree = await treeOfFiles(repository.withNewIndex(), given.changed);
+      const files = await patchOf({ repository, from, to: tree }, [], `in ${subject}, `);
+      others.push([{ title, repository, tree, commits: [] }, files]);
+    });
   }
 
   const whole = own && search.failures.length === 0 ? asOnePatch(base, own, others) : undefined;
@@ -73,6 +91,13 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
     ),
     incomplete: incompleteError(search.failures, withheld),
   };
+}
+
+/** A tree of those of the files that exist, ignored or not. The repository's index must be empty. */
+async function treeOfFiles(repository: Repository, paths: string[]): Promise<string> {
+  const input = Buffer.from(paths.map((path) => `${path}\0`).join(""));
+  await repository.bytes(["update-index", "--add", "--remove", "-z", "--stdin"], { input });
+  return repository.text("write-tree");
 }
 
 /**

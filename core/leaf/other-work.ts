@@ -1,13 +1,16 @@
 import * as z from "zod";
 
+/** The kind of work on the bundle's own files in a checkout. Its patch applies to those. */
+export const BUNDLE_FILES = "bundle";
+
 /** Changes that an agent made somewhere other than in the files of its checkout. */
 export const otherWorkSchema = z.object({
-  /** `worktree`, `branch`, `tag`, `ref`, `commit`, `stash`, `submodule` or `repository`. */
+  /** `worktree`, `branch`, `tag`, `ref`, `commit`, `stash`, `submodule`, `repository` or `bundle`. */
   kind: z.string(),
   name: z.string(),
   /** The path of the submodule or clone that `patch` is for. Absent for the checkout's own. */
   repository: z.string().optional(),
-  /** The commit that `patch` applies to. Absent if all its files are new. */
+  /** The commit that `patch` applies to. Absent if all its files are new, or the bundle's. */
   base: z.string().optional(),
   /** Oldest first. Their changes are in `patch`, with those that were not committed. */
   commits: z.array(z.object({ id: z.string(), message: z.string() })),
@@ -21,10 +24,12 @@ export type OtherWork = z.infer<typeof otherWorkSchema>;
 /** Such as "branch fix", or "branch fix of vendor/lib". */
 export function describeWork(work: Pick<OtherWork, "kind" | "name" | "repository">): string {
   const { kind, name, repository = name } = work;
+  if (kind === BUNDLE_FILES) return `the bundle's files in ${name}`;
   return `${kind} ${name}${repository === name ? "" : ` of ${repository}`}`;
 }
 
-export function describeBase({ base }: OtherWork): string {
+export function describeBase({ kind, base }: OtherWork): string {
+  if (kind === BUNDLE_FILES) return "on top of those that were pushed";
   return base ? `on top of ${base.slice(0, 12)}` : "all new";
 }
 

@@ -128,7 +128,7 @@ export const leafReasons = {
   work_outside_patch: {
     kind: "failed",
     meaning:
-      "The leaf also worked on another branch, or in a worktree, stash, submodule or clone, which the file of --patch cannot hold.",
+      "The leaf also worked on another branch, on its bundle's files, or in a worktree, stash, submodule or clone, which the file of --patch cannot hold.",
     remedy:
       "Nothing is lost: apply the numbered files that you want. To get one patch, tell the leaf to keep to its checkout.",
   },

@@ -76,17 +76,29 @@ PATHS
 }
 
 # DIR. Prints each file that the leaf has changed or made where a patch does not look: a copy, what
-# stands in place of a link, and what is in a folder that was cleared.
+# stands in place of a link, and what is in a folder that was cleared. Puts what a changed copy was
+# at first in DIR/run/given.
 overlay_changed() {
-  cd "$1" && : >>run/copied || exit
+  cd "$1" && mkdir -p run/given && : >>run/copied && : >>run/displaced || exit
   {
     while IFS= read -r source && IFS= read -r target; do
-      { [ -f "$target" ] && cmp -s "$source" "$target"; } || printf '%s\n' "$target"
+      overlay_is_changed "$source" "$target" || continue
+      given=run/given/${target#work/}
+      mkdir -p "${given%/*}" && cp -f "$source" "$given"
+      printf '%s\n' "$target"
     done <run/copied
     cat run/placed run/cleared 2>/dev/null | while IFS= read -r path; do
       [ -L "$path" ] || find "$path" -type f 2>/dev/null
-    done | while IFS= read -r path; do
-      grep -qxF -e "$path" run/copied || printf '%s\n' "$path"
-    done
+    done | grep -vxF -f run/copied -e ''
   } | sed -n 's|^work/||p'
+}
+
+# SOURCE TARGET. `git clean -x` removes every copy, so a removal counts only for a tracked file.
+overlay_is_changed() {
+  case $2 in work/*) ;; *) return 1 ;; esac
+  if [ -f "$2" ]; then
+    ! cmp -s "$1" "$2"
+  else
+    tr '\000' '\n' <run/displaced | grep -qxF -e "${2#work/}"
+  fi
 }

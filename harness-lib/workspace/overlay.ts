@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import type { GivenFiles } from "../../core/changes/collect.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { BundleConfig } from "../leaf/bundle-config.ts";
 import type { Workspace } from "./workspace.ts";
@@ -30,11 +31,19 @@ export async function overlayBundle(workspace: Workspace, config: BundleConfig):
   return displaced;
 }
 
-/** The files that the leaf has changed or made where the bundle's stand, and so no patch has. */
-export async function changedOverlay(workspace: Workspace): Promise<string[]> {
-  if (workspace.overlaid.size === 0) return [];
-  const { output } = await workspace.call(["overlay_changed", workspace.dir]);
-  return output.toString().split("\n").filter(Boolean);
+/** Where the bundle's files stand in the checkout, and what the leaf has changed or made there. */
+export async function inspectOverlay(workspace: Workspace): Promise<GivenFiles | undefined> {
+  if (workspace.overlaid.size === 0) return undefined;
+  const { exitCode, output } = await workspace.call(["overlay_changed", workspace.dir]);
+  if (exitCode !== 0) {
+    const message = `Cannot tell what changed in .claude: ${output.toString().trim().slice(-500)}`;
+    throw new PromoteError("checkout_failed", message);
+  }
+  return {
+    paths: [...workspace.overlaid],
+    changed: output.toString().split("\n").filter(Boolean),
+    originals: `${workspace.dir}/run/given`,
+  };
 }
 
 /** Files come before the skills, whose folders are linked and so cannot take any. */

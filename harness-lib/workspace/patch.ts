@@ -5,17 +5,18 @@ import type { FilePatches, Screen } from "../../core/changes/patch.ts";
 import { GitError, type GitHost, type Repository } from "../../core/changes/repository.ts";
 import { callGit, GIT_TIMEOUT_MS } from "./checkout.ts";
 import { countMasks, MASK } from "./mask.ts";
+import { inspectOverlay } from "./overlay.ts";
 import type { Workspace } from "./workspace.ts";
 
 const MAX_PATCH_BYTES = 8 * MiB;
 
 /** Gives what the leaf did since the commit, without the files whose change would show a secret. */
-export function changesSince(workspace: Workspace, commit: string): Promise<Changes> {
+export async function changesSince(workspace: Workspace, commit: string): Promise<Changes> {
   return collectChanges({
     host: podOf(workspace),
     dir: workspace.cwd,
     base: commit,
-    leaveOut: [...workspace.overlaid],
+    given: await inspectOverlay(workspace),
     maxBytes: MAX_PATCH_BYTES,
     screen: screenOf(workspace),
   });

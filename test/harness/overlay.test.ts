@@ -88,13 +88,20 @@ describe.each(SHELLS)("with %s", (_, tools) => {
       status: "responded",
       text: expect.stringMatching(EXPANDED),
       patch: "",
-      findings: [],
+      otherWork: undefined,
     });
     expect(readTree(outside)).toEqual({ "state.sh": "echo theirs" });
   });
+
+  test("removing a file that the checkout tracks is work, and cleaning up the others is not", async () => {
+    const repoUrl = await serve({ ".claude/scripts/state.sh": "echo theirs" });
+    const prompt = orders(bash("git clean -fdxq; rm .claude/scripts/state.sh"));
+    const { patch, otherWork } = await local.run({ prompt, repoUrl }, { bundle: await push(), on });
+    expect([patch, filesOf(otherWork[0].patch)]).toEqual(["", [".claude/scripts/state.sh"]]);
+  });
 });
 
-test("a change to the checkout's own file comes back, and one to the bundle's is reported", async () => {
+test("a change to the checkout's own file comes back, and one to the bundle's apart from it", async () => {
   const repoUrl = await serve({
     ".claude/scripts/state.sh": "echo theirs",
     ".claude/templates/the [plan].md": "our-template",
@@ -107,16 +114,18 @@ test("a change to the checkout's own file comes back, and one to the bundle's is
   expect(outputsOf(result)[0]).toBe("S .claude/scripts/state.sh\n");
   expect(local.model.requests[0].system).toContain("in place of 1 of the repository's");
   expect(filesOf(result.patch)).toEqual([".claude/new", ".claude/templates/the [plan].md"]);
-  expect(result.findings).toMatchObject([{ body: "The leaf changed: .claude/scripts/state.sh" }]);
+  expect(result.otherWork).toMatchObject([{ kind: "bundle", name: ".claude" }]);
+  const script = ".claude/scripts/state.sh";
+  const cwd = writeTree(tempDir(), { [script]: NAMED[`context/project/${script}`] });
+  execFileSync("git", ["apply"], { cwd, input: result.otherWork[0].patch, stdio: "pipe" });
+  expect(readTree(cwd)).toEqual({ [script]: "#!/bin/sh\necho our-scriptmore\n" });
 });
 
-test("a new file is reported where a link was, since no patch can hold it", async () => {
+test("a new file where a link was comes back apart from the patch", async () => {
   const repoUrl = await serve({}, { ".claude/scripts": "elsewhere" });
   const prompt = orders(
     bash("cd .claude && rm skills/a && mkdir skills/a && touch scripts/new skills/a/SKILL.md"),
   );
-  const { findings } = await local.run({ prompt, repoUrl }, { bundle: await push() });
-  expect(findings).toMatchObject([
-    { body: "The leaf changed: .claude/skills/a/SKILL.md, .claude/scripts/new" },
-  ]);
+  const { otherWork } = await local.run({ prompt, repoUrl }, { bundle: await push() });
+  expect(filesOf(otherWork[0].patch)).toEqual([".claude/scripts/new", ".claude/skills/a/SKILL.md"]);
 });

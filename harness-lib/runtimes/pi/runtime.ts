@@ -2,7 +2,7 @@ import { ruleListsIn } from "../../../core/bundle/rule-files.ts";
 import { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
 import type { Secrets } from "../../workspace/mask.ts";
-import { changedOverlay, overlayBundle } from "../../workspace/overlay.ts";
+import { overlayBundle } from "../../workspace/overlay.ts";
 import { setVariables } from "../../workspace/variables.ts";
 import { agentsOf, findAgent } from "./agents.ts";
 import { Conversation } from "./conversation.ts";
@@ -52,9 +52,7 @@ export class PiRuntime implements Runtime {
             envelope.arguments ?? "",
           )
         : (envelope.prompt ?? "");
-      const text = await converse(leaf, conversation, prompt);
-      if (envelope.repoUrl) await reportChangedOverlay(running);
-      return text;
+      return converse(leaf, conversation, prompt);
     };
   }
 
@@ -87,14 +85,4 @@ export class PiRuntime implements Runtime {
     };
     return leaf;
   }
-}
-
-/** The bundle's files are no part of a patch, so a change to one would be lost without a word. */
-async function reportChangedOverlay({ workspace, report }: RunningLeaf): Promise<void> {
-  const changed = await changedOverlay(workspace);
-  if (changed.length === 0) return;
-  report({
-    title: "Changes among the bundle's files are not in the patch",
-    body: `The leaf changed: ${changed.join(", ")}`.slice(0, 10_000),
-  });
 }

@@ -51,5 +51,5 @@ export async function systemPromptOf(
 
 /** It names none of the files, since a stranger may have chosen their names. */
 function displacedNote(files: string[]): string {
-  return `Under .claude/, your workflow's own files stand in place of ${files.length} of the repository's, and changes to them are not kept. \`git ls-files -t .claude\` marks those with S, and \`git show HEAD:PATH\` gives the repository's version.`;
+  return `Under .claude/, your workflow's own files stand in place of ${files.length} of the repository's, and changes to them are returned apart from your patch. \`git ls-files -t .claude\` marks those with S, and \`git show HEAD:PATH\` gives the repository's version.`;
 }
