@@ -48,6 +48,9 @@ function readingsOf(text: string): string[] {
 /** Wherever they lie: settings, records, keys and hidden files. */
 const STATE_FILE = oneOf([
   "settings([.-].*)?\\.json.*",
+  // The definitions of MCP servers hold their credentials.
+  "(.*[._-])?mcp([._-].*)?\\.json",
+  "claude_desktop_config\\.json",
   "promoted\\.lock\\.json",
   ".*\\.(jsonl|log|db|sqlite3?|lock|pid|pem|key|p12|pfx|env)",
   "\\.(?!env\\.).*",

@@ -103,6 +103,8 @@ test.each([
   "~/.claude/history.jsonl",
   "~/.claude/projects/p/notes.md",
   "~/.claude/plans/plan.md",
+  "~/.claude/mcp.json",
+  "~/.claude/mcp_servers.json",
   "~/.claude/shell-snapshots/one.sh",
   "~/.claude/channels/chat/access.json",
   "~/.claude/scripts/api-token.txt",
