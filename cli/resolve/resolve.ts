@@ -9,7 +9,7 @@ import { createClaims } from "./classify.ts";
 import { Collector, type SourceFile } from "./collector.ts";
 import { collectCommands } from "./commands.ts";
 import { DenyList } from "./deny.ts";
-import { ancestorsOf, isWithin, statOf } from "./disk.ts";
+import { ancestorsOf, isWithin, portablePath, statOf } from "./disk.ts";
 import { effortOfSettings } from "./effort.ts";
 import type { Dropped, Warning } from "./findings.ts";
 import { collectInstructions } from "./instructions.ts";
@@ -23,7 +23,7 @@ import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { collectSharedFolders } from "./shared-folders.ts";
 import { collectNestedSkills, collectSkills, reportStrays } from "./skills.ts";
-import { findSubfolders, MAX_WALKED } from "./subfolders.ts";
+import { configuredSubmodules, findSubfolders, MAX_WALKED } from "./subfolders.ts";
 import { collectVariables } from "./variables.ts";
 
 export interface Configuration {
@@ -76,6 +76,10 @@ function subfoldersOf(collector: Collector, deny: DenyList): string[] {
     const origin = collector.locations.workDir;
     const problem = `has over ${MAX_WALKED} folders, and git cannot list them`;
     collector.drop({ kind: "file", origin, key: "subfolders", part: "" }, "not_searched", problem);
+  }
+  for (const origin of configuredSubmodules(collector.locations)) {
+    const key = portablePath(collector.locations.workDir, origin);
+    collector.drop({ kind: "file", origin, key, part: "" }, "submodule");
   }
   return dirs;
 }

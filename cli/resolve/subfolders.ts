@@ -3,7 +3,7 @@ import { type Dirent, existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { comparePaths } from "../../core/bundle/paths.ts";
 import { isDebris } from "./debris.ts";
-import { isWithin, polled } from "./disk.ts";
+import { isWithin, polled, statOf } from "./disk.ts";
 import type { Locations } from "./locations.ts";
 
 const MARKERS = ["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude"];
@@ -37,6 +37,18 @@ export const findSubfolders = polled((locations: Locations): Subfolders => {
     .filter((dir) => !isWithin(configDir, dir) && join(dir, ".claude") !== configDir);
   return { dirs, isComplete };
 });
+
+/** The submodules with configuration at their top, which Claude Code would load after a read there. */
+export function configuredSubmodules({ repository, workDir }: Locations): string[] {
+  const file = join(repository, ".gitmodules");
+  if (!statOf(file)?.isFile()) return [];
+  const args = ["config", "-z", "--file", file, "--get-regexp", "^submodule\\..*\\.path$"];
+  const settings = spawnSync("git", args, { encoding: "utf8" }).stdout?.split("\0") ?? [];
+  return settings
+    .filter(Boolean)
+    .map((setting) => join(repository, setting.slice(setting.indexOf("\n") + 1)))
+    .filter((dir) => isWithin(workDir, dir) && MARKERS.some((name) => statOf(join(dir, name))));
+}
 
 function isSkipped(name: string): boolean {
   return name === ".claude" || name === ".promote" || isDebris(name);

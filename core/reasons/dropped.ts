@@ -84,6 +84,13 @@ export const dropReasons = {
     meaning: "The project has too many folders to search them all for instructions and skills.",
     remedy: "Make it a git repository that ignores what is generated, or pass --project.",
   },
+  submodule: {
+    kind: "finding",
+    meaning:
+      "A submodule has instructions or skills of its own, and a leaf's checkout does not fetch it.",
+    remedy:
+      "If a leaf needs them, @import the file from CLAUDE.md, or link the skill into .claude/skills.",
+  },
   managed_policy: {
     kind: "finding",
     meaning:

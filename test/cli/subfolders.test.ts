@@ -130,3 +130,16 @@ test.each(["api/CLAUDE.md", "new/deep/CLAUDE.md"])("a watch notices a save of %s
     watcher.close();
   }
 });
+
+test("a submodule with instructions of its own is listed", () => {
+  const { dropped, paths } = untidyLaptop({
+    ".claude/commands/go.md": "Go",
+    ".gitmodules": '[submodule "a"]\npath = vendor/a lib\n[submodule "b"]\npath = vendor/b\n',
+    "vendor/a lib/.git/HEAD": "ref: refs/heads/main\n",
+    "vendor/a lib/.git/refs/.keep": "",
+    "vendor/a lib/.git/objects/.keep": "",
+    "vendor/a lib/CLAUDE.md": "Theirs",
+    "vendor/b/README.md": "Theirs",
+  }).build();
+  expect([dropped, paths]).toEqual([["vendor/a lib submodule"], ["prompts/go.md"]]);
+});
