@@ -9,7 +9,10 @@ export function readJsonFile<T>(path: string, schema: z.ZodType<T>): { value?: T
     return { value: text.trim() ? schema.parse(JSON.parse(text.trim())) : undefined, text };
   } catch (error) {
     throw new PromoteError("unreadable_file", `Cannot read ${path}: ${problemOf(error)}`, {
-      hint: "Fix the file. JSON allows no comment and no trailing comma.",
+      hint:
+        error instanceof z.ZodError
+          ? "Give that key a value of the type that it expects, or remove the key."
+          : "Fix the file. JSON allows no comment and no trailing comma.",
     });
   }
 }

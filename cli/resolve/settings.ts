@@ -13,7 +13,10 @@ export const marketSourceSchema = z.object({ source: z.string(), path: z.string(
 const marketplaces = z.record(z.string(), z.object({ source: marketSourceSchema }));
 const rules = z.array(z.unknown());
 
-/** Checks the settings that decide what loads or is refused. No other can stop a build. */
+/**
+ * Checks the settings that decide what loads or is refused. No other can stop a build. Claude Code
+ * starts without a file that has a wrong type in it, and so without its deny rules, which a leaf must not.
+ */
 const settingsSchema = z.looseObject({
   enabledPlugins: record.optional(),
   extraKnownMarketplaces: marketplaces.optional(),
@@ -54,11 +57,7 @@ export type Settings = ReturnType<typeof readSettings>;
 /** Merges the settings files, and lists what a leaf goes without. */
 export function readSettings(collector: Collector) {
   const own = readOwnLayers(collector);
-  // A user cannot fix these files, so a bad one does not stop the build.
-  const managed = dropManaged(collector).map((origin) => ({
-    origin,
-    values: readOrWarn(collector, origin, settingsSchema) ?? {},
-  }));
+  const managed = dropManaged(collector).map((origin) => readManagedLayer(origin, collector));
   const layers = [...own, ...managed];
   const { state, project } = readState(collector);
   const byKey = lastOfEach(own.map(flatten));
@@ -105,6 +104,23 @@ function readOwnLayers({ locations, repositoryOnly }: Collector): Layer[] {
     origin,
     values: readJson(origin, settingsSchema) ?? {},
   }));
+}
+
+/** A user cannot fix this file, so a bad value is a warning, and the others still hold. */
+function readManagedLayer(origin: string, collector: Collector): Layer {
+  const values = readOrWarn(collector, origin, record) ?? {};
+  const { data, error } = settingsSchema.safeParse(values);
+  if (data) return { origin, values: data };
+  const badKeys = error.issues.map(({ path: [key, inner] }) =>
+    key === "permissions" && inner ? `permissions.${String(inner)}` : String(key),
+  );
+  const subject = displayPath(collector.locations, origin);
+  const detail = `wrong type for ${[...new Set(badKeys)].join(", ")}`;
+  collector.warnings.push({ code: "unreadable_file", subject, origin, detail });
+  const without = (object: object, prefix = "") =>
+    Object.fromEntries(Object.entries(object).filter(([key]) => !badKeys.includes(prefix + key)));
+  const permissions = without(record.safeParse(values.permissions).data ?? {}, "permissions.");
+  return { origin, values: settingsSchema.parse({ ...without(values), permissions }) };
 }
 
 function readState(collector: Collector) {

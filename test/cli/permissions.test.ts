@@ -48,6 +48,32 @@ test.each([{ scope: "project" }, { deny: ["permissions/user"] }])(
   },
 );
 
+test.each([
+  [{ permissions: null }, "permissions"],
+  [{ permissions: { deny: "Bash(rm:*)" } }, "permissions.deny"],
+])("the settings %j stop a build, which names the key and the remedy", async (values, key) => {
+  const user = untidyLaptop({
+    ".claude/skills/a/SKILL.md": skill("A"),
+    ".claude/settings.json": values,
+  });
+  const { code, stderr } = await user.promote("build");
+  expect(code).not.toBe(0);
+  expect(stderr).toContain(`at ${key} `);
+  expect(stderr).toContain("or remove the key");
+});
+
+test("a wrong type in an organization's settings does not lift its deny rules", () => {
+  const { configuration, warnings } = untidyLaptop({
+    ".claude/skills/a/SKILL.md": skill("A"),
+    "../managed/managed-settings.json": {
+      autoMemoryEnabled: "no",
+      permissions: { ask: null, deny: ["Bash(rm:*)"] },
+    },
+  }).build();
+  expect(denyRulesIn(configuration.files)).toEqual(["Bash(rm:*)"]);
+  expect(warnings).toMatchObject([{ detail: "wrong type for autoMemoryEnabled, permissions.ask" }]);
+});
+
 function laptopThatAsks() {
   const user = laptop();
   const permissions = { deny: ["Bash(rm:*)"], ask: ["Bash(git push *)", `Read(/${user.home}/a)`] };
