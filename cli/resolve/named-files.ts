@@ -4,7 +4,7 @@ import { gitRootOf } from "../../core/git-root.ts";
 import { type ClaudeFolder, claudePathsIn, holdsMaterial, isState } from "./claude-paths.ts";
 import type { Candidate, Collector, SourceFile } from "./collector.ts";
 import { entriesOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
-import { neighboursOf } from "./neighbours.ts";
+import { Neighbours } from "./neighbours.ts";
 import { isSkillFolder } from "./skills.ts";
 
 /** Text that names one of these talks about Claude Code. It does not need all that they hold. */
@@ -17,10 +17,11 @@ const STANDARD_FOLDERS = /^(|skills|commands|agents|rules|hooks|workflows|output
 export function collectNamedFiles(collector: Collector, withMemory: boolean): string[] {
   const search = new Search(collector, withMemory);
   for (const file of [...collector.files.values()]) if (isShared(file.path)) search.follow(file);
+  const neighbours = new Neighbours();
   // The queue grows while it is read.
   for (const { file, root } of search.found) {
     search.follow(file);
-    for (const origin of neighboursOf(file, root)) search.add(origin, root);
+    for (const origin of neighbours.of(file, root)) search.add(origin, root);
   }
   return search.found.map(({ file }) => file.path).sort();
 }

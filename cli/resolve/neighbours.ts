@@ -7,37 +7,64 @@ const SCRIPT = /\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl)$/;
 /** An interpreter reads these without the script's naming them. */
 const IMPLICIT = ["__init__.py", "package.json"];
 
-/**
- * What a file under a `.claude` may need from around it. Files reach each other in too many ways to
- * parse, so a neighbour counts if the file holds its name. A script may leave out the extension, as
- * an import does, and gets the whole of a folder such as `lib`.
- */
-export function neighboursOf(
-  { data, origin, executable }: SourceFile,
-  root: ClaudeFolder,
-): string[] {
-  const text = data.toString().normalize();
-  const isScript = executable || SCRIPT.test(origin);
-  const words = wordsIn(text, isScript);
-  const isNamed = (name: string) =>
-    words.has(name) || (isScript && SCRIPT.test(name) && words.has(parse(name).name));
-  const entered = new Set<string>();
-  const within = (dir: string): string[] => {
-    if (entered.has(realPathOf(dir))) return [];
-    entered.add(realPathOf(dir));
-    const named = entriesOf(dir).filter(({ name }) => isNamed(name.normalize()));
-    return named.flatMap(({ name }) => {
-      const path = join(dir, name);
-      const rest = portablePath(root.dir, path);
-      const isWhole = isScript && holdsMaterial(rest) && !isWithin(path, origin);
-      if (isWhole || !statOf(path)?.isDirectory()) return path;
-      return isState(root.scope, rest) ? [] : within(path);
-    });
-  };
-  return ancestorsOf(dirname(origin))
-    .slice(0, 1 + levelsUp(text, isScript))
-    .filter((dir) => isWithin(root.dir, dir))
-    .flatMap(within);
+/** A folder's entries by the words that name them, so that no file has to go through them all. */
+interface Listing {
+  byName: Map<string, string>;
+  scriptsByStem: Map<string, string[]>;
+}
+
+/** Finds what files under a `.claude` may need from around them. It lists each folder once. */
+export class Neighbours {
+  readonly #listings = new Map<string, Listing>();
+
+  /**
+   * Files reach each other in too many ways to parse, so a neighbour counts if the file holds its
+   * name. A script may leave out the extension, as an import does, and gets the whole of a folder
+   * such as `lib`.
+   */
+  of({ data, origin, executable }: SourceFile, root: ClaudeFolder): string[] {
+    const text = data.toString().normalize();
+    const isScript = executable || SCRIPT.test(origin);
+    const words = [...wordsIn(text, isScript)];
+    const entered = new Set<string>();
+    const within = (dir: string): string[] => {
+      if (entered.has(realPathOf(dir))) return [];
+      entered.add(realPathOf(dir));
+      const { byName, scriptsByStem } = this.#listingOf(dir);
+      const named = new Set([
+        ...words.flatMap((word) => byName.get(word) ?? []),
+        ...(isScript ? words.flatMap((word) => scriptsByStem.get(word) ?? []) : []),
+      ]);
+      return [...named].sort().flatMap((name) => {
+        const path = join(dir, name);
+        const rest = portablePath(root.dir, path);
+        const isWhole = isScript && holdsMaterial(rest) && !isWithin(path, origin);
+        if (isWhole || !statOf(path)?.isDirectory()) return path;
+        return isState(root.scope, rest) ? [] : within(path);
+      });
+    };
+    return ancestorsOf(dirname(origin))
+      .slice(0, 1 + levelsUp(text, isScript))
+      .filter((dir) => isWithin(root.dir, dir))
+      .flatMap(within);
+  }
+
+  #listingOf(dir: string): Listing {
+    const listing = this.#listings.get(dir) ?? list(dir);
+    this.#listings.set(dir, listing);
+    return listing;
+  }
+}
+
+function list(dir: string): Listing {
+  const listing: Listing = { byName: new Map(), scriptsByStem: new Map() };
+  for (const { name } of entriesOf(dir)) {
+    listing.byName.set(name.normalize(), name);
+    if (!SCRIPT.test(name)) continue;
+    const stem = parse(name.normalize()).name;
+    listing.scriptsByStem.set(stem, [...(listing.scriptsByStem.get(stem) ?? []), name]);
+  }
+  return listing;
 }
 
 function wordsIn(text: string, isScript: boolean): Set<string> {
