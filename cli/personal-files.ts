@@ -1,5 +1,7 @@
 import { createInterface } from "node:readline/promises";
+import { ENV_PATH } from "../core/bundle/env.ts";
 import { PromoteError } from "../core/error.ts";
+import type { Lockfile } from "../core/lockfile.ts";
 import { ANNOTATIONS } from "../core/resource/names.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import type { Built } from "./build-bundle.ts";
@@ -28,6 +30,26 @@ export function refuseReplacing(
     "personal_files_of_another",
     `${existing.metadata.name} holds the personal files of ${owner}, and you are ${me}.`,
   );
+}
+
+/**
+ * Whether personal data travels that its owner did not choose by writing it, and that was not in
+ * the bundle before: a file that some skill names, a variable, or another agent's memory.
+ */
+export function addsPersonalData({ configuration, lockfile }: Built, before?: Lockfile): boolean {
+  const ownerOfNote = (path: string) => path.split("/", 1)[0];
+  const agents = new Set(before?.agentMemory?.map(ownerOfNote));
+  const named = new Set(before?.namedFiles);
+  const added = new Set([
+    ...(lockfile.namedFiles ?? [])
+      .filter((path) => !named.has(path))
+      .map((path) => `context/${path}`),
+    ...(lockfile.agentMemory ?? [])
+      .filter((path) => !agents.has(ownerOfNote(path)))
+      .map((path) => `context/agent-memory/${path}`),
+    ...(lockfile.env?.some((name) => !before?.env?.includes(name)) ? [ENV_PATH] : []),
+  ]);
+  return configuration.files.some(({ path, personal }) => personal && added.has(path));
 }
 
 /** Says which personal files are about to travel and who can read them. On a terminal, it asks. */

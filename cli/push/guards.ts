@@ -6,7 +6,7 @@ import { fromStore } from "../../core/store/redis.ts";
 import type { Built } from "../build-bundle.ts";
 import { probePrograms, refuseUnknownPool, refuseUnrunnable } from "../cluster/checks.ts";
 import { refuseDrift, refuseWarnings } from "../gates.ts";
-import { ownerOf } from "../personal-files.ts";
+import { addsPersonalData, ownerOf } from "../personal-files.ts";
 import { missingPrograms } from "../preflight/programs.ts";
 import type { PushOptions } from "./options.ts";
 
@@ -43,17 +43,18 @@ export async function checkAgainstCluster(
   return verified;
 }
 
-/** Whether this user's personal files have not been in this bundle before. */
+/** Whether this user's personal files have not been in this bundle before, or there is more to tell of. */
 export async function sendsPersonalFilesFirst(
-  { lockfile, previousLockfile }: Built,
+  built: Built,
   existing: PromotedBundle | undefined,
   me: string,
   store: Store,
   { apply }: PushOptions,
 ): Promise<boolean> {
+  const { lockfile, previousLockfile } = built;
   if (!lockfile.personalFiles || existing?.spec.digest === lockfile.digest) return false;
-  if (apply) return ownerOf(existing) !== me;
+  if (apply) return ownerOf(existing) !== me || addsPersonalData(built, existing?.spec.lockfile);
   // Without a resource to ask, the last push shows in the store.
-  if (!previousLockfile?.personalFiles) return true;
+  if (!previousLockfile?.personalFiles || addsPersonalData(built, previousLockfile)) return true;
   return !(await fromStore(store.redis.get(indexKey(store, previousLockfile.digest))));
 }

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { sendsPersonalFilesFirst } from "../../cli/push/guards.ts";
 import { agent, build, link, untidyLaptop } from "../support/build.ts";
 import { skill } from "../support/laptop.ts";
 
@@ -150,4 +151,30 @@ test("a credential in a named file stops the build", () => {
   const token = `ghp_${"k3Jx9QmZ7".repeat(4)}`;
   const user = untidyLaptop({ [GO]: "Run .claude/go.sh", ".claude/go.sh": `T=${token}` });
   expect(() => user.build()).toThrow(".claude/go.sh:1 holds a GitHub token");
+});
+
+test.each([
+  [{ [GO]: "Read ~/.claude/notes.md" }, true],
+  [{ "~/.claude/settings.json": { env: { STAGE: "test" } } }, true],
+  [{ "~/.claude/agent-memory/b/MEMORY.md": "Noted" }, true],
+  [{ "~/.claude/agent-memory/a/more.md": "Noted" }, false],
+  [{ [GO]: "Read .claude/notes.md" }, false],
+  [{ "~/.claude/CLAUDE.md": "Changed" }, false],
+])("a later push that adds %j lists the personal files again: %s", async (added, lists) => {
+  const tree = {
+    [GO]: "Go",
+    ...files("~/.claude/CLAUDE.md", "~/.claude/notes.md", ".claude/notes.md"),
+    ...files("~/.claude/agent-memory/a/MEMORY.md"),
+    ".claude/agents/a.md": agent("a", "memory: user\n"),
+    ".claude/agents/b.md": agent("b", "memory: user\n"),
+  };
+  const { lockfile } = build(tree);
+  const existing = {
+    metadata: { annotations: { "promote.dev/personal-files-of": "me" } },
+    spec: { digest: lockfile.digest, lockfile },
+  };
+  const built = build({ ...tree, ...added });
+  expect(await sendsPersonalFilesFirst(built, existing, "me", undefined, { apply: true })).toBe(
+    lists,
+  );
 });
