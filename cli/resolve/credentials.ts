@@ -34,6 +34,7 @@ function isNamedAsCredential(name: string, value: string): boolean {
     .split("_");
   // The address of a webhook is all that it takes to use it.
   if (words.includes("WEBHOOK")) return true;
+  if (words.includes("LOGIN") && /^[^\s:/]+:[^\s/]+$/.test(value)) return true;
   if (ABOUT_WORD.test(words.at(-1) ?? "")) return false;
   if (words.includes("TOKENS") && /^\d+$/.test(value)) return false;
   return words.some(

@@ -59,6 +59,7 @@ describe("settings", () => {
     [{ hooks: [{ matcher: "Bash" }] }, ["hooks/project not_loaded"]],
     [{ env: null, model: null }, []],
     [{ env: ["A=1"] }, ["settings/env not_loaded"]],
+    [{ env: { PYTHONHOME: "/opt/python" } }, ["env/PYTHONHOME laptop_only"]],
     [{ effortLevel: "max" }, ["settings/effortLevel bad_value"]],
     [
       { permissions: { defaultMode: "dontAsk" } },
@@ -192,6 +193,7 @@ describe("variables", () => {
   test.each([
     ["PGPASSWORD", "dev"],
     ["DB_PASS", "1234"],
+    ["SMTP_LOGIN", "bob:hunter2"],
     ["stripeApiKey", "correct-horse"],
     ["SLACK_WEBHOOK_URL", "https://hooks.example.com/a"],
     ["DATABASE_URL", "postgres://app:app@db/app"],
