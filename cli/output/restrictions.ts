@@ -20,7 +20,9 @@ export function restrictionLines({ bundle, configuration }: Built): string[] {
     (key) =>
       `leaves are refused unless the pool sets ${key.replace("env/", "")} (or --deny ${key})`,
   );
-  const unenforced = namesFor("not_enforced").map(
+  // These hooks are how people block calls.
+  const guards = namesFor("hook").filter((name) => name.endsWith("/PreToolUse"));
+  const unenforced = [...namesFor("not_enforced"), ...guards].map(
     (name) => `NOT ENFORCED: ${name}. A leaf may do whatever the pool and your deny rules allow.`,
   );
   return [...enforced, ...variables, ...unenforced];

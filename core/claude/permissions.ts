@@ -96,12 +96,11 @@ export class PermissionRules {
 
   /** For an agent, or a skill with or without its arguments. */
   checkName(tools: string[], name: string): void {
-    const matches = ({ specifier = "*" }: Rule) => {
-      const pattern = specifier.replace(/^\//, "");
-      // `plugin:*` takes in `plugin:skill`.
-      return matchesCommand(pattern, name) || matchesWildcard(pattern, name);
-    };
-    refuse(this.#rulesFor(tools).find(matches));
+    refuse(this.#ruleForName(tools, name));
+  }
+
+  mayName(tools: string[], name: string): boolean {
+    return !this.#ruleForName(tools, name);
   }
 
   checkPath(access: Access, path: string): void {
@@ -146,6 +145,14 @@ export class PermissionRules {
     return this.#rules.filter(({ tool, specifier }) =>
       tools.some((name) => (specifier ? tool === name : matchesWildcard(tool, name))),
     );
+  }
+
+  #ruleForName(tools: string[], name: string): Rule | undefined {
+    return this.#rulesFor(tools).find(({ specifier = "*" }) => {
+      const pattern = specifier.replace(/^\//, "");
+      // `plugin:*` takes in `plugin:skill`.
+      return matchesCommand(pattern, name) || matchesWildcard(pattern, name);
+    });
   }
 
   /** What may not be read may not be changed either. */

@@ -33,6 +33,18 @@ test("disableSkillShellExecution keeps an entry's commands from running", async 
   expect(text).toBe(`A ${skipped} B\n${skipped}`);
 });
 
+test("a skill that a rule denies is not offered for reading, and the others go through the tool", async () => {
+  const bundle = await local.pushBuilt({
+    ".claude/skills/deploy/SKILL.md": skill("DEPLOYS"),
+    ".claude/skills/review/SKILL.md": skill("REVIEWS"),
+    [SETTINGS]: { permissions: { deny: ["Skill(deploy)"] } },
+  });
+  await local.run({ prompt: "Go" }, { bundle });
+  const [{ system }] = local.model.requests;
+  expect(system.match(/DEPLOYS|REVIEWS/g)).toEqual(["REVIEWS"]);
+  expect(system).toContain("Load a skill with the skill tool");
+});
+
 test("in plan mode a leaf looks, changes nothing, and says why", async () => {
   const prompt = orders(
     write("a"),
@@ -106,11 +118,16 @@ test.each([
 });
 
 test("a build says what will stop leaves, and what will not", async () => {
-  const settings = { ...PLAN, sandbox: { enabled: true }, env: { API_TOKEN: "made-up" } };
+  const settings = {
+    ...PLAN,
+    sandbox: { enabled: true },
+    hooks: { PreToolUse: [{}] },
+    env: { API_TOKEN: "made-up" },
+  };
   const user = untidyLaptop({ ...TREE, [SETTINGS]: settings });
   const { code, stdout } = await user.promote("build", "--strict");
   expect(code).toBe(0);
   expect(stdout).toMatch(
-    /limits +leaves only plan.*\n +leaves are refused unless the pool sets API_TOKEN.*\n +NOT ENFORCED: settings\/sandbox/,
+    /limits +leaves only plan.*\n +leaves are refused unless the pool sets API_TOKEN.*\n +NOT ENFORCED: settings\/sandbox.*\n +NOT ENFORCED: hooks\/project\/PreToolUse/,
   );
 });

@@ -2,9 +2,11 @@ import { posix } from "node:path";
 import ignore from "ignore";
 import type { Definition } from "../../../core/bundle/manifest.ts";
 import { stripComments } from "../../../core/claude/comments.ts";
+import type { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { BundleConfig } from "../../leaf/bundle-config.ts";
 import type { MemoryFile } from "../../leaf/memory.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
+import { CLAUDE_NAMES } from "./agents.ts";
 
 const MEMORY_INDEX_LINES = 200;
 
@@ -28,6 +30,7 @@ export async function loadInstructions(
   config: BundleConfig | undefined,
   memory: MemoryFile[],
   workspace: Workspace,
+  denied: PermissionRules,
 ): Promise<Instructions> {
   if (!config) return { appended: [], context: [], skills: [] };
   const { systemPrompt, appendSystemPrompt, context, skills } = config.manifest;
@@ -36,6 +39,9 @@ export async function loadInstructions(
     content: stripComments(await config.text(file)),
     paths: file.paths,
   }));
+  // Pi tells the model to read the skills that it lists, which would get round a rule on the tool.
+  const isAllowed = ({ name, alias = name }: Definition) =>
+    [name, alias].every((each) => denied.mayName(CLAUDE_NAMES.skill, each));
   return {
     systemPrompt: systemPrompt && (await config.text({ path: systemPrompt })),
     appended: [
@@ -44,7 +50,7 @@ export async function loadInstructions(
     ],
     context: [...(await Promise.all(files)), ...memoryIndex(memory, workspace)],
     skills: skills
-      .filter((skill) => !skill.disableModelInvocation)
+      .filter((skill) => !skill.disableModelInvocation && isAllowed(skill))
       .map((skill) => ({ ...skill, location: workspace.locate(skill.path) })),
   };
 }

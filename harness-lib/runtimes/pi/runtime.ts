@@ -66,6 +66,7 @@ export class PiRuntime implements Runtime {
       Read: restrictions.includes("confined-reads") ? workspace.ownFolders : undefined,
       Edit: restrictions.includes("confined-writes") ? workspace.ownFolders : undefined,
     };
+    const denied = new PermissionRules(rules, workspace, confinement);
     const leaf: LeafContext = {
       ...running,
       sessionId: envelope.sessionId,
@@ -74,12 +75,12 @@ export class PiRuntime implements Runtime {
       displaced,
       restrictions,
       models: this.#models,
-      denied: new PermissionRules(rules, workspace, confinement),
+      denied,
       forbid(more) {
         rules.push({ kind: "deny", rules: more });
         leaf.denied = new PermissionRules(rules, workspace, confinement);
       },
-      instructions: await loadInstructions(config, memory, workspace),
+      instructions: await loadInstructions(config, memory, workspace, denied),
       subagents: envelope.subagents ?? true,
       tools: envelope.tools !== false,
     };

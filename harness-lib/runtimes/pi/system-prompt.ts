@@ -15,6 +15,10 @@ const UNATTENDED =
 const TOOL_NAMES =
   "Your instructions may use Claude Code's names for tools. Here Bash is bash, Read is read, Write is write, Edit and MultiEdit are edit, Grep is grep, Glob is find, LS is ls, Task and Agent are task, and Skill and SlashCommand are skill. There is no TodoWrite, WebSearch or AskUserQuestion.";
 
+/** Pi's list of skills says to read them. */
+const LOADING_SKILLS =
+  "Load a skill with the skill tool, and not by reading its SKILL.md: only the tool fills in its arguments and the output of its commands.";
+
 /** What a conversation's system prompt has besides the bundle's instruction files and skills. */
 export interface SystemPrompt {
   opening: string;
@@ -41,6 +45,7 @@ export async function systemPromptOf(
       UNATTENDED,
       ...(isPlanning ? [PLAN_MODE_NOTE] : []),
       `${TOOL_NAMES} ${mayFetch ? "For WebFetch, use curl." : "You may not use WebFetch."}`,
+      ...(tools.includes("skill") && instructions.skills.length > 0 ? [LOADING_SKILLS] : []),
       `Today's date is ${new Date().toISOString().slice(0, 10)}, in UTC.`,
       ...(leaf.displaced.length > 0 ? [displacedNote(leaf.displaced)] : []),
       ...instructions.appended,
