@@ -6,6 +6,7 @@ import type { Collector } from "./collector.ts";
 import { isWithin, portablePath } from "./disk.ts";
 import type { Locations } from "./locations.ts";
 import type { Settings } from "./settings.ts";
+import { globsUnder } from "./subfolders.ts";
 
 /** Adds permissions.deny and permissions.ask, as one file for each list of each settings file. */
 export function collectPermissionRules(
@@ -33,14 +34,39 @@ function collectLists(
     const key = `permissions/${isUsers ? "user" : owner}${kind === "ask" ? "/ask" : ""}`;
     if (rules.length === 0 || !collector.admits({ kind: "file", origin, key, part: "" })) continue;
     const portable = rules.map((rule) => portableRule(rule, isUsers, locations));
-    const forProject = portable.flatMap((rule) => ruleForProject(rule, locations) ?? []);
-    const added = new Set(forProject.filter((rule) => !portable.includes(rule)));
     const personal = isUsers || origin !== join(locations.workDir, ".claude", "settings.json");
-    const file = ruleFile({ kind, rules: [...portable, ...added] }, paths.length + 1);
+    const file = ruleFile(
+      { kind, rules: withCheckoutRules(portable, locations) },
+      paths.length + 1,
+    );
     collector.keep({ ...file, origin, personal });
     paths.push(file.path);
   }
   return paths;
+}
+
+/** Adds the rules that say the same of a leaf's checkout, whose working directory is its root. */
+function withCheckoutRules(rules: string[], { workDir, repository, home }: Locations): string[] {
+  const reaching = (root: string) =>
+    [...new Set(rules.flatMap((rule) => ruleWithin(root, rule, home) ?? []))].filter(
+      (rule) => !rules.includes(rule),
+    );
+  const forProject = [...rules, ...reaching(workDir)];
+  if (workDir === repository || !isWithin(repository, workDir)) return forProject;
+  const folder = portablePath(repository, workDir);
+  // Each stays beside its original, since an exception holds for the rules before it.
+  const twinned = forProject.flatMap((rule) => [rule, ...(ruleFromRoot(rule, folder) ?? [])]);
+  return [...twinned, ...reaching(repository)];
+}
+
+/** For a project in `folder` of its repository, respells a rule that is tied to the project's top. */
+function ruleFromRoot(rule: string, folder: string): [string] | undefined {
+  const { tool, specifier = "" } = parseRule(rule);
+  if (!["Read", "Edit"].includes(tool) || /^(~\/|\/\/)/.test(specifier)) return undefined;
+  const [, negation, slash, pattern = ""] = /^(!?)(?:(\/)|\.\/)?(.*)/s.exec(specifier) ?? [];
+  const isAnyDepth = pattern.startsWith("**/") || !/\/./.test(pattern.replace(/\/\*\*$/, ""));
+  if (!slash && isAnyDepth) return undefined;
+  return [`${tool}(${negation}${slash ?? ""}${globsUnder(folder, [`/${pattern}`])})`];
 }
 
 /** Makes a path mean in a leaf what it means here. `//` starts an absolute one. */
@@ -59,15 +85,15 @@ function portableRule(rule: string, isUsers: boolean, { workDir, home }: Locatio
 
 /**
  * A rule such as `Read(~/code/*-api/.env)` reaches the project through folders above it, which a leaf
- * does not have. Gives the rule that says the same of the project alone.
+ * does not have. Gives the rule that says the same of `root` alone.
  */
-function ruleForProject(rule: string, { workDir, home }: Locations): string | undefined {
+function ruleWithin(root: string, rule: string, home: string): string | undefined {
   const { tool, specifier = "" } = parseRule(rule);
   const isOutside = /^(~\/|\/\/(?!\*\*))/.test(specifier);
   if (!["Read", "Edit"].includes(tool) || !isOutside) return undefined;
   const segmentsOf = (path: string) => path.split(/[/\\]/).filter(Boolean);
   const pattern = segmentsOf(absolutePattern(specifier, home));
-  for (const folder of segmentsOf(workDir)) {
+  for (const folder of segmentsOf(root)) {
     if (pattern[0] === undefined || pattern[0] === "**") break;
     if (!matchesWildcard(pattern[0], folder)) return undefined;
     pattern.shift();

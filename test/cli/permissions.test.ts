@@ -1,5 +1,7 @@
+import { posix } from "node:path";
 import { expect, test } from "vitest";
 import { ruleListsIn } from "../../core/bundle/rule-files.ts";
+import { PermissionRules } from "../../core/claude/permissions.ts";
 import { untidyLaptop } from "../support/build.ts";
 import { skill } from "../support/laptop.ts";
 
@@ -123,4 +125,26 @@ test.each([
   user.write({ "~/.claude/settings.json": settings(rule) });
   const { files } = user.build({ project: user.path("~/code/app") }).configuration;
   expect(denyRulesIn(files).slice(1)).toEqual(added);
+});
+
+test("the rules of a monorepo's package hold in a checkout of the whole repository", () => {
+  const user = untidyLaptop({ "packages/api/.claude/skills/a/SKILL.md": skill("A") });
+  user.write({
+    "packages/api/.claude/settings.json": settings(
+      ...["Read(/key)", "Read(./config/*.json)", "Read(!config/example.json)", "Read(.env)"],
+      `Read(/${user.project}/packages/api/own)`,
+      `Read(/${user.project}/infra/**)`,
+    ),
+  });
+  const { files } = user.build({ project: user.path("packages/api") }).configuration;
+  const rules = new PermissionRules(ruleListsIn(files), {
+    resolve: (path) => posix.resolve("/work", path),
+  });
+  const inPackage = ["key", "config/prod.json", "config/example.json", ".env", "own", "src/key"];
+  const paths = [...inPackage.map((path) => `packages/api/${path}`), "infra/state", "README.md"];
+  expect(paths.filter((path) => rules.mayRead(path))).toEqual([
+    "packages/api/config/example.json",
+    "packages/api/src/key",
+    "README.md",
+  ]);
 });
