@@ -45,7 +45,7 @@ leaf_run() {
   # A time-out kills what carries this mark, and has to spare what gives the output.
   unset PROMOTE_CALL
   leaf_await_copier "$copier"
-  tail -c "$bytes" "$file.log"
+  call_tail "$bytes" "$file.log"
   exit $code
 }
 

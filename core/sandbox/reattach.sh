@@ -4,6 +4,8 @@
 # Its first line is the attempt's process id, its second the exit code; the output is in RECORD.out.
 # These functions start no program that they can avoid, since every tool call goes through them.
 
+call_record=
+
 # DIR. Once its directory has been removed the pod may be someone else's, and a leaf must keep out.
 call_check() {
   [ -e "$1/run/number" ] || { printf 'promote: no leaf directory' && exit 125; }
@@ -28,8 +30,19 @@ call_recorded() {
   ("$@") >"$call_record.out" 2>&1 8>&-
   call_code=$?
   echo "$call_code" >&8
-  [ ! -s "$call_record.out" ] || cat "$call_record.out"
+  call_output "$call_record"
   exit $call_code
+}
+
+# BYTES FILE. Ends a call's output with the end of a file. A record only names the file, which spares a program.
+call_tail() {
+  if [ -n "$call_record" ]; then printf '%s %s\n' "$1" "$2" >"$call_record.tail"; else tail -c "$1" "$2"; fi
+}
+
+# RECORD
+call_output() {
+  [ ! -s "$1.out" ] || cat "$1.out"
+  [ ! -f "$1.tail" ] || { read -r bytes file <"$1.tail" && tail -c "$bytes" "$file"; }
 }
 
 # DIR RECORD [abandon]. Waits for the attempt to end, or with `abandon` ends it. Prints a line with
@@ -50,5 +63,5 @@ call_settle() {
     sleep 0.1 2>/dev/null || sleep 1
   done
   echo "$code"
-  cat "$2.out" 2>/dev/null || :
+  call_output "$2"
 }

@@ -34,6 +34,8 @@ export interface ExecuteOptions extends Omit<RunOptions, "sandbox"> {
   starts?: number;
   /** Awaited each time that the leaf has been given a pod. `starts` includes this one. */
   onStart?(lease: LeaseRef, starts: number): Promise<void>;
+  /** Called when the leaf has lost its pod, before it waits for another. */
+  onRestart?(): void;
   /** For a clean-up that failed. What it leaves lapses by itself, and is not worth the outcome. */
   onError?(error: unknown): void;
 }
@@ -96,6 +98,7 @@ export async function executeLeaf(
       if (outcome.reason !== "sandbox_lost") return outcome;
       if (began || starts >= MAX_STARTS) return withCause(outcome, lease);
       spent = outcome.usage;
+      options.onRestart?.();
     } finally {
       await lease.release().catch((error) => options.onError?.(error));
     }

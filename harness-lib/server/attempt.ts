@@ -34,7 +34,8 @@ export class Attempt {
   readonly #stop = new AbortController();
   readonly #writer: RecordWriter;
   #record!: LeafRecord;
-  #running = false;
+  #hasPod = false;
+  #onWaiting?: () => void;
 
   constructor(services: Services, sessionId: string) {
     this.#services = services;
@@ -66,9 +67,10 @@ export class Attempt {
     await holds.handBack(sessionId, this.#owner);
   }
 
-  /** Whether it has a sandbox, as opposed to waiting for one. */
-  get running(): boolean {
-    return this.#running;
+  /** Gives the leaf up if it has no pod, or once it has to wait for one. */
+  interruptIfWaiting(message: string): void {
+    this.#onWaiting = () => this.interrupt(message);
+    if (!this.#hasPod) this.#onWaiting();
   }
 
   interrupt(message: string): void {
@@ -91,6 +93,10 @@ export class Attempt {
       spent: summary.usage,
       signal: this.#stop.signal,
       onStart: (lease, starts) => this.#recordStart(lease, starts),
+      onRestart: () => {
+        this.#hasPod = false;
+        this.#onWaiting?.();
+      },
       beforeFirstRun: () => this.#write({ began: true }),
       // The leaf does not wait for these. While Redis is away they queue up, ahead of its result.
       onEvent: (event) => void this.#write({}, event).catch(() => {}),
@@ -101,7 +107,7 @@ export class Attempt {
 
   async #recordStart(lease: LeaseRef, starts: number): Promise<void> {
     const { pod } = lease;
-    this.#running = true;
+    this.#hasPod = true;
     if (starts > 1) {
       await this.#write({}, { type: "notice", message: "Starting again: nothing had run yet." });
     }

@@ -82,7 +82,7 @@ export class Harness {
     const message = "The harness that ran the leaf was shut down.";
     this.#draining = true;
     const drained = queue.drain();
-    for (const attempt of this.#attempts.keys()) if (!attempt.running) attempt.interrupt(message);
+    for (const attempt of this.#attempts.keys()) attempt.interruptIfWaiting(message);
     const deadline = setTimeout(() => {
       for (const attempt of this.#attempts.keys()) attempt.interrupt(message);
     }, settings.drainSeconds * 1000);

@@ -1,6 +1,8 @@
-import { expect, onTestFinished, test } from "vitest";
+import { once } from "node:events";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { KubeApi } from "../../core/kube/api.ts";
 import { loadKubeConfig } from "../../core/kube/config.ts";
+import { execInPod } from "../../core/kube/pod-stream.ts";
 import { Pods, SandboxPool } from "../../harness-lib/index.ts";
 import { Workspace } from "../../harness-lib/workspace/workspace.ts";
 import { breakablePath } from "../support/breakable-path.ts";
@@ -12,6 +14,10 @@ const release = useHarness("routine", {
   harness: { drainSeconds: 86_400 },
   sandbox: { replicas: 3 },
 });
+beforeAll(() => {
+  release.model.script = obey;
+});
+
 const WAIT_FOR_GO = "echo x >>/tmp/count; until [ -e /tmp/go ]; do sleep 0.1; done; cat /tmp/count";
 
 const scale = (replicas: number) =>
@@ -26,7 +32,6 @@ async function allPods() {
 
 /** Starts a leaf, whose command runs until `finish`. */
 async function startLeaf() {
-  release.model.script = obey;
   const sessionId = crypto.randomUUID();
   await release.client.submit({ sessionId, kind: "prompt", prompt: orders(bash(WAIT_FOR_GO)) });
   await expect.poll(() => release.client.status(sessionId)).toMatchObject({ status: "running" });
@@ -37,18 +42,21 @@ async function startLeaf() {
   return { pod, result, finish };
 }
 
-test("a call outlives a reset connection, and one that starts while the API server is away", async () => {
+async function apiBehindPath() {
   const config = loadKubeConfig();
   const cluster = config.getCurrentCluster();
   const { hostname, port } = new URL(cluster.server);
   const path = await breakablePath({ host: hostname, port: Number(port) });
+  onTestFinished(path.close);
   Object.assign(cluster, { server: `https://127.0.0.1:${path.port}`, tlsServerName: "localhost" });
-  const pods = new Pods(new KubeApi(config, release.name), "promote.dev/pool");
+  return { api: new KubeApi(config, release.name), path };
+}
+
+test("a call outlives a reset connection, and one that starts while the API server is away", async () => {
+  const { api, path } = await apiBehindPath();
+  const pods = new Pods(api, "promote.dev/pool");
   const stop = new AbortController();
-  onTestFinished(() => {
-    stop.abort();
-    path.close();
-  });
+  onTestFinished(() => stop.abort());
   await pods.watch.open(stop.signal);
   const pool = new SandboxPool(pods, await release.store());
   const lease = await pool.lease({ pool: "default", signal: stop.signal });
@@ -66,6 +74,16 @@ test("a call outlives a reset connection, and one that starts while the API serv
   expect(await workspace.run(WAIT_FOR_GO)).toEqual({ exitCode: 0, output: "x\nx\n" });
   await lease.release();
   expect(await release.sh(lease.ref.pod, "ls /tmp /workspace/leaves")).not.toMatch(/count|\w{16}/);
+});
+
+test("an exec that goes silent is dropped, and a quiet one is not", async () => {
+  const { api, path } = await apiBehindPath();
+  const [pod] = await release.pods();
+  const exec = await execInPod(api, { pod, container: "sandbox" }, ["sh"], { silenceMs: 1000 });
+  let replies = 0;
+  path.passes = (_, kind) => kind === "request" || ++replies <= 3;
+  const [error] = await once(exec, "error");
+  expect([error.message, replies > 3]).toEqual(["the connection went silent", true]);
 });
 
 test("a scale-down takes the idle pods, and a busy one only when its leaf has ended", async () => {
@@ -124,6 +142,20 @@ test("a leaf whose pod is not given the time says so", async () => {
     cause: "deleted",
     message: expect.stringContaining(pod),
   });
+});
+
+test("a leaf whose container is killed at its memory limit says so", async () => {
+  // With cgroup v1 the kernel kills only the largest process, so process 1 has to be that.
+  const command = ["sh", "-c", "until [ -e /tmp/go ]; do sleep 0.1; done; exec tail /dev/zero"];
+  const resources = { limits: { memory: "32Mi" } };
+  await release.addPods("small", { small: { container: { command, resources } } });
+  const prompt = orders(bash("touch /tmp/go; sleep 100"));
+  expect(await release.leaf({ pool: "small", prompt })).toMatchObject({
+    reason: "sandbox_lost",
+    cause: "out_of_memory",
+    message: "The pod small ran out of memory: its limit is 32Mi.",
+  });
+  await release.kubectl("delete", "pod", "small");
 });
 
 test("an uninstall waits neither for idle pods nor for the leaf of a harness that is dead", async () => {

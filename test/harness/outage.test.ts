@@ -28,8 +28,14 @@ beforeEach(async () => {
   turns = 0;
 });
 
+async function leaseLocally() {
+  const sandbox = sandboxes();
+  const release = () => removeWorkspace(sandbox);
+  return { ...sandbox, ref: { pod: "local" }, signal: new AbortController().signal, release };
+}
+
 /** A replica with a path of its own to Redis. */
-async function startReplica() {
+async function startReplica(lease = leaseLocally) {
   const path = await breakablePath({ path: store.socket });
   const redis = connectService({ host: "127.0.0.1", port: path.port }).on("error", () => {});
   await once(redis, "ready");
@@ -38,11 +44,6 @@ async function startReplica() {
     await leaf.workspace.run("true");
     turns += 1;
     return converse(leaf);
-  };
-  const lease = async () => {
-    const sandbox = sandboxes();
-    const release = () => removeWorkspace(sandbox);
-    return { ...sandbox, ref: { pod: "local" }, signal: new AbortController().signal, release };
   };
   const harness = new Harness({
     store: own,
@@ -175,6 +176,25 @@ test("a replica that shuts down finishes its leaf, and sends other callers elsew
   expect(await queued).toMatchObject({ http: 503, reason: "harness_unreachable" });
   expect(await (await startReplica()).post("queued")).toMatchObject({ http: 200, text: "Done." });
   expect(turns).toBe(2);
+});
+
+test("a replica that shuts down does not wait with a leaf that has lost its pod and run nothing", async () => {
+  const podAnswers = Promise.withResolvers();
+  let leases = 0;
+  const replica = await startReplica(async ({ signal }) => {
+    if (leases++ === 0)
+      return { ...(await leaseLocally()), shell: { call: () => podAnswers.promise } };
+    if (!signal.aborted) await once(signal, "abort");
+    throw signal.reason;
+  });
+  await replica.client.submit(envelope("leaf"));
+  await expect.poll(() => replica.client.status("leaf")).toMatchObject({ status: "running" });
+  const stopped = replica.stop();
+  podAnswers.resolve({ exitCode: 1, output: Buffer.from("Gone.") });
+  await stopped;
+
+  converse = async () => "Done.";
+  expect(await (await startReplica()).client.wait("leaf")).toMatchObject({ text: "Done." });
 });
 
 test("a leaf that a replica of 0.2.0 took over, which keeps no hold, can be taken from it", async () => {

@@ -83,10 +83,8 @@ describe.each(SHELLS)("a call over %s", (_, PATH) => {
       path.cut();
       return false;
     };
-    expect(await workspace.run("echo x >>count; echo ran")).toEqual({
-      exitCode: 0,
-      output: "ran\n",
-    });
+    const argv = ["sh", "-c", 'echo x >>"$0"; echo ran', file("count")];
+    expect(String((await workspace.call(argv)).output)).toBe("ran\n");
     deliverLate();
     await appears("arrived");
     expect(readFileSync(file("count"), "utf8")).toBe("x\n");
