@@ -239,7 +239,9 @@ test("a worktree that is the patch keeps its commits, and an unchanged clone is 
 });
 
 test("files that the agent was given stay out of the patch", async () => {
-  const { summary } = await work("echo >'g*'; echo >given; echo >>a", { leaveOut: ["g*", "a"] });
+  const { summary } = await work("echo >'g*'; echo >given; echo >>a", {
+    given: { paths: ["g*", "a"], changed: [] },
+  });
   expect(summary).toEqual(["given"]);
 });
 
