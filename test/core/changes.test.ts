@@ -34,7 +34,7 @@ beforeAll(() => {
 });
 
 /** Runs a script as an agent in a fresh checkout, or in a worktree of one that `owner` has prepared. */
-async function work(script: string, { owner = "", leaveOut = [] } = {}) {
+async function work(script: string, { owner = "", given = undefined } = {}) {
   const root = tempDir();
   const sh = shellIn(root, "agent");
   const open = owner
@@ -49,7 +49,7 @@ async function work(script: string, { owner = "", leaveOut = [] } = {}) {
     dir: join(root, "work"),
     base,
     shared: owner !== "",
-    leaveOut,
+    given,
     maxBytes: 1 << 20,
   };
   const changes = await collectChanges(checkout);
