@@ -53,3 +53,14 @@ test("work that cannot come back fails the run, also beside a success, and stays
   expect([code, result, error.code]).toEqual([1, ["ok\n", null], "checkout_failed"]);
   expect(existsSync(`${/is kept in (.*)/.exec(error.message)[1]}/kept`)).toBe(true);
 });
+
+test.each([
+  ["on another ref", `for (const ref of ["topic", "main"]) await attempt(ref);`],
+  ["at the same time", `await Promise.all(["topic", "topic"].map(attempt));`],
+])("a success with the same prompt %s does not make up for lost work", async (_, body) => {
+  const script = "case $PWD in */agent-1) echo broken >.git/index;; esac; echo ok";
+  const p = repository(
+    `const attempt = (ref) => agent("${script}", {repoUrl: ".", ref}).catch(() => {}); ${body}`,
+  );
+  expect(await p.run()).toMatchObject({ code: 1, error: { code: "checkout_failed" } });
+});

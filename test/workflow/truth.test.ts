@@ -42,6 +42,14 @@ test("a fan-out that fails and is retried with success does not fail the run", a
   expect(await p.run()).toMatchObject({ code: 0, result: ["done"] });
 });
 
+test("an earlier success with the same prompt is no retry", async () => {
+  const p = project(`await agent("a"); return ${all("a", "a")}`, ({ calls }) => ({
+    text: "done",
+    error: calls > 1,
+  }));
+  expect(await p.run()).toMatchObject({ code: 1, error: { code: "agents_failed" } });
+});
+
 function argsFrom(name: string, content: string | Buffer) {
   return parseArgs(`@${join(writeTree(tempDir(), { [name]: content }), name)}`);
 }

@@ -83,7 +83,7 @@ export class Agents {
     const number = journal.state.agents.length + 1;
     const { label, harness, model, entry } = options;
     const start = { agent: number, key, stage: stage?.name ?? "", label, harness, model, entry };
-    this.#run.failures.add(number);
+    this.#run.failures.add(number, prompt, options);
 
     const finished = plan.replay.finished.get(key);
     if (finished) {
