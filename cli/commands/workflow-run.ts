@@ -32,12 +32,13 @@ async function runAndReport(given: GivenOptions, reference?: string): Promise<Ou
   refuseNesting();
   const root = projectRoot(".");
   const replay = await loadReplay(root, given.resumeFrom);
-  const { recorded: options, harness, bundle, args, keptFlags } = settleOptions(given, replay.from);
-  const billing = billingPolicy(root, options);
   const script = await loadScript(
     reference ?? replay.from?.script ?? refuseNoScript(),
     scriptDirs(),
   );
+  const settled = settleOptions(given, script.path, replay.from);
+  const { recorded: options, harness, bundle, args, keptFlags } = settled;
+  const billing = billingPolicy(root, options);
   const wantsLeaves = harness === "leaf" || bundle !== undefined;
   const leaves = wantsLeaves
     ? await (await import("../workflow/leaves.ts")).openLeaves({ ...options, bundle })

@@ -12,14 +12,14 @@ export interface GivenOptions extends RecordedOptions {
 }
 
 /** A run's options: those on its command line, and for the rest those of the run that it resumes. */
-export function settleOptions(given: GivenOptions, earlier: RunState | undefined) {
+export function settleOptions(given: GivenOptions, script: string, earlier: RunState | undefined) {
   const own = recordedOptionsSchema.parse({
     ...given,
     // Commander sets it to true whenever --no-checkout is absent.
     checkout: given.checkout === false ? false : undefined,
     kubeconfig: given.kubeconfig && resolve(given.kubeconfig),
   });
-  const inherited = inheritedFrom(earlier, given);
+  const inherited = inheritedFrom(earlier, given, script);
   const recorded = { ...inherited, ...withoutUnset(own) };
   const harness = given.harness ?? (earlier?.harness as Harness | undefined) ?? "claude";
   // A run that moves from leaves to this machine has no use for the cluster.
@@ -44,10 +44,20 @@ export function settleOptions(given: GivenOptions, earlier: RunState | undefined
   };
 }
 
-function inheritedFrom(earlier: RunState | undefined, given: GivenOptions): RecordedOptions {
+function inheritedFrom(
+  earlier: RunState | undefined,
+  given: GivenOptions,
+  script: string,
+): RecordedOptions {
   const inherited = { ...earlier?.options };
+  const isOtherHarness = given.harness && given.harness !== earlier?.harness;
   // A model's name means something only to its own harness.
-  if (given.harness && given.harness !== earlier?.harness) inherited.model = undefined;
+  if (isOtherHarness) inherited.model = undefined;
+  // The user allowed these for one script on one harness, and `last` may be any run.
+  if (isOtherHarness || script !== earlier?.script) {
+    inherited.fullAccess = undefined;
+    inherited.allowApiBilling = undefined;
+  }
   // These two are one choice.
   if (given.subscriptionOnly || given.allowApiBilling) {
     inherited.subscriptionOnly = undefined;

@@ -1,4 +1,11 @@
-import { appendFileSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  copyFileSync,
+  readFileSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { expect, test } from "vitest";
 import { flow, isRunning, project } from "../support/workflows.ts";
 
@@ -102,6 +109,22 @@ test("a resume has the script and the options of its run, unless it is given oth
   const tooMany = await p.run("--resume-from", "last", "--args", '["d", "e", "f"]');
   expect(tooMany.error.code).toBe("agent_limit");
 });
+
+test.each([
+  ["the same script", ["flow.mjs"], true],
+  ["another script", ["other.mjs"], false],
+  ["another harness", ["flow.mjs", "--harness", "codex"], false],
+])(
+  "whether a resume with %s keeps what the run was allowed",
+  async (_, [script, ...flags], kept) => {
+    const p = project(`return "done"`);
+    copyFileSync(p.path("flow.mjs"), p.path("other.mjs"));
+    await p.run("--full-access", "--allow-api-billing", "--max-cost", "1");
+    const { runId } = await p.launch(script, "--resume-from", "last", ...flags).done;
+    const allowed = kept && { fullAccess: true, allowApiBilling: true };
+    expect(p.journal(runId)[0].options).toEqual({ maxCost: 1, ...allowed });
+  },
+);
 
 test("a journal that is damaged within, or of a newer format, is refused by name", async () => {
   const p = project(`return 1`);
