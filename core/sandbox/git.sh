@@ -10,11 +10,7 @@ leaf_checkout() {
     flock 9 || exit
     if mirror_is_sealed "$1" "$2"; then
       git_clone "$url" "$ref" --reference "$1" || exit
-      downloaded=$(mirror_size .git/objects)
-      # Git touches the files that it borrows, which would break the seal.
-      cp -Rf "$1/objects" .git && rm .git/objects/info/alternates && touch "$1.seal" || exit
-      # Up to 1 MiB is cheaper to download again than the whole mirror is to write.
-      [ "$downloaded" -le 1024 ] || mirror_save "$@"
+      mirror_detach "$@" || exit
     else
       git_clone "$url" "$ref" || exit
       mirror_save "$@"

@@ -26,6 +26,28 @@ mirror_save() {
     mirror_fingerprint "$1" "$2" >"$1.seal"
 }
 
+# The same arguments, in a fresh clone that borrows from MIRROR. Gives the clone objects of its own.
+mirror_detach() {
+  if mirror_has_dropped_commits "$1"; then
+    # A force push is how a leaked secret is removed. This takes only what the remote still has.
+    git repack -adq && rm .git/objects/info/alternates || return
+    mirror_save "$@"
+  else
+    downloaded=$(mirror_size .git/objects)
+    # Git touches the files that it borrows, which would break the seal.
+    cp -Rf "$1/objects" .git && rm .git/objects/info/alternates && touch "$1.seal" || return
+    # Up to 1 MiB is cheaper to download again than the whole mirror is to write.
+    [ "$downloaded" -le 1024 ] || mirror_save "$@"
+  fi
+  # A mirror that could not be saved costs only a download.
+  return 0
+}
+
+# MIRROR, in a fresh clone. Whether a branch or tag of MIRROR has commits that the clone has on none.
+mirror_has_dropped_commits() {
+  [ -n "$(git "--git-dir=$1" rev-parse --remotes --tags | git rev-list -n 1 --stdin --not --all)" ]
+}
+
 # MIRRORS MAX_COUNT MAX_KIB. Keeps those that were used last, and any that a checkout is reading.
 mirrors_trim() (
   cd "$1" || exit

@@ -51,6 +51,20 @@ test("a checkout from a mirror has the refs of a fresh clone, for one download",
   expect(mirrored(`rm -rf ${pod.mirrors}; git fsck --no-dangling`)).toBe("");
 });
 
+test.each([
+  ["a force push", "git reset --hard HEAD^"],
+  ["a deleted branch", "git checkout -b clean HEAD^; git branch -D main"],
+])("what %s took off the remote leaves the checkout and the mirror", async (_, purge) => {
+  const [pod, remote] = [startPod(), await serve()];
+  const leak = remote.sh("echo token >leak; git add leak; git commit -qm x; git rev-parse :leak");
+  await pod.checkOut(remote);
+  remote.sh(purge);
+  const objects = "git cat-file --batch-all-objects --batch-check='%(objectname)'";
+  for (const _ of [1, 2]) expect((await pod.checkOut(remote))(objects)).not.toContain(leak);
+  expect(shellIn(join(pod.mirrors, pod.kept()[0]))(objects)).not.toContain(leak);
+  expect(remote.seen.bytes).toBeLessThan(1.5 * HISTORY_BYTES);
+});
+
 test("a large push is downloaded once too", async () => {
   const [pod, remote] = [startPod(), await serve()];
   await pod.checkOut(remote);
