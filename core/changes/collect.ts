@@ -86,9 +86,7 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
   return {
     patch: join(whole ?? own ?? new Map()),
     otherWork: otherWork.length > 0 ? otherWork : undefined,
-    notices: search.unchangedClones.map(
-      (path) => `${path} is a clone with nothing that its remote lacks, so it is not in the patch.`,
-    ),
+    notices: noticesOf(search),
     incomplete: incompleteError(search.failures, withheld),
   };
 }
@@ -133,6 +131,23 @@ function join(files: FilePatches): string {
   return [...files.values()].join("");
 }
 
+function noticesOf({ unchangedClones, ignoredRepositories }: Search): string[] {
+  const notices = unchangedClones.map(
+    (path) => `${path} is a clone with nothing that its remote lacks, so it is not in the patch.`,
+  );
+  if (ignoredRepositories.length > 0) {
+    const named = listSome(ignoredRepositories, ", ");
+    notices.push(`Git ignores these repositories, so nothing in them comes back: ${named}.`);
+  }
+  return notices;
+}
+
+function listSome(items: string[], separator: string): string {
+  const rest = items.length - MAX_NAMED_FILES;
+  const more = rest > 0 ? [`and so on for ${rest} more`] : [];
+  return [...items.slice(0, MAX_NAMED_FILES), ...more].join(separator);
+}
+
 function incompleteError(failures: string[], withheld: string[]): PromoteError | undefined {
   const sentences = failures.map(
     (failure) => `Cannot make the patch of ${failure.replace(/\.$/, "")}.`,
@@ -140,13 +155,7 @@ function incompleteError(failures: string[], withheld: string[]): PromoteError |
   if (failures.some((failure) => failure.includes("over the limit"))) {
     sentences.push("Have the agent push a branch, or add what it generates to .gitignore.");
   }
-  if (withheld.length > 0) {
-    const rest = withheld.length - MAX_NAMED_FILES;
-    const named = withheld.slice(0, MAX_NAMED_FILES).join("; ");
-    sentences.push(
-      `The patch is withheld: ${named}${rest > 0 ? `; and so on for ${rest} more` : ""}.`,
-    );
-  }
+  if (withheld.length > 0) sentences.push(`The patch is withheld: ${listSome(withheld, "; ")}.`);
   if (withheld.some((fault) => fault.includes(" value"))) {
     sentences.push("If a value is not secret, move it out of the pool's Secrets.");
   }

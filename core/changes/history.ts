@@ -138,7 +138,8 @@ async function commitsUnderOwnName(repository: Repository, known: string[], sinc
   return repository.lines("rev-list", "--ignore-missing", ...filter, ...range);
 }
 
-async function networkRemotes(repository: Repository): Promise<string[]> {
+/** As `git rev-list` takes them. */
+export async function networkRemotes(repository: Repository): Promise<string[]> {
   const settings = repository.lines("config", "--get-regexp", "^remote\\..*\\.url$");
   return ((await unlessGitFails(settings)) ?? []).flatMap((line) => {
     const [, name, url = ""] = /^remote\.(\S+)\.url (.*)/.exec(line) ?? [];

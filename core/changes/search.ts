@@ -1,8 +1,20 @@
 import { describeWork, type OtherWork } from "../leaf/other-work.ts";
-import { History, hasSource, type Lineage, type Scope, unmergedCommits } from "./history.ts";
+import {
+  History,
+  hasSource,
+  type Lineage,
+  networkRemotes,
+  type Scope,
+  unmergedCommits,
+} from "./history.ts";
 import { isAppliedTo } from "./patch.ts";
-import { GitError, type Repository } from "./repository.ts";
-import { listStashes, listWorktrees } from "./side-trees.ts";
+import { GitError, Repository, unlessGitFails } from "./repository.ts";
+import {
+  listIgnoredRepositories,
+  listStashes,
+  listWorktrees,
+  topIfWorktree,
+} from "./side-trees.ts";
 import { type Nested, type StandIn, snapshot } from "./snapshot.ts";
 
 type Title = Pick<OtherWork, "kind" | "name" | "repository">;
@@ -28,6 +40,8 @@ export class Search {
   readonly found: Found[] = [];
   /** The paths of clones that hold no work. */
   readonly unchangedClones: string[] = [];
+  /** The paths of repositories that git ignores, and from which nothing is given. */
+  readonly ignoredRepositories: string[] = [];
   /** What could not be read, and why. */
   readonly failures: string[] = [];
   readonly #maxBytes: number;
@@ -44,6 +58,11 @@ export class Search {
     const place = { repository, known: [base, "--remotes=origin"], shared, isCheckout: true };
     const tree = await this.attempt("the checkout", () => this.#snapshot(place, base));
     await this.attempt("its branches", () => this.#searchRefs({ ...place, tree }));
+    for (const path of await listIgnoredRepositories(repository)) {
+      const ignored = new Repository(repository.host, `${repository.dir}/${path}`);
+      const search = () => this.#searchIgnored({ repository: ignored, path, known: [] });
+      if (!(await unlessGitFails(search()))) this.ignoredRepositories.push(path);
+    }
     for (const { top, place } of this.#metWorktrees) {
       if (this.#searchedWorktrees.has(top)) continue;
       await this.attempt(`worktree ${place.path}`, () => this.#searchClone(place, "worktree"));
@@ -77,9 +96,8 @@ export class Search {
       await this.#addFiles(place, "submodule", { commits: [] });
       return { commit: startedAt };
     }
-    const paths = ["--git-dir", "--git-common-dir", "--show-toplevel"];
-    const [own, common, top = ""] = await repository.lines("rev-parse", ...paths);
-    if (own !== common) {
+    const top = await topIfWorktree(repository);
+    if (top) {
       this.#metWorktrees.push({ top, place: { ...place, shared: true } });
       return { commit: startedAt };
     }
@@ -93,6 +111,30 @@ export class Search {
     await this.#searchClone(place, isSubmodule ? "submodule" : "repository", lineage);
     // A commit that was never pushed would be of no use to anyone who applies the patch.
     return { commit: isSubmodule ? (lineage.base ?? startedAt) : undefined };
+  }
+
+  /**
+   * Builds and tests leave repositories in ignored folders too, with edits and commits of their own.
+   * So only commits count, and only in a clone of a server's repository. Says whether any come back.
+   */
+  async #searchIgnored(place: Place): Promise<boolean> {
+    const { repository } = place;
+    const top = await topIfWorktree(repository);
+    if (top && this.#searchedWorktrees.has(top)) return true;
+    if ((await networkRemotes(repository)).length === 0) return false;
+    if (top) {
+      this.#metWorktrees.push({ top, place: { ...place, shared: true } });
+      return true;
+    }
+    const head = await repository.resolve("HEAD");
+    const lineage = await (await History.read(repository, place)).lineage(head);
+    const before = this.found.length;
+    await this.attempt(`repository ${place.path}`, () =>
+      lineage.commits.length > 0
+        ? this.#searchClone(place, "repository", lineage)
+        : this.#searchRefs({ ...place, tree: head }),
+    );
+    return this.found.length > before;
   }
 
   async #searchClone(place: Place, kind: string, known?: Lineage): Promise<void> {

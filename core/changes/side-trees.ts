@@ -1,6 +1,6 @@
-import { Repository } from "./repository.ts";
+import { Repository, unlessGitFails } from "./repository.ts";
 
-// The two places in which a repository keeps files that are in no commit of a branch.
+// The places in which a repository has files that are in no commit of a branch.
 
 export interface Worktree {
   /** Its absolute path, as git has it. */
@@ -27,6 +27,20 @@ export async function listWorktrees(owner: Repository, shared = false): Promise<
       repository: /^prunable/m.test(entry) ? undefined : new Repository(owner.host, top),
     };
   });
+}
+
+/** Gives its absolute path if it is a worktree that belongs to a repository elsewhere. */
+export async function topIfWorktree(repository: Repository): Promise<string | undefined> {
+  const paths = ["--git-dir", "--git-common-dir", "--show-toplevel"];
+  const [own, common, top] = await repository.lines("rev-parse", ...paths);
+  return own === common ? undefined : top;
+}
+
+/** The paths of the repositories and worktrees that lie in what `owner` ignores. */
+export async function listIgnoredRepositories(owner: Repository): Promise<string[]> {
+  // Among files, git lists a repository with a slash at its end.
+  const list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", "*/"];
+  return ((await unlessGitFails(owner.records(...list))) ?? []).map((path) => path.slice(0, -1));
 }
 
 /** Each has the commit that it was made on, and gives its files, the untracked ones included. */

@@ -74,6 +74,9 @@ async function work(script: string, { owner = "", given = undefined } = {}) {
 }
 
 const fetchLib = "git submodule -q update --init; cd deps/lib";
+// Nothing connects to this remote.
+const ignoredClone =
+  "git clone $lib ignored/lib; cd ignored/lib; git remote set-url origin https://git.invalid/lib";
 
 // Each row gives the files of the patch, and then those of each piece of other work.
 test.each([
@@ -108,6 +111,17 @@ test.each([
     ["app/x", "branch two of app: x y"],
   ],
   ["a changed clone", "git clone $lib lib; cd lib; commit x; echo >y", ["", "repository lib: x y"]],
+  ["an ignored clone", `${ignoredClone}; commit x; echo >y`, ["", "repository ignored/lib: x y"]],
+  [
+    "a branch of an ignored clone",
+    `${ignoredClone}; git checkout -b fix; commit x; git checkout main`,
+    ["", "branch fix of ignored/lib: x"],
+  ],
+  [
+    "a worktree of an ignored clone",
+    `${ignoredClone}; git worktree add ../a; cd ../a; commit x`,
+    ["", "worktree /work/ignored/a of ignored/lib: x"],
+  ],
   ["a submodule's commit", `${fetchLib}; commit x`, ["", "submodule deps/lib: x"]],
   ["a submodule's edit", `${fetchLib}; echo new >code`, ["", "submodule deps/lib: code"]],
   ["a submodule that moved on", `${fetchLib}; git checkout origin/main`, ["deps/lib"]],
@@ -191,7 +205,6 @@ test.each([
     "a dependency fetched by hand",
     "git init lib; cd lib; git fetch $lib v1; git checkout FETCH_HEAD",
   ],
-  ["an ignored repository", "git init ignored/fixture; cd ignored/fixture; commit x"],
   ["an untouched submodule", fetchLib],
   ["an untouched worktree", "git worktree add --detach w v0; git worktree add ../out"],
   [
@@ -236,6 +249,17 @@ test("a worktree that is the patch keeps its commits, and an unchanged clone is 
   const commits = [{ message: "Add x" }, { message: "Add y" }];
   expect(otherWork).toMatchObject([{ inPatch: true, commits }]);
   expect(notices).toEqual([expect.stringMatching(/^lib is a clone/)]);
+});
+
+test("ignored repositories that builds and tests leave are named, and are not work", async () => {
+  const { patch, otherWork, incomplete, notices } = await work(
+    `(${ignoredClone}; echo built >code); git init ignored/fixture; (cd ignored/fixture; commit x)
+     git init ignored/broken; echo [ >ignored/broken/.git/config`,
+  );
+  expect([patch, otherWork, incomplete]).toEqual(["", undefined, undefined]);
+  expect(notices).toEqual([
+    expect.stringContaining("ignored/broken, ignored/fixture, ignored/lib"),
+  ]);
 });
 
 test("files that the agent was given stay out of the patch", async () => {
