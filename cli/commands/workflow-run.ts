@@ -59,7 +59,8 @@ async function runAndReport(given: GivenOptions, reference?: string): Promise<Ou
       harness,
       model: options.model,
       digest: leaves?.digest,
-      options,
+      // A resume must find these leaves, even if the current context has changed by then.
+      options: { ...options, ...leaves?.cluster },
       keptFlags,
       limits: {
         maxAgents: options.maxAgents ?? 50,

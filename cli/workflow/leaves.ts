@@ -25,6 +25,7 @@ export async function openLeaves(options: LeafOptions) {
   const unpin = await client.pin(digest, pool);
   return {
     digest,
+    cluster: { context: api.context, namespace: api.namespace },
     spawner: leafSpawner({ client, digest, pool }),
     instructionTokens: () => bundleTokens(api, digest).catch(unknownIfRefused),
     close: () => unpin().finally(() => client.close()),

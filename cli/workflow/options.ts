@@ -58,6 +58,12 @@ function inheritedFrom(
     inherited.fullAccess = undefined;
     inherited.allowApiBilling = undefined;
   }
+  // A context belongs to its kubeconfig, and a namespace to its context.
+  const isOtherFile = given.kubeconfig && resolve(given.kubeconfig) !== inherited.kubeconfig;
+  if (isOtherFile || (given.context && given.context !== inherited.context)) {
+    inherited.context = undefined;
+    inherited.namespace = undefined;
+  }
   // These two are one choice.
   if (given.subscriptionOnly || given.allowApiBilling) {
     inherited.subscriptionOnly = undefined;

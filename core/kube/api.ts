@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { messageOf, PromoteError } from "../error.ts";
 import { ApiError, isStatus } from "./api-error.ts";
+import { contextNameOf } from "./config.ts";
 import type { KubeCluster } from "./config-file.ts";
 import { Credentials } from "./credentials.ts";
 
@@ -32,6 +33,7 @@ const MAX_WAIT_SECONDS = 60;
  * connection for every call and have no deadline.
  */
 export class KubeApi {
+  readonly context?: string;
   readonly namespace: string;
   readonly server: string;
   readonly #credentials: Credentials;
@@ -40,6 +42,7 @@ export class KubeApi {
 
   constructor(config: KubeConfig, namespace?: string) {
     this.#credentials = new Credentials(config);
+    this.context = contextNameOf(config);
     const cluster: KubeCluster | null = config.getCurrentCluster();
     this.server = (cluster?.server ?? "").replace(/\/$/, "");
     const proxy = URL.parse(cluster?.proxyUrl || cluster?.environmentProxy || "");

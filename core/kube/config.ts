@@ -6,6 +6,9 @@ import { PromoteError } from "../error.ts";
 import { type KubeCluster, readConfigFile } from "./config-file.ts";
 import { proxyFromEnvironment } from "./proxy.ts";
 
+/** What client-node's `loadFromCluster` calls its context. */
+const IN_CLUSTER_CONTEXT = "inClusterContext";
+
 export interface ClusterOptions {
   kubeconfig?: string;
   context?: string;
@@ -43,6 +46,11 @@ export function loadKubeConfig(options: ClusterOptions = {}): KubeConfig {
   const cluster = usableCluster(config);
   cluster.environmentProxy = proxyFromEnvironment(new URL(cluster.server), process.env);
   return config;
+}
+
+/** The name by which `--context` finds this one again. A pod's service account has none. */
+export function contextNameOf({ currentContext }: KubeConfig): string | undefined {
+  return currentContext === IN_CLUSTER_CONTEXT ? undefined : currentContext;
 }
 
 function usableCluster(config: KubeConfig): KubeCluster {

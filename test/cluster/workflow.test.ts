@@ -1,5 +1,6 @@
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { beforeAll, beforeEach, expect, test } from "vitest";
+import { beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { useHarness } from "../support/harness.ts";
 import { TRIAGE, triageModel } from "../support/triage.ts";
 import { flow, standIns, withWorkflows } from "../support/workflows.ts";
@@ -67,6 +68,11 @@ test("after kill -9, a resume reattaches to the running leaf and retries the fai
   await first.done;
 
   broken = false;
+  // In the meantime, the user has turned to another cluster.
+  const kubeconfig = readFileSync(p.path("~/.kube/config"), "utf8");
+  onTestFinished(() => void p.write({ "~/.kube/config": kubeconfig }));
+  const switched = { ...JSON.parse(kubeconfig), "current-context": "other" };
+  p.write({ "~/.kube/config": JSON.stringify(switched) });
   const second = p.launch("flow.mjs", ...ON_LEAVES, "--resume-from", "last");
   await expect
     .poll(async () => (await p.json("workflow", "show")).agents.map(({ status }) => status))

@@ -7,6 +7,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { expect, test } from "vitest";
+import { settleOptions } from "../../cli/workflow/options.ts";
 import { flow, isRunning, project } from "../support/workflows.ts";
 
 test("three identical prompts resume as a, b and c, and so does the resumed run", async () => {
@@ -125,6 +126,17 @@ test.each([
     expect(p.journal(runId)[0].options).toEqual({ maxCost: 1, ...allowed });
   },
 );
+
+test.each([
+  [{}, { context: "staging", namespace: "team" }],
+  [{ context: "staging" }, { context: "staging", namespace: "team" }],
+  [{ namespace: "other" }, { context: "staging", namespace: "other" }],
+  [{ context: "live" }, { context: "live" }],
+  [{ kubeconfig: "/other" }, { kubeconfig: "/other" }],
+])("a resume that is given %j goes to %j", (given, expected) => {
+  const earlier = { script: "flow.mjs", options: { context: "staging", namespace: "team" } };
+  expect(settleOptions(given, "flow.mjs", earlier).recorded).toEqual(expected);
+});
 
 test("a journal that is damaged within, or of a newer format, is refused by name", async () => {
   const p = project(`return 1`);
