@@ -24,6 +24,19 @@ test.each([
   });
 });
 
+test("when a later step fails for every item the run fails, and not if a step only filters", async () => {
+  const steps = (second) =>
+    `return pipeline([1, 2], (n) => agent("read " + n), (_, n) => ${second})`;
+  expect(await project(steps(`agent("bad " + n)`), failsOnBad).run()).toMatchObject({
+    code: 1,
+    error: { code: "agents_failed" },
+  });
+  expect(await project(steps(`n === 1 ? agent("bad") : null`), failsOnBad).run()).toMatchObject({
+    code: 0,
+    result: [null, null],
+  });
+});
+
 test("when some fail, even all of one item's, the run succeeds and says so", async () => {
   const body = `return parallel([() => ${all("bad 1", "bad 2")}, () => agent("good")])`;
   const warning = "2 of 3 agents failed, so the result may be incomplete.";

@@ -33,7 +33,7 @@ export function createContext(run: Run, agents: Agents, stages: Stages): Workflo
 
   const parallel = (tasks: unknown) =>
     areFunctions(tasks)
-      ? run.failures.inFanOut(() => Promise.all(tasks.map(orNull)))
+      ? run.failures.fanOut(tasks.map((task) => () => orNull(task)))
       : misuse("parallel() takes a list of functions, such as [() => agent(…)].");
 
   const pipeline = (items: unknown, ...steps: unknown[]) =>
