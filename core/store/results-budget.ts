@@ -4,12 +4,13 @@ import { fromStore } from "./redis.ts";
 import { DEFAULT_MEMORY_BYTES, sharesOf } from "./shares.ts";
 
 // Leaves' records and transcripts share one budget. Transcripts make way, oldest first. A result is
-// never dropped early, so when results alone fill the budget, further leaves are refused.
+// never dropped early, so when results alone fill the budget, new leaves are refused, and those
+// that were accepted wait in the queue.
 
-/** New leaves are refused at this share of the limit, so that the queued ones can still finish. */
+/** New leaves are refused at this share of the limit, so that the queued ones rarely have to wait. */
 export const ACCEPT_BELOW = 0.75;
 
-/** What a script returns when the budget refuses a leaf. */
+/** What a script returns when the budget has no room for a leaf. */
 export const NO_ROOM = -1;
 
 /**
@@ -67,7 +68,8 @@ local function appendEvent(id, event, isLast)
   local fits = makeRoom(#event)
   if not isLast then
     if redis.call('HEXISTS', record, 'transcriptCut') == 1 then return end
-    if not fits then
+    -- A notice is short, and may be the only word of why a leaf waits.
+    if not fits and cjson.decode(event).type ~= 'notice' then
       redis.call('HSET', record, 'transcriptCut', 'true')
       event = noticeLike(event, 'Redis has no room for more of the transcript.')
     end

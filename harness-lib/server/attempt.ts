@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { messageOf, PromoteError } from "../../core/error.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
+import { throughOutage } from "../../core/outage.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { executeLeaf, MAX_STARTS } from "../leaf/execute.ts";
 import type { Progress } from "../leaf/recorder.ts";
@@ -23,6 +25,8 @@ const FIELDS = [
   "lease",
   "began",
 ] as const;
+
+const ROOM_POLL_MS = 1000;
 
 type Ending = Omit<Outcome, keyof Progress>;
 
@@ -78,31 +82,56 @@ export class Attempt {
   }
 
   async #conclude(): Promise<Ending> {
-    const { sandboxes, settings } = this.#services;
-    const { envelope, revision, summary, lease, began, starts = 0 } = this.#record;
-    if (lease) await sandboxes.release(lease);
+    const { lease, began, starts = 0 } = this.#record;
+    if (lease) await this.#services.sandboxes.release(lease);
     await this.#isOwner();
     this.#stop.signal.throwIfAborted();
     if (began || starts >= MAX_STARTS) {
       throw new PromoteError("interrupted", "The harness that ran the leaf died.");
     }
+    for (;;) {
+      try {
+        return await this.#execute();
+      } catch (error) {
+        if (!hasReason(error, "results_full")) throw error;
+        await this.#waitForRoom();
+      }
+    }
+  }
+
+  #execute(): Promise<Ending> {
+    const { envelope, revision, summary, starts = 0 } = this.#record;
     const leaf = { envelope, revision, pool: summary.pool };
     return executeLeaf(this.#services, leaf, {
-      limits: settings,
+      limits: this.#services.settings,
       starts,
       spent: summary.usage,
       signal: this.#stop.signal,
       onStart: (lease, starts) => this.#recordStart(lease, starts),
-      onRestart: () => {
-        this.#hasPod = false;
-        this.#onWaiting?.();
-      },
+      onRestart: () => this.#notePodLeft(),
       beforeFirstRun: () => this.#write({ began: true }),
       // The leaf does not wait for these. While Redis is away they queue up, ahead of its result.
       onEvent: (event) => void this.#write({}, event).catch(() => {}),
       onProgress: (progress) => void this.#recordProgress(progress).catch(() => {}),
       onError: (error) => this.#warn(error),
     });
+  }
+
+  #notePodLeft(): void {
+    this.#hasPod = false;
+    this.#onWaiting?.();
+  }
+
+  /** The leaf has given its pod back, and is still queued. */
+  async #waitForRoom(): Promise<void> {
+    const { signal } = this.#stop;
+    const mayStart = () => this.#services.records.mayStart(this.#sessionId);
+    this.#notePodLeft();
+    const message = "Results fill their share of Redis. The leaf waits for room.";
+    await this.#write({}, { type: "notice", message });
+    while (!(await throughOutage(mayStart, { signal }))) {
+      await sleep(ROOM_POLL_MS, undefined, { signal }).catch(() => signal.throwIfAborted());
+    }
   }
 
   async #recordStart(lease: LeaseRef, starts: number): Promise<void> {
@@ -113,7 +142,9 @@ export class Attempt {
     }
     const startedAt = new Date().toISOString();
     const summary = { ...this.#record.summary, status: "running" as const, pod, startedAt };
-    await this.#write({ summary, lease, starts }, { type: "started", pod });
+    // The budget may refuse this write, so it counts only once it is in.
+    await this.#writer.write({ summary, lease, starts }, { type: "started", pod });
+    Object.assign(this.#record, { summary, lease, starts });
   }
 
   #recordProgress({ usage, findings }: Progress): Promise<void> {

@@ -50,7 +50,11 @@ interface Change {
 const KEYS = `
 local record, events, open, index, base = unpack(KEYS)
 local id, channel = ARGV[1], ARGV[2]
-${BUDGET_FUNCTIONS}`;
+${BUDGET_FUNCTIONS}
+-- If no leaf has ended, no result will ever expire, and waiting would make no room.
+local function mayStart()
+  return total('records') < limit() or redis.call('ZCARD', index) <= redis.call('HLEN', open)
+end`;
 
 const CREATE = `${KEYS}
 if redis.call('EXISTS', record) == 1 then return 0 end
@@ -70,7 +74,7 @@ if redis.call('HEXISTS', open, id) == 0 then return 0 end
 if owner ~= '' and (redis.call('HGET', record, 'owner') or 'null') ~= owner then return 0 end
 if ARGV[6] == 'writes' and tonumber(ARGV[7]) <= tonumber(redis.call('HGET', record, 'writes') or 0) then return 1 end
 for at = 6, #ARGV, 2 do
-  if ARGV[at] == 'starts' and total('records') >= limit() then return ${NO_ROOM} end
+  if ARGV[at] == 'starts' and ARGV[at + 1] == '1' and not mayStart() then return ${NO_ROOM} end
 end
 if #ARGV > 5 then
   redis.call('HSET', record, unpack(ARGV, 6))
@@ -127,10 +131,15 @@ export class Records {
 
   /**
    * Gives false, and does nothing, if the leaf has ended or has another owner. Setting `starts`
-   * throws if the results' budget has no room for what the leaf would add.
+   * to 1 throws if the results' budget has no room for what the leaf would add.
    */
   change(sessionId: string, change: Change): Promise<boolean> {
     return this.#change(sessionId, change, "");
+  }
+
+  /** Whether the results' budget has room for the leaf to start. */
+  mayStart(sessionId: string): Promise<boolean> {
+    return this.#run(`${KEYS} return mayStart()`, sessionId);
   }
 
   end(summary: LeafSummary, output: LeafRecord["output"], owner: string | null): Promise<boolean> {
@@ -192,20 +201,20 @@ export class Records {
       10 * PAGE,
     );
     await Promise.all((await fromStore(old)).map((id) => this.#run(FORGET_IF_EXPIRED, id)));
-    await this.#countUnsized();
+    await this.#mendSizes();
   }
 
-  /** Records that 0.2.0 stored have no size yet. */
-  async #countUnsized(): Promise<void> {
+  /** A replica of 0.2.0 adds records and drops them without a word to the budget. */
+  async #mendSizes(): Promise<void> {
     const [index, sizes] = [`${this.#base}:index`, `${this.#base}:sizes:records`];
     const [listed, sized] = await fromStore(
       Promise.all([this.#redis.zcard(index), this.#redis.hlen(sizes)]),
     );
     if (listed === sized) return;
     const known = new Set(await fromStore(this.#redis.hkeys(sizes)));
-    for (const id of await fromStore(this.#redis.zrangebyscore(index, "-inf", "+inf"))) {
-      if (!known.has(id)) await this.#run(COUNT, id);
-    }
+    const indexed = new Set(await fromStore(this.#redis.zrangebyscore(index, "-inf", "+inf")));
+    for (const id of known) if (!indexed.has(id)) await this.#run(FORGET_IF_EXPIRED, id);
+    for (const id of indexed) if (!known.has(id)) await this.#run(COUNT, id);
   }
 
   #change(sessionId: string, { owner, set = {}, event, number }: Change, keep: number | "") {

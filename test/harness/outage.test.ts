@@ -5,6 +5,7 @@ import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { HarnessClient } from "../../core/leaf/client.ts";
 import { createLogger } from "../../core/logger.ts";
 import { connectService } from "../../core/store/redis.ts";
+import { limitResults } from "../../core/store/results-budget.ts";
 import { Admission, removeWorkspace } from "../../harness-lib/index.ts";
 import { Harness } from "../../harness-lib/server/harness.ts";
 import { Holds } from "../../harness-lib/server/holds.ts";
@@ -195,6 +196,36 @@ test("a replica that shuts down does not wait with a leaf that has lost its pod 
 
   converse = async () => "Done.";
   expect(await (await startReplica()).client.wait("leaf")).toMatchObject({ text: "Done." });
+});
+
+test("accepted leaves wait while results fill their share, through a cancel and a shutdown", async () => {
+  const podIsFree = Promise.withResolvers<void>();
+  let leases = 0;
+  const first = await startReplica(async () => {
+    if (leases++ > 0) await podIsFree.promise;
+    return leaseLocally();
+  });
+  converse = async () => "Done.";
+  await first.post("ended");
+  for (const id of ["kept", "cancelled"]) await first.client.submit(envelope(id));
+  await limitResults(store, 1);
+  podIsFree.resolve();
+  const waits = [{ message: "Results fill their share of Redis. The leaf waits for room." }];
+  const records = new Records(store, 60);
+  for (const id of ["kept", "cancelled"])
+    await expect.poll(() => records.events(id, 0)).toMatchObject(waits);
+  expect(await first.post("new")).toMatchObject({ http: 507, reason: "results_full" });
+  await first.client.cancel("cancelled");
+  const cancelled = await first.client.wait("cancelled");
+  expect([cancelled.reason, cancelled.pod]).toEqual(["cancelled", undefined]);
+
+  await first.stop();
+  const { client } = await startReplica();
+  await expect.poll(() => records.events("kept", 1)).toMatchObject(waits);
+  expect(await client.status("kept")).toMatchObject({ status: "queued" });
+  await limitResults(store, 1_000_000);
+  expect(await client.wait("kept")).toMatchObject({ text: "Done." });
+  expect(turns).toBe(2);
 });
 
 test("a leaf that a replica of 0.2.0 took over, which keeps no hold, can be taken from it", async () => {

@@ -58,7 +58,7 @@ test("a running leaf's transcript is cut at the budget, and its result is stored
   expect((await records.result("talker")).text).toHaveLength(LIMIT);
 });
 
-test("results that fill the budget refuse new leaves, then starts, and never a cancel", async () => {
+test("results that fill the budget refuse new leaves, then first starts, and never a cancel", async () => {
   const [first, second, queued] = [await open("first"), await open("second"), await open("queued")];
   await first.end("y".repeat(0.8 * LIMIT));
   await expect(open("new")).rejects.toMatchObject({ code: "results_full" });
@@ -68,8 +68,22 @@ test("results that fill the budget refuse new leaves, then starts, and never a c
   await expect(records.change("queued", { set: { starts: 1 } })).rejects.toMatchObject({
     code: "results_full",
   });
+  expect(await records.change("queued", { set: { starts: 2 } })).toBe(true);
   expect(await records.change("queued", { set: { stop: "cancelled" } })).toBe(true);
   expect(await queued.end("")).toBe(true);
+});
+
+test("queued leaves that alone pass a lowered limit do not wait for each other", async () => {
+  await Promise.all([open("a"), open("b")]);
+  await limitResults(store, 1);
+  expect(await records.mayStart("a")).toBe(true);
+});
+
+test("a record that a replica of 0.2.0 has pruned gives its room back", async () => {
+  await (await open("old")).end("y".repeat(10_000));
+  await store.redis.del(["record:old", "events:old", "index"].map((key) => `test:leaf:v1:${key}`));
+  await records.prune();
+  expect(await usage()).toEqual({ records: 0, transcripts: 0 });
 });
 
 test("records that were stored without a size are counted, and expired ones give their room back", async () => {
