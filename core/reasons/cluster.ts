@@ -62,7 +62,7 @@ export const clusterReasons = {
     kind: "refused",
     meaning: "Results and queued leaves have used up their share of Redis.",
     remedy:
-      "Wait for results to expire, or raise the chart value redis.maxmemory. Lower harness.keepResultsSeconds to keep fewer.",
+      "Wait for results to expire, or raise the chart value redis.maxmemory. A lower harness.keepResultsSeconds applies to leaves that end from then on.",
     http: 507,
   },
   store_error: {

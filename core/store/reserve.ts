@@ -18,6 +18,13 @@ const LOCK_MS = 10_000;
 /** A standby needs up to 17 s to take over from a leader that was killed. */
 const OPERATOR_WAIT_MS = 25_000;
 
+/** A push has no option for the history limit, and would be refused before it could apply one. */
+const HOW_TO_MAKE_ROOM = [
+  "A new revision must fit beside the earlier ones. Keep fewer of those with",
+  `\`kubectl patch pb NAME --type merge -p '{"spec":{"revisionHistoryLimit":1}}'\`,`,
+  "delete a resource, or raise the chart value redis.maxmemory with the pod's memory limit.",
+].join(" ");
+
 /** Takes the lock, and reads the room and what `survey` reads, all in one round trip. */
 export async function lockBudget<T>(store: Store, survey: () => Promise<T>): Promise<[Room, T]> {
   for (;;) {
@@ -61,6 +68,6 @@ export async function askForRoom(store: Store, bytes: number): Promise<boolean> 
 export function noRoom(bytes: number, room: Room, operatorAnswered: boolean): PromoteError {
   const taken = `bundles already take ${formatBytes(room.used)} of their ${formatBytes(room.limit)}`;
   const message = `The push needs ${formatBytes(bytes)} in Redis, where ${taken}.${listHolders(room.usage)}`;
-  if (operatorAnswered) return new PromoteError("store_full", message);
+  if (operatorAnswered) return new PromoteError("store_full", message, { hint: HOW_TO_MAKE_ROOM });
   return new PromoteError("operator_silent", `${message}\nThe operator did not make room.`);
 }

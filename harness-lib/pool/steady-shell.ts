@@ -16,7 +16,10 @@ const NO_DIRECTORY = { exitCode: 125, output: Buffer.from("promote: no leaf dire
 
 /** What may be run again without asking what became of the first attempt. */
 const REPEATABLE = new Set(["cat", "leaf_read", "leaf_size", "leaf_kill"]);
-/** What may be run again, and runs while the leaf has no directory. */
+/**
+ * What may be run again, and runs while the leaf has no directory. `leaf_create` fails where an
+ * earlier attempt has left a bundle's links, and the leaf, which has run nothing, then starts afresh.
+ */
 const OUTSIDE_DIRECTORY = new Set(["leaf_create", "leaf_remove"]);
 
 /** What the cluster says about the pod behind a shell. */

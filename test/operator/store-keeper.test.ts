@@ -40,7 +40,7 @@ async function storedBytes() {
 /** A connection with no more rights than 0.2.0 told the owners of a Redis to give a pusher. */
 async function asPusher() {
   const rights = "~test:bundle:* &test:bundle:* +ping +get +set +expire +publish".split(" ");
-  await store.redis.acl("SETUSER", "pusher", "reset", "on", ">secret", ...rights);
+  await store.redis.acl("SETUSER", "pusher", "reset", "resetchannels", "on", ">secret", ...rights);
   const login = { path: store.socket, username: "pusher", password: "secret" };
   const redis = await connectOnce(undefined, login);
   onTestFinished(() => redis.disconnect());
@@ -88,6 +88,7 @@ test("a push that does not fit is refused before its upload, and says what takes
   const before = await storedBytes();
   const error = await push(newBundle()).catch((error) => error);
   expect(error.code).toBe("store_full");
+  expect(error.hint).toContain("kubectl patch pb NAME");
   expect(error.message.replace(/(\d)\d\d\.\d kB/g, "$100 kB").split("\n")).toEqual([
     "The push needs 300 kB in Redis, where bundles already take 900 kB of their 1.0 MB.",
     "  600 kB: billing, in 2 revisions",
