@@ -21,7 +21,7 @@ networkPolicies: true
 
 operator:
   # Build this from images/operator.Dockerfile, and push it to your registry.
-  image: promote-operator:0.2.0
+  image: promote-operator:0.3.0
   replicas: 2
   logLevel: info
   # How long the standby waits for a leader that has died.
@@ -59,7 +59,7 @@ operator:
 
 harness:
   # Build this from images/harness.Dockerfile, and push it to your registry.
-  image: promote-harness:0.2.0
+  image: promote-harness:0.3.0
   replicas: 2
   logLevel: info
   # A Secret with the key `token`, of 16 characters or more. Generated if left empty, as for Redis.
@@ -157,7 +157,7 @@ relay:
 # The defaults of every pool.
 sandbox:
   # Build this from images/sandbox.Dockerfile, and push it to your registry.
-  image: promote-sandbox:0.2.0
+  image: promote-sandbox:0.3.0
   replicas: 3
   # Above 1, leaves of one bundle share /tmp, ports and memory, and can disturb one another.
   leavesPerPod: 1
