@@ -55,8 +55,10 @@ leaf_run() {
 leaf_await_copier() {
   looks=0 asleep=0
   while { read -r _ _ state _ <"/proc/$1/stat"; } 2>/dev/null && [ "$state" != Z ]; do
+    # It is usually gone within a few looks, which cost less than starting one `sleep`.
+    [ "$((looks += 1))" -gt 40 ] || continue
     if [ "$state" = S ]; then asleep=$((asleep + 1)); else asleep=0; fi
-    [ "$asleep" -lt 3 ] && [ "$((looks += 1))" -lt 500 ] || return 0
+    [ "$asleep" -lt 3 ] && [ "$looks" -lt 540 ] || return 0
     sleep 0.001 2>/dev/null
   done
 }
