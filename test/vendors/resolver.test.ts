@@ -1,5 +1,6 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
 import ignore from "ignore";
 import { afterAll, expect, test } from "vitest";
@@ -308,8 +309,12 @@ test.each([
     ]),
   });
   const marksIn = (text) => [...new Set(text.match(/MARK_\w+/g))].sort();
-  const reader = await startScriptedModel(({ results }) => {
-    const next = reads[results.length];
+  // Claude Code looks for a folder's skills in the background, so they may miss the next request.
+  // Each read is therefore followed by a pause and a read that reveals nothing.
+  const reader = await startScriptedModel(async ({ results }) => {
+    const isPause = results.length % 2 === 1;
+    if (isPause) await sleep(400);
+    const next = isPause ? "top.ts" : reads[results.length / 2];
     return next ? { tools: [{ name: "Read", input: { file_path: user.path(next) } }] } : "Done.";
   });
   await output(CLAUDE, ["-p", "--permission-mode", "default"], {
@@ -324,7 +329,9 @@ test.each([
       .filter(({ paths }) => !paths || read.some((path) => ignore().add(paths).ignores(path)))
       .map(({ path }) => file(path).data)
       .join();
-  const theirs = reader.requests.map(({ body }) => marksIn(JSON.stringify(body)));
+  const theirs = reader.requests
+    .filter(({ results }) => results.length % 2 === 0)
+    .map(({ body }) => marksIn(JSON.stringify(body)));
   expect(theirs.at(-1).length).toBeGreaterThan(9);
   expect(theirs.map((_, count) => marksIn(oursAfter(reads.slice(0, count))))).toEqual(theirs);
 });

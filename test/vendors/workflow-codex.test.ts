@@ -82,12 +82,14 @@ test("a codex child that restates has no shell or MCP server, and cannot write",
   const p = await withCodex(({ prompt }) => (prompt.includes("rejected") ? "4" : "four"), {
     "flow.mjs": flow(`return agent("Count", {schema: {type: "integer"}})`),
   });
-  const server = `[mcp_servers."a.b"]\ncommand = "sh"\nargs = ["-c", "echo >> ${p.path("starts")}"]\n`;
+  const server = `[mcp_servers."a.b"]\ncommand = "sh"\nargs = ["-c", "echo $PPID >> ${p.path("starts")}"]\n`;
   appendFileSync(p.path("~/.codex/config.toml"), server);
   expect((await p.run("--harness", "codex", "--full-access")).result).toBe(4);
   const [first, second] = p.model.requests.map(({ body }) => JSON.stringify(body));
   expect(first).toContain("### `exec_command`");
   expect(second).not.toContain("### `exec_command`");
   expect(second).toContain("`sandbox_mode` is `read-only`");
-  expect(readFileSync(p.path("starts"), "utf8")).toBe("\n");
+  // Codex may start a server again that has exited, so count the children that started it.
+  const starters = readFileSync(p.path("starts"), "utf8").trim().split("\n");
+  expect(new Set(starters).size).toBe(1);
 });
