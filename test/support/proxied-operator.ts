@@ -4,7 +4,7 @@ import http from "node:http";
 import https from "node:https";
 import net from "node:net";
 import { join } from "node:path";
-import { pipeline } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { afterAll, beforeAll, beforeEach } from "vitest";
 import { readInstallation, readSecret } from "../../core/installation.ts";
 import { connectToPod } from "../../core/kube/pod-stream.ts";
@@ -115,7 +115,7 @@ export function useProxiedOperators(ns) {
     upstream.on("response", (answer) => {
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
       if (request.url.includes("watch=true")) rig.watches.add(response);
-      pipeline(answer, response, () => rig.watches.delete(response));
+      void passOn(answer, response).then(() => rig.watches.delete(response));
     });
     request.pipe(upstream);
   }
@@ -135,7 +135,7 @@ export function useProxiedOperators(ns) {
         sent += chunk.length;
         if (rig.hooks.exec?.(sent)) client.destroy();
       });
-      pipeline(client, server, client, () => {});
+      void passOn(client, server, client);
     });
   }
 
@@ -144,11 +144,18 @@ export function useProxiedOperators(ns) {
     connectToPod(ns.api, "promote-redis-0", 6379).then(
       (server) => {
         client.on("data", (chunk) => rig.hooks.redis?.(String(chunk)) && client.destroy());
-        pipeline(client, server, client, () => {});
+        void passOn(client, server, client);
       },
       () => client.destroy(),
     );
   }
 
   return rig;
+}
+
+/** A test may kill the operator before its answer comes, and `pipeline` then refuses to start. */
+function passOn(...streams) {
+  return pipeline(streams).catch(() => {
+    for (const stream of streams) stream.destroy();
+  });
 }
