@@ -60,7 +60,7 @@ export class LeafRunner {
     this.#services = {
       admission: new Admission(api, store, { onError }),
       configs: new ConfigResolver(store),
-      runtime,
+      runtimes: { pi: runtime },
       sandboxes: new SandboxPool(pods, store),
     };
   }

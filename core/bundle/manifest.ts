@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { RuntimeName } from "../claude/features/index.ts";
 import { digestSchema } from "../digest.ts";
 
 /** Every format that has been released. 2 is 1 with `requires`, and the fields that those bring. */
@@ -53,6 +54,23 @@ const contextFileSchema = z.strictObject({
   paths: z.array(z.string()).optional(),
 });
 
+/** What only Claude Code can use. A bundle that has this runs on the `claude` runtime. */
+const claudeSchema = z.strictObject({
+  /** What Pi could not honour, by the names that `--deny` takes. Empty if the author chose this. */
+  neededBy: z.array(z.string()),
+  /** For each scope, a private file with the keys that travel. Their `env` is the manifest's. */
+  settings: z.partialRecord(z.enum(["user", "project", "local"]), z.string()),
+  /** A private file in the form of .mcp.json, with the servers of every scope but the plugins'. */
+  mcpServers: z.string().optional(),
+  /** `plugins/NAME` is each of these, whole. `id` is NAME@MARKETPLACE, as settings name it. */
+  plugins: z.array(z.strictObject({ name: z.string(), id: z.string() })),
+  /**
+   * Scripts of hooks and servers, saved workflows and output styles. `files/user/REST` stands for
+   * ~/.claude/REST, and `files/project/REST` for REST in the project.
+   */
+  files: z.array(z.string()),
+});
+
 /** Strict throughout: a field that a reader does not know would be lost without a word. */
 export const manifestSchema = z.strictObject({
   formatVersion: z.literal(FORMAT_VERSIONS),
@@ -79,12 +97,16 @@ export const manifestSchema = z.strictObject({
   restrictions: z.array(restrictionSchema).optional(),
   /** Files under a `.claude` that a command, agent or skill names, such as scripts and templates. */
   namedFiles: z.array(z.string()).optional(),
+  /** Programs that the pool must have. */
+  programs: z.array(z.string()).optional(),
+  claude: claudeSchema.optional(),
   /** Every part after the manifest's own, in order. `size` is its uncompressed length. */
   parts: z.array(z.strictObject({ name: z.string(), hash: digestSchema, size: z.int().min(1) })),
 });
 
 export type Definition = z.infer<typeof definitionSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
+export type ClaudeContents = z.infer<typeof claudeSchema>;
 export type Restriction = z.infer<typeof restrictionSchema>;
 export type PartRef = Manifest["parts"][number];
 
@@ -112,8 +134,12 @@ function pluginEntriesNamed({ skills, commands }: Contents, bare: string): Defin
   );
 }
 
+export function runtimeOf(contents: Contents | undefined): RuntimeName {
+  return contents?.claude ? "claude" : "pi";
+}
+
 export function namedPaths(contents: Contents): string[] {
-  const { skills, commands, agents, context } = contents;
+  const { skills, commands, agents, context, claude } = contents;
   return [
     [...skills, ...commands, ...agents, ...context].map((item) => item.path),
     contents.systemPrompt,
@@ -122,5 +148,8 @@ export function namedPaths(contents: Contents): string[] {
     contents.env,
     contents.askRules,
     contents.namedFiles,
+    Object.values(claude?.settings ?? {}),
+    claude?.mcpServers,
+    claude?.files,
   ].flatMap((paths) => paths ?? []);
 }

@@ -3,7 +3,7 @@ import { LIMITS } from "./limits.ts";
 export const MANIFEST_PATH = "manifest.json";
 
 /** Folders that are copied to the pods' shared cache. */
-const SHARED_ROOTS = ["skills", "plugins", "prompts", "agents"];
+const SHARED_ROOTS = ["skills", "plugins", "prompts", "agents", "files"];
 /** Folders that only a leaf of this bundle may see. The manifest names their files, so it is too. */
 const PRIVATE_ROOTS = ["context", "prompt", "memory"];
 

@@ -15,6 +15,10 @@ const REQUIREMENTS = {
   "agent-memory": { usedBy: ({ agents }) => namesWith(agents, "memory") },
   "agent-skills": { usedBy: ({ agents }) => namesWith(agents, "skills") },
   "ask-rules": { usedBy: ({ askRules }) => (askRules ? ["permissions.ask"] : []) },
+  "claude-code": {
+    usedBy: ({ claude }) =>
+      claude?.neededBy.length === 0 ? ["--runtime claude"] : (claude?.neededBy ?? []),
+  },
   "confined-reads": { usedBy: (contents) => settingsWith(contents, "confined-reads") },
   "confined-writes": { usedBy: (contents) => settingsWith(contents, "confined-writes") },
   "disallowed-tools": {
@@ -35,6 +39,7 @@ const REQUIREMENTS = {
       ...namesWith(contents.agents, "planMode"),
     ],
   },
+  programs: { usedBy: ({ programs = [] }) => programs },
 } satisfies Record<string, RequirementInfo>;
 
 export type Requirement = keyof typeof REQUIREMENTS;

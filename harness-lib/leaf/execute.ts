@@ -1,3 +1,4 @@
+import { runtimeOf } from "../../core/bundle/manifest.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Lease, LeaseRef } from "../pool/lease.ts";
@@ -7,7 +8,7 @@ import { type Admission, PIN_MS } from "./admit.ts";
 import type { ConfigResolver } from "./bundle-config.ts";
 import { type LeafPlan, planLeaf } from "./plan.ts";
 import { type Outcome, type RunOptions, runLeaf } from "./run.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Runtimes } from "./runtime.ts";
 
 // The life of a leaf, for the server and for LeafRunner: admit, plan, then lease, run and release.
 
@@ -17,7 +18,7 @@ export const MAX_STARTS = 3;
 export interface LeafServices {
   admission: Pick<Admission, "admit" | "namesOf" | "revoked" | "watchRevocation">;
   configs: ConfigResolver;
-  runtime: Runtime;
+  runtimes: Runtimes;
   sandboxes: Pick<SandboxPool, "lease" | "release">;
 }
 
@@ -53,10 +54,12 @@ export async function admitLeaf(
 }
 
 export async function planAdmitted(
-  { configs, runtime }: LeafServices,
+  { configs, runtimes }: LeafServices,
   { envelope, revision }: AdmittedLeaf,
 ): Promise<LeafPlan> {
-  return planLeaf(envelope, revision && (await configs.resolve(revision)), runtime);
+  const config = revision && (await configs.resolve(revision));
+  // Without the runtime that a bundle is for, Pi refuses it and names what is in the way.
+  return planLeaf(envelope, config, runtimes[runtimeOf(config?.manifest)] ?? runtimes.pi);
 }
 
 /** Throws if the leaf cannot start. One that loses its pod before it has run anything gets another. */

@@ -18,6 +18,12 @@ export interface Runtime {
   plan(request: TurnRequest): Turn;
 }
 
+/** Pi also runs the leaves that have no bundle. */
+export interface Runtimes {
+  pi: Runtime;
+  claude?: Runtime;
+}
+
 export interface TurnRequest {
   envelope: LeafEnvelope;
   config?: BundleConfig;

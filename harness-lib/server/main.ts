@@ -37,7 +37,7 @@ setGlobalProxyFromEnv();
 
 const installation = parseInstallation(env.PROMOTE_INSTALLATION);
 const settings = harnessSettingsSchema.parse(JSON.parse(env.PROMOTE_HARNESS));
-const runtime = await PiRuntime.create({
+const pi = await PiRuntime.create({
   ...JSON.parse(env.PROMOTE_MODEL),
   apiKey: env.PROMOTE_MODEL_KEY,
 });
@@ -52,7 +52,17 @@ const admission = new Admission(api, store, {
 const pods = new Pods(api, installation.poolLabel, warn, installation.pools);
 const sandboxes = new SandboxPool(pods, store, settings);
 const configs = new ConfigResolver(store);
-const harness = new Harness({ settings, log, store, admission, configs, runtime, pods, sandboxes });
+const runtimes = { pi };
+const harness = new Harness({
+  settings,
+  log,
+  store,
+  admission,
+  configs,
+  runtimes,
+  pods,
+  sandboxes,
+});
 
 for (const signal of ["SIGTERM", "SIGINT"]) {
   process.once(signal, () => {

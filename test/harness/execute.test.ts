@@ -20,7 +20,7 @@ async function executeOn(...breaksAt: string[]) {
   };
   const services = {
     admission: new Admission({ path: () => "" }, {}),
-    runtime: fakeRuntime(),
+    runtimes: { pi: fakeRuntime() },
     sandboxes: { lease },
   };
   const leaf = { envelope: { prompt: "$ printf ran" }, pool: "default" };

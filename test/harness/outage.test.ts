@@ -48,7 +48,7 @@ async function startReplica(lease = leaseLocally) {
   };
   const harness = new Harness({
     store: own,
-    runtime: { ...fakeRuntime(), plan },
+    runtimes: { pi: { ...fakeRuntime(), plan } },
     log: createLogger("silent"),
     settings: harnessSettingsSchema.parse({ leaseSeconds: LEASE_SECONDS }),
     admission: new Admission({ path: () => "" }, own),

@@ -30,7 +30,7 @@ async function startReplica() {
   };
   const harness = new Harness({
     store,
-    runtime,
+    runtimes: { pi: runtime },
     log: createLogger("silent"),
     configs: new ConfigResolver(store),
     settings: harnessSettingsSchema.parse({ concurrency: 2, drainSeconds: 0 }),
