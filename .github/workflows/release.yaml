@@ -31,7 +31,9 @@ jobs:
           docker login "${REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           for name in operator sandbox harness; do
             export image=$REGISTRY/promote-$name:$VERSION
-            docker buildx build --platform linux/amd64,linux/arm64 --push -t "$image" -f "images/$name.Dockerfile" .
+            # Claude Code may not be redistributed, so the published sandbox goes without it.
+            target=$([ $name != sandbox ] || echo pi-only)
+            docker buildx build --platform linux/amd64,linux/arm64 --push --target "$target" -t "$image" -f "images/$name.Dockerfile" .
             yq -i ".$name.image = strenv(image)" charts/promote/values.yaml
           done
       - name: Package and push the chart

@@ -92,22 +92,23 @@ load() {
 
 is_loaded() { [[ -z $(nodes_without "$1") ]]; }
 
-# Stands in for mambaorg/micromamba, with this machine's micromamba and certificate authorities.
-make_micromamba() {
+# Stands in for the images that fetch packages, with this machine's micromamba and certificate authorities.
+make_fetcher() {
   local container authorities=/etc/ssl/certs/ca-certificates.crt
-  buildah inspect --type image localhost/micromamba:local &>/dev/null && return
+  buildah inspect --type image localhost/fetcher:local &>/dev/null && return
   container=$(buildah from localhost/base:local)
   buildah add -q "$container" "$(realpath "$(command -v micromamba)")" /usr/local/bin/micromamba
   buildah add -q "$container" $authorities $authorities
-  buildah commit -q --rm "$container" localhost/micromamba:local
+  buildah config --env NODE_EXTRA_CA_CERTS=$authorities "$container"
+  buildah commit -q --rm "$container" localhost/fetcher:local
 } >/dev/null
 
 build_image() {
-  make_micromamba
+  make_fetcher
   buildah inspect --type image "$1" &>/dev/null ||
     buildah build -q --layers --isolation chroot --pull-never --tag "$1" \
-      --build-arg BASE=localhost/base:local --build-arg MICROMAMBA=localhost/micromamba:local \
-      -f "$2" . >"$STATE/log/build-$BASHPID.log" 2>&1 ||
+      --build-arg BASE=localhost/base:local --build-arg MICROMAMBA=localhost/fetcher:local \
+      --build-arg NPM=localhost/fetcher:local -f "$2" . >"$STATE/log/build-$BASHPID.log" 2>&1 ||
     { cat "$STATE/log/build-$BASHPID.log" && return 1; }
   load "$1"
 }
