@@ -54,6 +54,8 @@ export const envelopeSchema = z
     ref: label
       .regex(/^[^-+\s:~^?*[\\\p{Cc}][^\s:~^?*[\\\p{Cc}]*$/u, "must be a git ref")
       .optional(),
+    /** Only loads the bundle in a pod, with no model call, and fails if it does not start. */
+    startCheck: z.literal(true).optional(),
     /** Answer at once, instead of when the leaf has ended. */
     async: z.boolean().optional(),
   })
@@ -65,7 +67,11 @@ export const envelopeSchema = z
       if (has(field) && has("prompt")) refuse(field, "cannot be given with prompt");
     }
     if (!has("configRef") && !has("prompt")) {
-      refuse(has("entry") ? "configRef" : "prompt", "is required: give a prompt or a configRef");
+      const needsBundle = has("entry") || has("startCheck");
+      refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
+    }
+    for (const field of ["prompt", "entry", "arguments"] as const) {
+      if (has(field) && has("startCheck")) refuse(field, "cannot be given with startCheck");
     }
     if (has("ref") && !has("repoUrl")) refuse("ref", "needs repoUrl");
   });

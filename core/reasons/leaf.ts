@@ -139,6 +139,16 @@ export const leafReasons = {
     remedy:
       "Set it in the pool's `env` or `envFrom` in the chart's values, or push with `--deny env/NAME`.",
   },
+  program_missing: {
+    kind: "failed",
+    meaning: "The pool's image lacks a program that a hook, a server or --require-binary names.",
+    remedy: "Add it to the pool's image, or leave behind what needs it with --deny.",
+  },
+  start_failed: {
+    kind: "failed",
+    meaning: "The runtime could not load the bundle's settings, a plugin or a server.",
+    remedy: "Correct what the message names, or leave it behind with --deny.",
+  },
   expansion_failed: {
     kind: "failed",
     meaning: "A shell command that is embedded in the entry failed.",

@@ -63,6 +63,18 @@ leaf_await_copier() {
   done
 }
 
+# FOLDERS NAME... Prints each program that is neither in FOLDERS, a list like PATH, nor on the PATH.
+leaf_missing_programs() {
+  PATH=${1:+$1:}$PATH
+  shift
+  for name; do
+    case $name in
+      */*) [ -f "$name" ] && [ -x "$name" ] ;;
+      *) command -v -- "$name" >/dev/null ;;
+    esac || printf '%s\n' "$name"
+  done
+}
+
 # FILE
 leaf_size() {
   wc -c <"$1"

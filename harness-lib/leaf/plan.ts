@@ -22,10 +22,19 @@ export async function planLeaf(
     throw new TypeError("The configuration is not the one that the envelope names.");
   }
   if (config) refuseUnmet(config.manifest, runtime.features, `The runtime ${runtime.name}`);
+  if (envelope.startCheck) return planStartCheck({ envelope, config }, runtime);
   const entry =
     config && envelope.prompt === undefined ? await loadEntry(config, envelope.entry) : undefined;
   const request = { envelope, config, entry };
   return { ...request, runtime, turn: runtime.plan(request) };
+}
+
+function planStartCheck(request: TurnRequest, runtime: Runtime): LeafPlan {
+  const turn: Turn = async (leaf) => {
+    await runtime.checkStart(leaf, request);
+    return "The bundle starts.";
+  };
+  return { ...request, runtime, turn };
 }
 
 async function loadEntry(config: BundleConfig, name = config.manifest.entry) {

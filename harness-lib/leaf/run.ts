@@ -5,6 +5,7 @@ import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { checkOut } from "../workspace/checkout.ts";
 import { changesSince } from "../workspace/patch.ts";
+import { requirePrerequisites } from "../workspace/prerequisites.ts";
 import { type Sandbox, Workspace } from "../workspace/workspace.ts";
 import { bundledMemory, type MemoryFile, type MemoryResolver } from "./memory.ts";
 import type { LeafPlan } from "./plan.ts";
@@ -100,6 +101,7 @@ async function prepareWorkspace(
     ...(config?.privateFiles ?? []).filter(({ path }) => !path.startsWith("memory/")),
     ...memory.map(({ name, data }) => ({ path: `memory/${name}`, data, executable: false })),
   ]);
+  if (config) await requirePrerequisites(workspace, config);
   const { repoUrl, ref } = envelope;
   return repoUrl && checkOut(workspace, { repoUrl, ref, mirrorKey });
 }

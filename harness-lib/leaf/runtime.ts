@@ -16,6 +16,12 @@ export interface Runtime {
   readonly secrets: Secrets;
   /** Throws for whatever would make the turn fail, and can be known without a pod or a model call. */
   plan(request: TurnRequest): Turn;
+  /**
+   * Loads the bundle as a turn would, with no model call and no need of a model key. It throws
+   * `start_failed`, or a more exact reason, if any of it does not load. The programs and variables
+   * that the bundle names have been checked already.
+   */
+  checkStart(leaf: RunningLeaf, request: TurnRequest): Promise<void>;
 }
 
 /** Pi also runs the leaves that have no bundle. */

@@ -18,11 +18,6 @@ export async function setVariables(
     emit({ type: "notice", message: `The settings' ${name} is ignored: a leaf has its own.` });
   }
   const variables = all.filter(([name]) => !isReservedVariable(name));
-  const missing = variables
-    .filter(([name, value]) => value === null && !workspace.poolVariables.has(name))
-    .map(([name]) => name);
-  if (missing.length > 0) throw missingError(missing);
-
   const given = variables.filter((pair): pair is [string, string] => pair[1] !== null);
   const words = given.map(([name, value]) => assign(name, value));
   // leaf_run reads this file, with its command as "$@".
@@ -37,12 +32,4 @@ export async function setVariables(
 /** A laptop's PATH need not lead to the pod's programs, so the pod's stays behind it. */
 function assign(name: string, value: string): string {
   return shellQuote(`${name}=${value}`) + (name === "PATH" ? ':"$PATH"' : "");
-}
-
-function missingError(names: string[]): PromoteError {
-  const flags = names.map((name) => `--deny env/${name}`).join(" ");
-  return new PromoteError(
-    "variable_missing",
-    `The pool does not set ${names.join(", ")}, which the settings' env has. A value that could be a credential never travels. Give it to the pool, with \`env\` or \`envFrom\` under \`pools\` in the chart's values, or push with \`${flags}\`.`,
-  );
 }

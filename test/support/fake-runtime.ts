@@ -14,6 +14,7 @@ export function fakeRuntime(features = []) {
     secrets: new Secrets(),
     turns: [] as string[],
     hold: undefined as Promise<unknown> | undefined,
+    async checkStart() {},
     plan({ envelope, entry }) {
       if (envelope.model) throw new PromoteError("model_not_configured", `No ${envelope.model}.`);
       const prompt = entry?.body ?? envelope.prompt;

@@ -14,4 +14,5 @@ export const PI_FEATURES: Requirement[] = [
   "named-files",
   "no-embedded-commands",
   "plan-mode",
+  "programs",
 ];

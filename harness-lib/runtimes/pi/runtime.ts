@@ -56,6 +56,10 @@ export class PiRuntime implements Runtime {
     };
   }
 
+  async checkStart(leaf: RunningLeaf, request: TurnRequest): Promise<void> {
+    await this.#enter(leaf, request);
+  }
+
   async #enter(running: RunningLeaf, { envelope, config }: TurnRequest): Promise<LeafContext> {
     const { workspace, memory } = running;
     const variables = config ? await setVariables(workspace, config, running.emit) : {};
