@@ -4,6 +4,7 @@ import type { Duplex } from "node:stream";
 import * as z from "zod";
 import { HarnessConnection } from "./connection.ts";
 import type { LeafEnvelope } from "./envelope.ts";
+import { type PoolNeeds, type Probe, poolNeedsSchema } from "./pool-needs.ts";
 import {
   eventSchema,
   hasEnded,
@@ -100,6 +101,12 @@ export class HarnessClient {
         .json({ method: "DELETE", path: "/pins", query, signal })
         .catch(() => {});
     };
+  }
+
+  /** Gives the programs and variables that a pool lacks. */
+  async probe(body: Probe): Promise<PoolNeeds> {
+    const answer = await this.#connection.json({ method: "POST", path: "/probes", body });
+    return poolNeedsSchema.parse(answer);
   }
 
   close(): void {

@@ -97,9 +97,14 @@ export class Pods {
     const known = this.#shells.get(pod.uid);
     if (known?.epoch === epoch) return known.shell;
     this.closeShell(pod.uid);
-    const shell = new LeafShell(() => this.#exec(pod), { inPod: true });
+    const shell = this.openShell(pod);
     this.#shells.set(pod.uid, { epoch, shell });
     return shell;
+  }
+
+  /** A shell that the caller closes. */
+  openShell(pod: Pod): LeafShell {
+    return new LeafShell(() => this.#exec(pod), { inPod: true });
   }
 
   closeShell(uid: string): void {

@@ -3,6 +3,7 @@ import * as z from "zod";
 import { digestSchema } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { envelopeSchema, sessionIdSchema } from "../../core/leaf/envelope.ts";
+import { probeSchema } from "../../core/leaf/pool-needs.ts";
 import {
   hasEnded,
   type LeafResult,
@@ -13,6 +14,7 @@ import { nameSchema } from "../../core/lockfile.ts";
 import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { invalidConfigRef } from "../leaf/admit.ts";
+import { probePool } from "../pool/probe.ts";
 import type { Services } from "./services.ts";
 import { stopLeaf } from "./stop-leaf.ts";
 import { submit } from "./submit.ts";
@@ -92,6 +94,10 @@ export const routes: Record<string, Route | undefined> = {
       if (wanted) leaves.push(leaf);
     }
     return { json: { leaves } };
+  },
+
+  async "POST /probes"({ pods }, { body }) {
+    return { json: await probePool(pods, parse(probeSchema, body)) };
   },
 
   async "PUT /pins"({ admission }, { query }) {

@@ -20,5 +20,5 @@ export interface Services extends LeafServices {
   /** Emits `leaf:<sessionId>` when any replica changes that leaf. Messages can be lost, so poll too. */
   changes: EventEmitter;
   queue: Pick<LeafQueue, "add">;
-  pods: Pick<Pods, "pools">;
+  pods: Pick<Pods, "pools" | "ready" | "stateOf" | "openShell">;
 }

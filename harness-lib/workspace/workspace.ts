@@ -6,6 +6,7 @@ import { type BundleFile, encodeEntries, TAR_END } from "../../core/bundle/tar.t
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { CallResult } from "../../core/sandbox/channel.ts";
 import type { LeafCallOptions, LeafShell } from "../../core/sandbox/leaf-shell.ts";
+import { variableNamesIn } from "./environ.ts";
 import { Secrets } from "./mask.ts";
 import { type RunOptions, type RunResult, runScript } from "./run-script.ts";
 
@@ -68,7 +69,7 @@ export class Workspace {
       if (exitCode !== 0) throw this.#lose(`Cannot prepare ${dir}: ${output.subarray(0, 300)}`);
     }
     this.secrets = Secrets.inEnviron(environ.output);
-    this.poolVariables = new Set(environ.output.toString().match(/(?<=^|\0)[^=\0]+(?==)/g));
+    this.poolVariables = variableNamesIn(environ.output);
   }
 
   /** For text that goes to the model. */
