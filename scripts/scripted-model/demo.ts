@@ -1,4 +1,8 @@
-import { startScriptedModel } from "./index.ts";
+import { type Script, startScriptedModel } from "./index.ts";
+import { refund, TICKET_TOOL } from "./refund.ts";
 import { triage } from "./triage.ts";
 
-await startScriptedModel(triage, { host: "0.0.0.0", port: 8080 });
+const script: Script = (request) =>
+  request.tools.includes(TICKET_TOOL) ? refund(request) : triage(request);
+
+await startScriptedModel(script, { host: "0.0.0.0", port: 8080 });
