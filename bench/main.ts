@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { hostForPods } from "../scripts/host-for-pods.ts";
 import { startScriptedModel } from "../scripts/scripted-model/index.ts";
+import { claudeCases } from "./cases/claude.ts";
 import { commandCases } from "./cases/commands.ts";
 import { leafCases } from "./cases/leaves.ts";
 import { localCases } from "./cases/local.ts";
@@ -16,7 +17,7 @@ import { NODE, Rig } from "./rig.ts";
 // docs/performance.md explains the options and the cases.
 const { values: options } = parseArgs({
   options: {
-    groups: { type: "string", default: "local,push,leaves,busybox" },
+    groups: { type: "string", default: "local,push,leaves,claude,busybox" },
     only: { type: "string", default: "" },
     seed: { type: "string", default: "1" },
     bytes: { type: "string", default: "8600000" },
@@ -40,6 +41,7 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   local: () => localCases(rig, input),
   push: () => pushCases(rig, input),
   leaves: () => leafCases(rig, input, model),
+  claude: () => claudeCases(rig, input, model),
   commands: () => commandCases(rig, input, model),
   async *busybox() {
     await rig.addBusyBoxPool("busybox", pods);
@@ -52,8 +54,8 @@ try {
   await rig.install({
     networkPolicies: false,
     operator: { replicas: 1 },
-    harness: { replicas: Number(needs("leaves", "commands")) },
-    sandbox: { replicas: needs("push", "leaves", "commands") ? pods : 0 },
+    harness: { replicas: Number(needs("leaves", "claude", "commands")) },
+    sandbox: { replicas: needs("push", "leaves", "claude", "commands") ? pods : 0 },
     model: { baseUrl: model.url.replace(host.listen, host.name), existingSecret: "model" },
   });
   const source = options.config ?? `${options.bytes} bytes from seed ${options.seed}`;
