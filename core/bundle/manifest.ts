@@ -71,6 +71,14 @@ const claudeSchema = z.strictObject({
   files: z.array(z.string()),
 });
 
+/** A case of `.claude/evals/`. Its files say the rest, and only the harness reads them. */
+const evalCaseSchema = z.strictObject({
+  name: z.string().min(1),
+  /** Its folder in the bundle. */
+  path: z.string(),
+  runs: z.int().min(1).max(50),
+});
+
 /** Strict throughout: a field that a reader does not know would be lost without a word. */
 export const manifestSchema = z.strictObject({
   formatVersion: z.literal(FORMAT_VERSIONS),
@@ -100,6 +108,7 @@ export const manifestSchema = z.strictObject({
   /** Programs that the pool must have. */
   programs: z.array(z.string()).optional(),
   claude: claudeSchema.optional(),
+  evals: z.array(evalCaseSchema).min(1).optional(),
   /** Every part after the manifest's own, in order. `size` is its uncompressed length. */
   parts: z.array(z.strictObject({ name: z.string(), hash: digestSchema, size: z.int().min(1) })),
 });
@@ -107,6 +116,7 @@ export const manifestSchema = z.strictObject({
 export type Definition = z.infer<typeof definitionSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
 export type ClaudeContents = z.infer<typeof claudeSchema>;
+export type EvalCaseRef = z.infer<typeof evalCaseSchema>;
 export type Restriction = z.infer<typeof restrictionSchema>;
 export type PartRef = Manifest["parts"][number];
 
@@ -151,5 +161,6 @@ export function namedPaths(contents: Contents): string[] {
     Object.values(claude?.settings ?? {}),
     claude?.mcpServers,
     claude?.files,
+    contents.evals?.map(({ path }) => path),
   ].flatMap((paths) => paths ?? []);
 }

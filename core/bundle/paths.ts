@@ -6,12 +6,15 @@ export const MANIFEST_PATH = "manifest.json";
 const SHARED_ROOTS = ["skills", "plugins", "prompts", "agents", "files"];
 /** Folders that only a leaf of this bundle may see. The manifest names their files, so it is too. */
 const PRIVATE_ROOTS = ["context", "prompt", "memory"];
+/** The eval cases. A leaf that could read its graders could satisfy them, so no leaf gets these. */
+export const EVALS_ROOT = "evals";
+const ROOTS = [...SHARED_ROOTS, ...PRIVATE_ROOTS, EVALS_ROOT];
 
 /** Says why a path cannot be in a bundle, or nothing if it can. */
 export function pathProblem(path: string): string | undefined {
   const segments = path.split("/");
   const root = segments[0] ?? "";
-  if (segments.length < 2 || !(SHARED_ROOTS.includes(root) || PRIVATE_ROOTS.includes(root))) {
+  if (segments.length < 2 || !ROOTS.includes(root)) {
     return "is outside the bundle's folders";
   }
   if (segments.some((segment) => segment === "" || segment === "." || segment === "..")) {
@@ -35,13 +38,17 @@ export function pathProblem(path: string): string | undefined {
 export function partOf(path: string): string {
   const segments = path.split("/");
   let depth = 1;
-  if (segments[0] === "skills") depth = 2;
+  if (segments[0] === "skills" || segments[0] === EVALS_ROOT) depth = 2;
   if (segments[0] === "plugins") depth = segments[2] === "skills" ? 4 : 3;
   return segments.slice(0, depth).join("/");
 }
 
 export function isShared(path: string): boolean {
   return SHARED_ROOTS.includes(path.split("/", 1)[0] ?? "");
+}
+
+export function isEvalPath(path: string): boolean {
+  return path.startsWith(`${EVALS_ROOT}/`);
 }
 
 /**

@@ -31,6 +31,7 @@ const REQUIREMENTS = {
     ],
   },
   env: { usedBy: ({ env }) => (env ? ["the setting env"] : []) },
+  evals: { usedBy: ({ evals = [] }) => evals.map(({ name }) => `evals/${name}`) },
   "named-files": { usedBy: ({ namedFiles = [] }) => namedFiles },
   "no-embedded-commands": { usedBy: (contents) => settingsWith(contents, "no-embedded-commands") },
   "plan-mode": {

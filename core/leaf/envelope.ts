@@ -24,6 +24,14 @@ const repoUrlSchema = z
     "must not hold credentials: give the pool a token instead",
   );
 
+/** For each field, those that cannot be given with it. */
+const EXCLUSIONS = [
+  ["prompt", ["entry", "arguments"]],
+  ["startCheck", ["prompt", "entry", "arguments"]],
+  // A case starts in an empty folder, also because a checkout may hold its graders.
+  ["evalCase", ["prompt", "entry", "arguments", "startCheck", "repoUrl"]],
+] as const;
+
 /** What `POST /runs` takes. An unknown field is refused: a misspelt configRef must not run plain. */
 export const envelopeSchema = z
   .strictObject({
@@ -56,6 +64,8 @@ export const envelopeSchema = z
       .optional(),
     /** Only loads the bundle in a pod, with no model call, and fails if it does not start. */
     startCheck: z.literal(true).optional(),
+    /** Runs this case of the bundle once, and gives the result a grade. The case sets the rest. */
+    evalCase: label.optional(),
     /** Answer at once, instead of when the leaf has ended. */
     async: z.boolean().optional(),
   })
@@ -63,15 +73,13 @@ export const envelopeSchema = z
     const has = (field: keyof typeof envelope) => envelope[field] !== undefined;
     const refuse = (field: string, message: string) =>
       context.addIssue({ code: "custom", path: [field], message });
-    for (const field of ["entry", "arguments"] as const) {
-      if (has(field) && has("prompt")) refuse(field, "cannot be given with prompt");
+    for (const [given, others] of EXCLUSIONS) {
+      const conflicting = has(given) ? others.filter(has) : [];
+      for (const field of conflicting) refuse(field, `cannot be given with ${given}`);
     }
     if (!has("configRef") && !has("prompt")) {
-      const needsBundle = has("entry") || has("startCheck");
+      const needsBundle = has("entry") || has("startCheck") || has("evalCase");
       refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
-    }
-    for (const field of ["prompt", "entry", "arguments"] as const) {
-      if (has(field) && has("startCheck")) refuse(field, "cannot be given with startCheck");
     }
     if (has("ref") && !has("repoUrl")) refuse("ref", "needs repoUrl");
   });

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { gradeSchema } from "../evals/grade.ts";
 import { otherWorkSchema } from "./other-work.ts";
 
 const usageSchema = z.object({
@@ -36,6 +37,8 @@ export const resultSchema = z.object({
   partialPatch: z.string().optional(),
   /** With a repoUrl: changes on other branches, in worktrees and so on. Absent if there are none. */
   otherWork: z.array(otherWorkSchema).optional(),
+  /** With an evalCase. Absent if the run says nothing about the bundle, as in an outage. */
+  grade: gradeSchema.optional(),
   usage: usageSchema,
   /** For `failed` and `aborted`: a code from docs/reasons.md. */
   reason: z.string().optional(),
@@ -54,6 +57,7 @@ export const summarySchema = resultSchema.omit({
   patch: true,
   partialPatch: true,
   otherWork: true,
+  grade: true,
 });
 
 /** `agent` names the subagent that an event comes from. */

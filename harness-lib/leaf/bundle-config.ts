@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { MiB } from "../../core/bundle/limits.ts";
 import type { Manifest, PartRef } from "../../core/bundle/manifest.ts";
-import { isShared, partOf } from "../../core/bundle/paths.ts";
+import { isEvalPath, isShared, partOf } from "../../core/bundle/paths.ts";
 import type { BundleFile } from "../../core/bundle/tar.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Revision } from "../../core/resource/schema.ts";
@@ -58,7 +58,7 @@ export class ConfigResolver {
       const key = `${ref.hash} ${only ?? ""}`;
       return naming(digest, this.#parts.forceFetch(key, { context: { ref, only } }));
     };
-    const privateParts = manifest.parts.filter(({ name }) => !isShared(name));
+    const privateParts = manifest.parts.filter(({ name }) => !isShared(name) && !isEvalPath(name));
     return {
       digest,
       manifest,

@@ -22,6 +22,7 @@ export async function planLeaf(
     throw new TypeError("The configuration is not the one that the envelope names.");
   }
   if (config) refuseUnmet(config.manifest, runtime.features, `The runtime ${runtime.name}`);
+  if (envelope.evalCase) throw new PromoteError("invalid_request", "evalCase: no such case.");
   if (envelope.startCheck) return planStartCheck({ envelope, config }, runtime);
   const entry =
     config && envelope.prompt === undefined ? await loadEntry(config, envelope.entry) : undefined;

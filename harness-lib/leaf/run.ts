@@ -32,7 +32,15 @@ export interface RunOptions {
 export type Outcome = Progress &
   Pick<
     LeafResult,
-    "status" | "text" | "patch" | "partialPatch" | "otherWork" | "reason" | "cause" | "message"
+    | "status"
+    | "text"
+    | "patch"
+    | "partialPatch"
+    | "otherWork"
+    | "grade"
+    | "reason"
+    | "cause"
+    | "message"
   >;
 
 /** Runs a leaf in a sandbox that the caller has leased, and will release. It does not throw. */

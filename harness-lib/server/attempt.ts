@@ -159,9 +159,10 @@ export class Attempt {
 
   async #end(ending: Ending): Promise<void> {
     const { records, metrics, log } = this.#services;
-    const { status, reason, cause, message, text, patch, partialPatch, otherWork } = ending;
+    const { status, reason, cause, message, text, patch, partialPatch, otherWork, grade } = ending;
     const summary = { ...this.#record.summary, status, reason, cause, message };
-    const output = { text, patch, partialPatch, otherWork, findings: this.#record.output.findings };
+    const { findings } = this.#record.output;
+    const output = { text, patch, partialPatch, otherWork, grade, findings };
     const ended = await this.#writer.after(async () => {
       if (!(await this.#isOwner())) return false;
       await unpinLeaf(this.#services, this.#record);

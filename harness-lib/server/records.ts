@@ -19,7 +19,7 @@ export interface LeafRecord {
   fingerprint: string;
   revision?: Revision;
   summary: LeafSummary;
-  output: Pick<LeafResult, "text" | "findings" | "patch" | "partialPatch" | "otherWork">;
+  output: Pick<LeafResult, "text" | "findings" | "patch" | "partialPatch" | "otherWork" | "grade">;
   /** The attempt that may write. A newer one takes this over, which fences the older one out. */
   owner?: string;
   /** The number of the owner's last change. */

@@ -1,0 +1,172 @@
+import { setMaxListeners } from "node:events";
+import pLimit from "p-limit";
+import type { EvalCaseRef } from "../bundle/manifest.ts";
+import { digestOf, shortDigest } from "../digest.ts";
+import { PromoteError } from "../error.ts";
+import type { HarnessClient } from "../leaf/client.ts";
+import type { LeafEnvelope } from "../leaf/envelope.ts";
+import { hasEnded, type LeafResult } from "../leaf/result.ts";
+import { isOfKind } from "../reasons/index.ts";
+import type { Grade } from "./grade.ts";
+import {
+  type CaseReport,
+  type RunReport,
+  reportCase,
+  type SuiteReport,
+  totalCost,
+} from "./report.ts";
+
+export type SuiteHarness = Pick<HarnessClient, "submit" | "wait" | "cancel">;
+
+export interface SuiteOptions {
+  configRef: string;
+  pool?: string;
+  /** `manifest.evals`, or some of it. */
+  cases: Pick<EvalCaseRef, "name" | "runs">[];
+  /**
+   * Starts each leaf's sessionId, with at most 100 characters. A second call with the same prefix
+   * takes up the leaves of the first, and runs again only those that ended without a grade.
+   */
+  idPrefix: string;
+  /** For every case, in place of its own number. */
+  runs?: number;
+  /** The score that each case must reach. Defaults to 1. */
+  threshold?: number;
+  /** Once the leaves that have ended cost this much, the others are cancelled. */
+  maxCostUsd?: number;
+  /** How many leaves may be queued or running at once. */
+  concurrency?: number;
+  /** Ends the wait, and leaves the leaves running for a later call to take up. */
+  signal?: AbortSignal;
+  /** Ends the wait, and cancels the leaves. */
+  cancel?: AbortSignal;
+  onCase?(report: CaseReport): void;
+}
+
+/** Enough to fill a pool, and few enough that other leaves do not queue behind a whole suite. */
+const DEFAULT_CONCURRENCY = 100;
+/** How often one call replaces a run's leaf that has lost its pod or its harness. */
+const MAX_LOSSES = 2;
+const CANCEL_MS = 5000;
+
+/**
+ * Runs the cases as leaves. An outage, a refusal or a signal is not thrown: the report then has the
+ * cases that did finish, and is `undecided` unless one of those failed.
+ */
+export function runSuite(harness: SuiteHarness, options: SuiteOptions): Promise<SuiteReport> {
+  return new SuiteRun(harness, options).report();
+}
+
+class SuiteRun {
+  readonly #harness: SuiteHarness;
+  readonly #options: SuiteOptions;
+  readonly #overspent = new AbortController();
+  readonly #cancelling: AbortSignal;
+  readonly #leaving: AbortSignal;
+  readonly #costs: { costUsd: number | null }[] = [];
+  /** Once it is set no leaf starts. Those that run may still finish. */
+  #stopped?: SuiteReport["stopped"];
+
+  constructor(harness: SuiteHarness, options: SuiteOptions) {
+    const anyOf = (...signals: (AbortSignal | undefined)[]) =>
+      AbortSignal.any(signals.filter((signal) => signal !== undefined));
+    this.#harness = harness;
+    this.#options = options;
+    this.#cancelling = anyOf(options.cancel, this.#overspent.signal);
+    this.#leaving = anyOf(this.#cancelling, options.signal);
+    setMaxListeners(0, this.#leaving);
+  }
+
+  async report(): Promise<SuiteReport> {
+    const { cases: wanted, runs, threshold = 1, concurrency, onCase } = this.#options;
+    if (wanted.length === 0) throw new TypeError("A suite without cases has no verdict.");
+    const limit = pLimit(concurrency ?? DEFAULT_CONCURRENCY);
+    const reports = await Promise.all(
+      wanted.map(async ({ name, runs: own }) => {
+        const numbers = Array.from({ length: runs ?? own }, (_, index) => index + 1);
+        const ended = await limit.map(numbers, (number) => this.#run(name, number));
+        if (!ended.every((run) => run !== undefined)) return undefined;
+        const report = reportCase(name, ended, threshold);
+        onCase?.(report);
+        return report;
+      }),
+    );
+    const cases = reports.filter((report) => report !== undefined);
+    const unfinished = wanted.filter((_, index) => !reports[index]).map(({ name }) => name);
+    const isWhole = unfinished.length === 0;
+    const unlessFailed = isWhole ? "passed" : "undecided";
+    return {
+      verdict: cases.some(({ passed }) => !passed) ? "failed" : unlessFailed,
+      cases,
+      unfinished,
+      stopped: isWhole ? undefined : (this.#stopped ?? STOPPED_BY_CALLER),
+      costUsd: totalCost(this.#costs),
+    };
+  }
+
+  /** Goes through the leaves that this run has had, to the first that has or may get a grade. */
+  async #run(name: string, number: number): Promise<RunReport | undefined> {
+    try {
+      for (let attempt = 1, losses = 0; !this.#stopped && !this.#leaving.aborted; attempt++) {
+        const { result, isOld } = await this.#finish(this.#envelope(name, number, attempt));
+        this.#charge(result);
+        if (result.grade) return reportRun(result, result.grade);
+        const { reason = "harness_error", message = "The leaf ended without a grade." } = result;
+        if (isOld || (isOfKind(reason, "lost") && ++losses <= MAX_LOSSES)) continue;
+        this.#stopped ??= { reason, message: `${name}: ${message}` };
+      }
+    } catch (error) {
+      if (this.#leaving.aborted) return undefined;
+      if (!(error instanceof PromoteError)) throw error;
+      this.#stopped ??= { reason: error.code, message: error.message };
+    }
+    return undefined;
+  }
+
+  async #finish(envelope: LeafEnvelope): Promise<{ result: LeafResult; isOld: boolean }> {
+    const { sessionId } = envelope;
+    const submitted = await this.#harness.submit(envelope);
+    if (hasEnded(submitted)) return { result: submitted, isOld: true };
+    try {
+      this.#leaving.throwIfAborted();
+      return { result: await this.#harness.wait(sessionId, this.#leaving), isOld: false };
+    } catch (error) {
+      if (this.#cancelling.aborted) {
+        const last = await this.#harness.cancel(sessionId, AbortSignal.timeout(CANCEL_MS));
+        this.#costs.push(last.usage);
+      }
+      throw error;
+    }
+  }
+
+  #envelope(name: string, number: number, attempt: number): LeafEnvelope {
+    const { idPrefix, configRef, pool } = this.#options;
+    const again = attempt > 1 ? `.${attempt}` : "";
+    const sessionId = `${idPrefix}/${spelledForId(name)}/${number}${again}`;
+    return { sessionId, kind: "prompt", configRef, pool, evalCase: name };
+  }
+
+  #charge({ usage }: LeafResult): void {
+    const { maxCostUsd = Infinity } = this.#options;
+    this.#costs.push(usage);
+    const spent = this.#costs.reduce((sum, { costUsd }) => sum + (costUsd ?? 0), 0);
+    if (spent < maxCostUsd) return;
+    const message = `The cases have cost $${spent.toFixed(2)}, and their limit is $${maxCostUsd}.`;
+    this.#stopped ??= { reason: "cost_limit", message };
+    this.#overspent.abort();
+  }
+}
+
+const STOPPED_BY_CALLER = { reason: "cancelled", message: "The cases were stopped." };
+
+function reportRun(result: LeafResult, grade: Grade): RunReport {
+  const { sessionId, usage, queuedAt, startedAt = queuedAt, endedAt = startedAt } = result;
+  const seconds = (Date.parse(endedAt) - Date.parse(startedAt)) / 1000;
+  return { sessionId, ...grade, costUsd: usage.costUsd, turns: usage.turns, seconds };
+}
+
+/** A case may have any name. Where a sessionId cannot hold it, a hash keeps two names apart. */
+function spelledForId(name: string): string {
+  const plain = name.replace(/[^\w.-]+/g, "-").slice(0, 60);
+  return plain === name ? name : `${plain}@${shortDigest(digestOf(name))}`;
+}
