@@ -6,22 +6,24 @@ import { Agents } from "./engine/agents.ts";
 import { createContext } from "./engine/context.ts";
 import { failureOf, type Plan, Run } from "./engine/run.ts";
 import { Stages } from "./engine/stages.ts";
-import type { Replay } from "./journal/replay.ts";
+import { JournalFile } from "./journal/file.ts";
+import { type Replay, withOwnResults } from "./journal/replay.ts";
 import { isOpen, type RunState } from "./journal/state.ts";
 import { formatDuration } from "./journal/summary.ts";
-import { Journal } from "./journal/write.ts";
+import { Journal, type JournalStore, newRunId } from "./journal/write.ts";
 import type { Script } from "./scripts/script.ts";
 
 const HEARTBEAT_MS = 5000;
 
 /** Runs a script to its end. Once this settles, none of its agents is left. */
 export async function runWorkflow(
-  plan: Plan & { script: Script },
+  given: Plan & { script: Script },
+  store: JournalStore = new JournalFile(given.root, newRunId()),
 ): Promise<{ state: RunState; error?: PromoteError }> {
-  const { root, script, args, harness, digest, options, replay } = plan;
+  const { script, args, harness, digest, options, replay } = given;
   const start = { name: script.name, script: script.path, args, harness, digest, options };
-  const journal = new Journal(root, { ...start, resumedFrom: replay.from?.runId }, plan.observe);
-  const run = new Run(plan, journal);
+  const journal = new Journal(store, { ...start, resumedFrom: replay.from?.runId }, given.observe);
+  const run = new Run({ ...given, replay: withOwnResults(replay, journal.state) }, journal);
   const stages = new Stages(run);
   const agents = new Agents(run, stages);
   const timers = startTimers(run, agents);
@@ -74,6 +76,18 @@ function warnOfFailures(run: Run, error: PromoteError | undefined): void {
   );
 }
 
+function warnOfOtherPath(run: Run): void {
+  const strays = run.journal.notAskedAgain();
+  if (strays.length === 0) return;
+  for (const { agent } of strays.filter(isOpen)) {
+    run.journal.append({ type: "agent.end", agent, status: "cancelled", durationMs: 0 });
+  }
+  run.log(
+    "warning",
+    `After the run lost its pod, the script did not ask for ${strays.length} of its agents again, so their work may have been done twice. Keep the time and chance out of prompts.`,
+  );
+}
+
 async function runScript(script: Script, run: Run, agents: Agents, stages: Stages) {
   const { signal } = run.plan;
   const stopped = once(run.signal, "abort");
@@ -84,6 +98,7 @@ async function runScript(script: Script, run: Run, agents: Agents, stages: Stage
     const returned = await Promise.race([running, stopped]);
     run.signal.throwIfAborted();
     const result: unknown = JSON.parse(toJson(returned));
+    warnOfOtherPath(run);
     const abandoned = run.journal.state.agents.filter(isOpen).length;
     if (abandoned > 0) {
       run.log("warning", `The script returned without awaiting ${abandoned} of its agents.`);
@@ -109,10 +124,8 @@ function startTimers(run: Run, agents: Agents): NodeJS.Timeout[] {
   const { timeoutMs } = run.plan.limits;
   if (timeoutMs === undefined) return timers;
   const message = `The run took longer than ${formatDuration(timeoutMs)}.`;
-  return [
-    ...timers,
-    setTimeout(() => run.fail(new PromoteError("run_timeout", message)), timeoutMs),
-  ];
+  const leftMs = Math.max(0, run.journal.state.startedAt + timeoutMs - Date.now());
+  return [...timers, setTimeout(() => run.fail(new PromoteError("run_timeout", message)), leftMs)];
 }
 
 function toJson(value: unknown): string {

@@ -3,6 +3,7 @@ import { mkdtempSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { HOOK_NAME } from "../../workflow/coord/hook-command.ts";
 import { loadReplay } from "../../workflow/journal/replay.ts";
+import { localRuns } from "../../workflow/journal/source.ts";
 import { runWorkflow } from "../../workflow/run-workflow.ts";
 import type { Spawner } from "../../workflow/spawners/spawner.ts";
 import type { Input } from "../input.ts";
@@ -53,7 +54,7 @@ const instant: Spawner = {
   local: true,
   probe: async () => ({ login: true }),
   async spawn({ onStart }) {
-    onStart("child");
+    await onStart("child");
     return { text: "Done.", costUsd: 0.01 };
   },
 };
@@ -73,7 +74,7 @@ async function fanOut(root: string, agents: number): Promise<void> {
     limits: { maxAgents: agents, concurrency: 4, agentTimeoutMs: 60_000 },
     billing: "default",
     spawners: { claude: instant },
-    replay: await loadReplay(root, undefined),
+    replay: await loadReplay(localRuns(root), undefined),
     instructionTokens: async () => 0,
     observe() {},
     signal: new AbortController().signal,

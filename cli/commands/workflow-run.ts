@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { PromoteError } from "../../core/error.ts";
 import { billingPolicy } from "../../workflow/billing.ts";
 import { loadReplay } from "../../workflow/journal/replay.ts";
+import { localRuns } from "../../workflow/journal/source.ts";
 import { summarize } from "../../workflow/journal/summary.ts";
 import { projectRoot } from "../../workflow/project.ts";
 import { runWorkflow } from "../../workflow/run-workflow.ts";
@@ -31,7 +32,7 @@ export async function run(given: GivenOptions, reference?: string): Promise<Outc
 async function runAndReport(given: GivenOptions, reference?: string): Promise<Outcome> {
   refuseNesting();
   const root = projectRoot(".");
-  const replay = await loadReplay(root, given.resumeFrom);
+  const replay = await loadReplay(localRuns(root), given.resumeFrom);
   const script = await loadScript(
     reference ?? replay.from?.script ?? refuseNoScript(),
     scriptDirs(),

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
 import * as z from "zod";
+import { JobsClient } from "../jobs/client.ts";
 import { HarnessConnection } from "./connection.ts";
 import type { LeafEnvelope } from "./envelope.ts";
 import { type PoolNeeds, type Probe, poolNeedsSchema } from "./pool-needs.ts";
@@ -20,11 +21,14 @@ const PIN_SECONDS = 300;
 
 /** The harness server's API. It outlasts a replica's death. Close it when done. */
 export class HarnessClient {
+  /** Detached workflow runs, and schedules. */
+  readonly jobs: JobsClient;
   readonly #connection: HarnessConnection;
 
   /** `dial` connects to the HTTP/2 port of any replica. `openHarness` supplies both arguments. */
   constructor(dial: () => Promise<Duplex>, token: string) {
     this.#connection = new HarnessConnection(dial, token);
+    this.jobs = new JobsClient(this.#connection);
   }
 
   /** Queues a leaf, or gives the state of the same one. A refusal is thrown, and not recorded. */

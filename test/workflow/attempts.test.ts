@@ -3,6 +3,7 @@ import { attemptAgent } from "../../workflow/engine/attempts.ts";
 import { Run } from "../../workflow/engine/run.ts";
 import { gateFor } from "../../workflow/engine/schema.ts";
 import { loadReplay } from "../../workflow/journal/replay.ts";
+import { localRuns } from "../../workflow/journal/source.ts";
 import { project } from "../support/workflows.ts";
 
 test("further attempts only restate, and the first one's patch and findings are kept", async () => {
@@ -38,7 +39,7 @@ test("a resume looks for the child that did the task, not the one that was resta
   }));
   const { runId } = await p.run();
   const children = p.journal(runId).filter(({ type }) => type === "attempt.end");
-  const { unfinished } = await loadReplay(p.project, runId);
+  const { unfinished } = await loadReplay(localRuns(p.project), runId);
   expect(children).toHaveLength(2);
   expect([...unfinished.values()]).toEqual([children[0].childId]);
 });

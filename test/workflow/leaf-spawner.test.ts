@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { PromoteError } from "../../core/error.ts";
 import { NO_USAGE } from "../../core/leaf/result.ts";
 import { loadReplay } from "../../workflow/journal/replay.ts";
+import { localRuns } from "../../workflow/journal/source.ts";
 import { runWorkflow } from "../../workflow/run-workflow.ts";
 import { leafSpawner } from "../../workflow/spawners/leaf.ts";
 import { tempDir } from "../support/files.ts";
@@ -26,7 +27,7 @@ async function runOn(
     harness: "leaf",
     limits: { maxAgents: 10, concurrency: 10, agentTimeoutMs: 20 },
     spawners: { leaf: leafSpawner({ client, digest: `sha256:${"0".repeat(64)}` }) },
-    replay: await loadReplay(root, resumeFrom),
+    replay: await loadReplay(localRuns(root), resumeFrom),
     instructionTokens: async () => 0,
     observe() {},
     signal: new AbortController().signal,

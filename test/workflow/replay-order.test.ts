@@ -2,6 +2,7 @@ import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { loadReplay } from "../../workflow/journal/replay.ts";
+import { localRuns } from "../../workflow/journal/source.ts";
 import { runWorkflow } from "../../workflow/run-workflow.ts";
 import { tempDir } from "../support/files.ts";
 
@@ -20,7 +21,7 @@ async function runScript(root: string, run, delays: number[], resumeFrom?: strin
     harness: "leaf",
     limits: { maxAgents: 100, concurrency: 100, agentTimeoutMs: 60_000 },
     spawners: { leaf: { unsupported: [], probe: async () => ({}), spawn } },
-    replay: await loadReplay(root, resumeFrom),
+    replay: await loadReplay(localRuns(root), resumeFrom),
     instructionTokens: async () => 0,
     observe() {},
     signal: new AbortController().signal,

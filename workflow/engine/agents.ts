@@ -6,7 +6,7 @@ import type { Details } from "../api.ts";
 import { heartbeat, type Identity, leave } from "../coord/peers.ts";
 import type { Fields } from "../journal/events.ts";
 import type { Finished } from "../journal/replay.ts";
-import type { AgentState } from "../journal/state.ts";
+import { type AgentState, isOpen } from "../journal/state.ts";
 import { workTime } from "../journal/summary.ts";
 import { attemptAgent, type Job, type Outcome } from "./attempts.ts";
 import { type Call, fingerprint, parseCall } from "./call.ts";
@@ -31,7 +31,7 @@ export class Agents {
   readonly #replayOrder: ReplayOrder;
   readonly #occurrences = new Map<string, number>();
   readonly #peers = new Set<Identity>();
-  #admitted = 0;
+  #admitted: number;
 
   constructor(run: Run, stages: Stages) {
     this.#run = run;
@@ -39,6 +39,10 @@ export class Agents {
     this.#harnesses = new Harnesses(run);
     this.#slots = pLimit(run.plan.limits.concurrency);
     this.#replayOrder = new ReplayOrder(run.plan.replay.finished.values(), run.signal);
+    // A run that has lost its process does not get a new allowance.
+    this.#admitted = run.journal.state.agents.filter(
+      (agent) => !isOpen(agent) && !agent.replayedFrom,
+    ).length;
   }
 
   /** Rejects only with the agent's own failure. Any other error stops the run, and the script. */
@@ -80,7 +84,7 @@ export class Agents {
     const { prompt, options } = call;
     const stage = this.#stages.forAgent(options.stage);
     const key = this.#nextKey(fingerprint(call, stage?.name ?? "", plan.digest));
-    const number = journal.state.agents.length + 1;
+    const number = journal.numberFor(key);
     const { label, harness, model, entry } = options;
     const start = { agent: number, key, stage: stage?.name ?? "", label, harness, model, entry };
     this.#run.failures.add(number, prompt, options);
@@ -107,9 +111,10 @@ export class Agents {
 
   async #replay(number: number, finished: Finished): Promise<Outcome> {
     const { result, childId, findings, patch, otherWork, replayedFrom } = finished;
+    const error = finished.status === "failed" ? (finished.error as Outcome["error"]) : undefined;
     await this.#replayOrder.turnOf(finished);
     this.#end(number, {
-      status: "succeeded",
+      status: error ? "failed" : "succeeded",
       result,
       childId,
       findings,
@@ -117,7 +122,7 @@ export class Agents {
       otherWork,
       replayedFrom,
     });
-    return { result, findings, patch, otherWork };
+    return { result, error, findings, patch, otherWork };
   }
 
   #nextKey(hash: string): string {

@@ -40,13 +40,21 @@ export async function attemptAgent(
   for (let attempt = 1; ; attempt++) {
     const prompt = gate?.ask(job.prompt, rejected) ?? job.prompt;
     const startedAt = Date.now();
+    const startedAs = run.journal.state.agents[job.number - 1]?.attempts[attempt - 1]?.childId;
     const reply = first
       ? await spawnOnce(
           run,
           { ...job, options: { ...options, ...RESTATING } },
-          { prompt, cwd, env, withoutTools: true },
+          { prompt, cwd, env, startedAs, withoutTools: true },
         )
-      : await spawnOnce(run, job, { prompt, cwd, note, env, earlierChild: job.earlierChild });
+      : await spawnOnce(run, job, {
+          prompt,
+          cwd,
+          note,
+          env,
+          startedAs,
+          earlierChild: job.earlierChild,
+        });
     first ??= reply;
     const { text, childId } = reply;
     const { result, error } = outcomeOf(reply, gate);
@@ -86,7 +94,7 @@ function recordAttempt(run: Run, job: Job, reply: Reply, durationMs: number): vo
 async function spawnOnce(
   run: Run,
   { number, options, spawner }: Job,
-  request: Place & Pick<SpawnRequest, "prompt" | "earlierChild" | "withoutTools">,
+  request: Place & Pick<SpawnRequest, "prompt" | "earlierChild" | "startedAs" | "withoutTools">,
 ): Promise<Reply> {
   const budget = run.spending.budgetFor(number);
   run.signal.throwIfAborted();
@@ -97,8 +105,10 @@ async function spawnOnce(
   const timer = spawner.local ? setTimeout(stop, options.timeoutMs) : undefined;
   run.signal.addEventListener("abort", stop);
   try {
-    const onStart = (childId?: string) =>
+    const onStart = (childId?: string) => {
       run.journal.append({ type: "attempt.start", agent: number, childId });
+      return run.journal.stored();
+    };
     const { signal } = child;
     const reply = await spawner.spawn({ ...request, options, budget, onStart, signal });
     // A reply that arrived whole is kept, however late, so that a resume need not pay for it again.

@@ -43,6 +43,15 @@ async function* readEvents(file: string): AsyncGenerator<JournalEvent> {
   }
 }
 
+/** For a journal in the cluster, where no line can be torn. `name` is for messages. */
+export function parseLines(lines: string[], name: string): JournalEvent[] {
+  return lines.flatMap((line) => {
+    const event = parseEvent(line, name);
+    if (event !== "damaged") return event === "unknown" ? [] : event;
+    throw new PromoteError("journal_unreadable", `A line of ${name} is damaged.`);
+  });
+}
+
 function parseEvent(line: string, file: string): JournalEvent | "damaged" | "unknown" {
   let raw: { type?: unknown; at?: unknown; version?: number } | null;
   try {

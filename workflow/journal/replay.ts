@@ -1,7 +1,5 @@
-import { existsSync } from "node:fs";
 import { PromoteError } from "../../core/error.ts";
-import { readJournal } from "./read.ts";
-import { findRun, journalFile } from "./runs.ts";
+import type { RunSource } from "./source.ts";
 import { type AgentState, isOpen, type RunState } from "./state.ts";
 
 export interface Finished extends AgentState {
@@ -17,17 +15,36 @@ export interface Replay {
   unfinished: Map<string, string>;
 }
 
-export async function loadReplay(root: string, from: string | undefined): Promise<Replay> {
+export async function loadReplay(source: RunSource, from: string | undefined): Promise<Replay> {
   const replay: Replay = { finished: new Map(), unfinished: new Map() };
   if (from === undefined) return replay;
-  const run = await findRun(root, from);
+  const run = await source.find(from);
   if (isOpen(run)) {
     throw new PromoteError("run_active", `Run ${run.runId} is going on, in process ${run.pid}.`);
   }
-  const runs = await lineage(root, run);
+  const runs = await lineage(source, run);
   for (const agent of runs.flatMap(({ agents }) => agents)) noteUnfinished(replay, agent);
   for (const earlier of runs.toReversed()) noteFinished(replay, earlier);
   return { ...replay, from: run };
+}
+
+/**
+ * For a run that has lost its process. Nobody asked for a retry, so its failed agents are answered
+ * from the journal too. Those that were at work are found there when the script asks for them.
+ */
+export function withOwnResults(replay: Replay, run: RunState): Replay {
+  const own = run.endOrder
+    .flatMap((number) => run.agents[number - 1] ?? [])
+    // An agent that failed without an attempt's end had failed the whole run, and must do so again.
+    .filter(
+      ({ status, attempts }) =>
+        status === "succeeded" || (status === "failed" && attempts.at(-1)?.endedAt),
+    );
+  const finished = new Map<string, Finished>();
+  for (const agent of [...own, ...replay.finished.values()]) {
+    if (!finished.has(agent.key)) finished.set(agent.key, { ...agent, position: finished.size });
+  }
+  return { ...replay, finished };
 }
 
 /** Adds the run's results after those of the runs that resumed it. */
@@ -49,12 +66,12 @@ function noteUnfinished({ unfinished }: Replay, agent: AgentState): void {
 }
 
 /** Oldest first. A resume that died early has not copied all that its predecessor finished. */
-async function lineage(root: string, run: RunState): Promise<RunState[]> {
+async function lineage(source: RunSource, run: RunState): Promise<RunState[]> {
   const runs = [run];
   for (let id = run.resumedFrom; id; id = runs[0]?.resumedFrom) {
-    const file = journalFile(root, id);
-    if (!existsSync(file) || runs.some(({ runId }) => runId === id)) break;
-    runs.unshift(await readJournal(file));
+    const earlier = runs.some(({ runId }) => runId === id) ? undefined : await source.read(id);
+    if (!earlier) break;
+    runs.unshift(earlier);
   }
   return runs;
 }

@@ -1,3 +1,4 @@
+import type { RunRecord } from "../../core/jobs/schema.ts";
 import type { Failure, Fields, JournalEvent } from "./events.ts";
 
 /** `crashed` is for whatever had not ended when the engine died. */
@@ -34,11 +35,24 @@ export interface RunState extends Fields<"run.start"> {
   /** The agents' numbers, in the order that they ended. */
   endOrder: number[];
   logs: (Fields<"log"> & { at: number })[];
+  /** Present for a detached or scheduled run. */
+  cluster?: Pick<RunRecord, "job" | "schedule" | "pods" | "waiting" | "trimmed">;
 }
+
+export type Observer = (event: JournalEvent, run: RunState) => void;
 
 export function initialState(start: Fields<"run.start">, at: number): RunState {
   const empty = { stages: [], agents: [], endOrder: [], logs: [] };
   return { ...start, status: "running", startedAt: at, updatedAt: at, ...empty };
+}
+
+/** Undefined if the events do not start a run. */
+export function stateOf([first, ...rest]: JournalEvent[]): RunState | undefined {
+  if (first?.type !== "run.start") return undefined;
+  const { type, at, ...start } = first;
+  const run = initialState(start, at);
+  for (const event of rest) applyEvent(run, event);
+  return run;
 }
 
 export function applyEvent(run: RunState, event: JournalEvent): void {

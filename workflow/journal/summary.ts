@@ -19,6 +19,7 @@ export function summarize(run: RunState) {
     durationMs,
     costUsd,
     agents,
+    cluster: run.cluster,
   };
 }
 

@@ -1,73 +1,107 @@
 import { randomBytes } from "node:crypto";
-import { appendFileSync, closeSync, futimesSync, mkdirSync, openSync } from "node:fs";
-import { dirname } from "node:path";
-import { messageOf, PromoteError } from "../../core/error.ts";
-import { makeIgnoredDir } from "../project.ts";
+import { runIdOf } from "../../core/jobs/schema.ts";
 import { type Fields, JOURNAL_VERSION, type JournalEvent, type NewEvent } from "./events.ts";
-import { journalFile, runsDir } from "./runs.ts";
-import { applyEvent, initialState, type RunState } from "./state.ts";
+import {
+  type AgentState,
+  applyEvent,
+  initialState,
+  type Observer,
+  type RunState,
+  stateOf,
+} from "./state.ts";
 
-export type Observer = (event: JournalEvent, run: RunState) => void;
+/** Where a journal is kept: in a file, or in the cluster. */
+export interface JournalStore {
+  runId: string;
+  /** What the run wrote before it lost its process. A new run has none. */
+  earlier: JournalEvent[];
+  write(event: JournalEvent): void;
+  /** Resolves once all that has been written would outlast this process. */
+  stored(): Promise<void>;
+  heartbeat(): void;
+  close(): void;
+}
 
-/** A new run's journal. Each event is in the file before the engine acts on it. */
+/**
+ * A run's journal. A run that has lost its process runs its script again from the start, and goes
+ * on in the same journal: its agents keep their numbers, and no event is written a second time.
+ */
 export class Journal {
   readonly state: RunState;
-  readonly #file: string;
+  readonly #store: JournalStore;
   readonly #observe: Observer;
-  #fd: number | undefined;
+  /** How often each of the earlier events has yet to come again. */
+  readonly #written = new Map<string, number>();
+  /** The earlier agents, by key, until the script asks for them again. */
+  readonly #awaited: Map<string, AgentState>;
+  #closed = false;
 
   constructor(
-    root: string,
+    store: JournalStore,
     run: Omit<Fields<"run.start">, "version" | "runId" | "pid">,
     observe: Observer,
   ) {
-    const start = { version: JOURNAL_VERSION, runId: newRunId(), ...run, pid: process.pid };
-    this.state = initialState(start, Date.now());
-    this.#file = journalFile(root, start.runId);
+    const start = { version: JOURNAL_VERSION, runId: store.runId, ...run, pid: process.pid };
+    this.state = stateOf(store.earlier) ?? initialState(start, Date.now());
+    this.#store = store;
     this.#observe = observe;
-    this.#writing(() => {
-      makeIgnoredDir(runsDir(root));
-      mkdirSync(dirname(this.#file));
-      this.#fd = openSync(this.#file, "ax", 0o600);
-    });
+    this.#awaited = new Map(this.state.agents.map((agent) => [agent.key, agent]));
+    for (const identity of store.earlier.map(identityOf)) {
+      this.#written.set(identity, (this.#written.get(identity) ?? 0) + 1);
+    }
     this.append({ type: "run.start", ...start });
   }
 
+  /** The number of the agent that the script is asking for. */
+  numberFor(key: string): number {
+    const earlier = this.#awaited.get(key);
+    this.#awaited.delete(key);
+    return earlier?.agent ?? this.state.agents.length + 1;
+  }
+
+  /** The agents of an earlier process that the script has not asked for in this one. */
+  notAskedAgain(): AgentState[] {
+    return [...this.#awaited.values()];
+  }
+
   append(fields: NewEvent): void {
-    const fd = this.#fd;
     // A script's timers can outlast its run.
-    if (fd === undefined) return;
+    if (this.#closed || this.#isRepeat(fields)) return;
     const event = { at: Date.now(), ...fields };
-    this.#writing(() => appendFileSync(fd, `${JSON.stringify(event)}\n`));
+    this.#store.write(event);
     applyEvent(this.state, event);
     this.#observe(event, this.state);
   }
 
-  /** Readers tell a live run from a dead one with a reused process id by the file's time. */
+  /** Await it before acting on an event, if a resume must know of the act. */
+  stored(): Promise<void> {
+    return this.#store.stored();
+  }
+
   heartbeat(): void {
-    if (this.#fd !== undefined) futimesSync(this.#fd, new Date(), new Date());
+    this.#store.heartbeat();
   }
 
   close(): void {
-    if (this.#fd !== undefined) closeSync(this.#fd);
-    this.#fd = undefined;
+    this.#closed = true;
+    this.#store.close();
   }
 
-  #writing(write: () => void): void {
-    try {
-      write();
-    } catch (error) {
-      // Whatever followed half a line would make the file unreadable.
-      this.close();
-      throw new PromoteError("unwritable_file", `Cannot write ${this.#file}: ${messageOf(error)}`, {
-        hint: "Check the folder's permissions and the free space.",
-      });
-    }
+  #isRepeat(event: NewEvent): boolean {
+    if (this.#written.size === 0) return false;
+    const identity = identityOf(event);
+    const count = this.#written.get(identity) ?? 0;
+    if (count > 0) this.#written.set(identity, count - 1);
+    return count > 0;
   }
 }
 
-/** Such as 20270102-154500-9f3a1c, in UTC. */
-function newRunId(): string {
-  const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
-  return `${time}-${randomBytes(3).toString("hex")}`;
+export function newRunId(): string {
+  return runIdOf(new Date(), randomBytes(3).toString("hex"));
+}
+
+/** What stays the same when an event comes again, which its times and costs do not. */
+function identityOf(event: NewEvent): string {
+  const { type, agent, stage, childId, status, message } = event as Record<string, unknown>;
+  return JSON.stringify([type, agent ?? stage, childId, status, message]);
 }

@@ -48,7 +48,7 @@ export function claudeSpawner({ subscriptionOnly, fullAccess }: LocalSettings): 
         "append-system-prompt": note,
       });
       if (withoutTools) args.push("--tools=", "--strict-mcp-config");
-      request.onStart(childId);
+      void request.onStart(childId);
       const child = { childId, args, env: { ...env, ...request.env } };
       const reply = budget ? runStreamed(child, request, budget) : runPiped(child, request);
       return { childId, ...(await reply) };

@@ -28,11 +28,9 @@ export function leafSpawner(target: LeafTarget): Spawner {
     local: false,
     probe: async () => ({ login: false, key: "the cluster's model key", chosen: true }),
     async spawn(request) {
-      const { earlierChild } = request;
-      const attach = earlierChild !== undefined && (await isUsable(client, earlierChild));
-      const sessionId = attach ? earlierChild : `workflow-${randomBytes(8).toString("hex")}`;
+      const { sessionId, attach } = await chooseLeaf(client, request);
       const envelope = envelopeOf(sessionId, request, target);
-      request.onStart(sessionId);
+      await request.onStart(sessionId);
       // The submission is not abandoned: a leaf that arrived after its cancellation would run.
       if (!attach) {
         await client.submit(envelope).catch((error) => {
@@ -92,13 +90,24 @@ function followCost(client: HarnessClient, sessionId: string, { onCost }: Budget
   };
 }
 
-async function isUsable(client: HarnessClient, sessionId: string): Promise<boolean> {
+/** A resume starts a failed leaf again. A run that only lost its process takes whatever came of it. */
+async function chooseLeaf(client: HarnessClient, { startedAs, earlierChild }: SpawnRequest) {
+  if (startedAs) {
+    return { sessionId: startedAs, attach: (await statusOf(client, startedAs)) !== undefined };
+  }
+  const status = earlierChild && (await statusOf(client, earlierChild));
+  if (earlierChild && status && status !== "failed" && status !== "aborted") {
+    return { sessionId: earlierChild, attach: true };
+  }
+  return { sessionId: `workflow-${randomBytes(8).toString("hex")}`, attach: false };
+}
+
+async function statusOf(client: HarnessClient, sessionId: string) {
   try {
-    const { status } = await client.status(sessionId);
-    return status !== "failed" && status !== "aborted";
+    return (await client.status(sessionId)).status;
   } catch (error) {
-    if (hasReason(error, "leaf_not_found")) return false;
-    throw error;
+    if (hasReason(error, "leaf_not_found")) return undefined;
+    throw hasKind(error, "unreachable") ? outOfReach(sessionId, error) : error;
   }
 }
 

@@ -72,7 +72,7 @@ export function runPlainAgent(
   { prompt, note, cwd, signal, ...request }: SpawnRequest,
 ): Promise<Exit> {
   const input = note ? `${note}\n\n${prompt}` : prompt;
-  request.onStart();
+  void request.onStart();
   return runProcess(command, args, { cwd, env: { ...env, ...request.env }, input, signal });
 }
 

@@ -40,8 +40,13 @@ export interface SpawnRequest {
   budget?: Budget;
   /** A child that an earlier run started for this agent, and whose end it did not see. */
   earlierChild?: string;
-  /** Must be called before the child can do anything, with its id if that is known by then. */
-  onStart(childId?: string): void;
+  /** The id that this very child was given before the run lost its process. It may not have started. */
+  startedAs?: string;
+  /**
+   * Must be called before the child can do anything, with its id if that is known by then. A child
+   * that can outlive this process starts only once this has resolved.
+   */
+  onStart(childId?: string): Promise<void>;
   signal: AbortSignal;
 }
 
