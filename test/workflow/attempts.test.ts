@@ -14,7 +14,10 @@ test("further attempts only restate, and the first one's patch and findings are 
     { text: "4" },
   ];
   const requests = [];
-  const run = new Run({ cwd: ".", limits: {} }, { append() {} });
+  const run = new Run(
+    { cwd: ".", limits: {} },
+    { state: { agents: [] }, append() {}, stored() {} },
+  );
   const task = { entry: "review", repoUrl: "https://example.com/a", ref: "main", subagents: true };
   const outcome = await attemptAgent(run, {
     prompt: "Post comments.",
