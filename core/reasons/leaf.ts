@@ -149,6 +149,41 @@ export const leafReasons = {
     meaning: "The runtime could not load the bundle's settings, a plugin or a server.",
     remedy: "Correct what the message names, or leave it behind with --deny.",
   },
+  runtime_missing: {
+    kind: "failed",
+    meaning:
+      "The bundle runs on Claude Code, and the pool's image lacks it or has another version.",
+    remedy:
+      "Build the pool's image from this release's images/sandbox.Dockerfile, or push with `--runtime pi`.",
+  },
+  settings_rejected: {
+    kind: "failed",
+    meaning:
+      "Claude Code finds a fault in one of the bundle's settings files, and would ignore it.",
+    remedy: "Correct the key that the message names. `claude doctor` shows it on your machine.",
+  },
+  plugin_failed: {
+    kind: "failed",
+    meaning: "Claude Code could not load one of the bundle's plugins, or a part of it.",
+    remedy: "Correct what the message names, or leave the plugin behind with --deny.",
+  },
+  mcp_server_failed: {
+    kind: "failed",
+    meaning: "One of the bundle's MCP servers did not start, or did not answer.",
+    remedy:
+      "Check its command or URL, its credentials and the pool's egress, or push with `--deny mcp/NAME`.",
+  },
+  stopped_by_hook: {
+    kind: "cut_short",
+    meaning: "One of the bundle's hooks blocked the prompt, or ended the run before its answer.",
+    remedy: "The message is the hook's. `promote leaves logs` shows each hook that ran.",
+  },
+  runtime_crashed: {
+    kind: "cut_short",
+    meaning: "Claude Code ended before it had finished, or something in the pod killed it.",
+    remedy:
+      "See `promote leaves logs`. An exit code of 137 may mean that the pool needs more memory.",
+  },
   expansion_failed: {
     kind: "failed",
     meaning: "A shell command that is embedded in the entry failed.",

@@ -103,7 +103,7 @@ export class Workspace {
 
   /** Runs a script with bash, or with sh in an image that has none. */
   async run(script: string, options: RunOptions = {}): Promise<RunResult> {
-    await this.#begin();
+    await this.begin();
     const result = await this.#limit(() => runScript(this, String(++this.#calls), script, options));
     return { ...result, output: this.mask(result.output) };
   }
@@ -116,7 +116,7 @@ export class Workspace {
   }
 
   async readStart(path: string, bytes: number): Promise<Buffer> {
-    await this.#begin();
+    await this.begin();
     const { exitCode, output } = await this.#limit(() =>
       this.call(["leaf_read", path, String(bytes)], { maxOutputBytes: bytes + 4096 }),
     );
@@ -126,7 +126,7 @@ export class Workspace {
   }
 
   async write(path: string, content: string): Promise<void> {
-    await this.#begin();
+    await this.begin();
     const { exitCode, output } = await this.#limit(() =>
       this.call(["leaf_write", path], { input: [Buffer.from(content)] }),
     );
@@ -147,7 +147,8 @@ export class Workspace {
     return promise.finally(() => signal.removeEventListener("abort", abort));
   }
 
-  #begin(): Promise<void> {
+  /** Await it before a `call` that it would not be safe to make twice. `run`, `read` and `write` do. */
+  begin(): Promise<void> {
     this.#began ??= Promise.resolve(this.#hooks.beforeFirstRun?.()).catch((error) =>
       this.#hooks.stop.abort(error),
     );

@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import * as z from "zod";
 import { findEntry } from "../../../../core/bundle/manifest.ts";
 import type { BundleConfig } from "../../../leaf/bundle-config.ts";
+import { FINDING_TOOL } from "../../../leaf/finding-tool.ts";
 import { type Agent, CLAUDE_NAMES, findAgent } from "../agents.ts";
 import { Conversation } from "../conversation.ts";
 import { EFFORTS } from "../effort.ts";
@@ -16,15 +17,11 @@ const SUBAGENTS_AT_ONCE = 8;
 export type Delegate = (child: Conversation, prompt: string) => Promise<string>;
 
 export function findingTool(leaf: LeafContext): ToolDefinition {
-  return textTool(
-    "report_finding",
-    "Reports something you learned that later runs should know, such as a fact that memory lacks or has wrong. It is returned beside your result, for a person to review.",
-    { title: z.string().min(1).max(200), body: z.string().max(10_000) },
-    (finding) => {
-      leaf.report(finding);
-      return "Recorded.";
-    },
-  );
+  const { name, description, input } = FINDING_TOOL;
+  return textTool(name, description, input, (finding) => {
+    leaf.report(finding);
+    return "Recorded.";
+  });
 }
 
 export function skillTool(

@@ -1,0 +1,113 @@
+import { posix } from "node:path";
+import pLimit from "p-limit";
+import { PromoteError } from "../../../core/error.ts";
+import { CLAUDE_CODE_VERSION } from "../../../core/versions.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+
+const NOT_INSTALLED = 127;
+/** Claude Code may be silent for as long as a tool runs. The leaf's own deadline ends the wait. */
+const UNTIL_THE_LEAF_ENDS = { timeoutMs: 2 * 86_400_000 };
+const KILL_MS = 5000;
+
+export interface Launch {
+  args: string[];
+  variables: Record<string, string>;
+  /** Variables of the pool that it must not get. */
+  withheld: string[];
+  /** For the model gateway. It is in no process's environment or arguments. */
+  token: string;
+}
+
+export interface Exit {
+  /** Absent if the shell that waited for it was killed too. */
+  code?: number;
+  /** The end of it. */
+  stderr: string;
+}
+
+/** Claude Code in a leaf's pod. core/sandbox/claude.sh is the other half. */
+export class ClaudeProcess {
+  readonly #workspace: Workspace;
+  readonly #inOrder = pLimit(1);
+
+  private constructor(workspace: Workspace) {
+    this.#workspace = workspace;
+  }
+
+  static async start(workspace: Workspace, launch: Launch): Promise<ClaudeProcess> {
+    const { exitCode, output } = await workspace.call([
+      "claude_start",
+      workspace.dir,
+      launch.token,
+      ...launch.withheld.flatMap((name) => ["-u", name]),
+      ...Object.entries(launch.variables).map(([name, value]) => `${name}=${value}`),
+      "claude",
+      ...launch.args,
+    ]);
+    if (exitCode === 0) return new ClaudeProcess(workspace);
+    if (exitCode !== NOT_INSTALLED) {
+      throw new PromoteError("start_failed", `Cannot start Claude Code: ${output}`);
+    }
+    throw new PromoteError(
+      "runtime_missing",
+      `The bundle runs on Claude Code ${CLAUDE_CODE_VERSION}, and the pool's image has no \`claude\`.`,
+    );
+  }
+
+  /** Never fails: if the program has ended or the leaf has stopped, `output` says so. */
+  write(text: string): Promise<void> {
+    return this.#toInput("claude_send", text);
+  }
+
+  /** Claude Code then finishes what it has begun, and exits. */
+  closeInput(): Promise<void> {
+    return this.#toInput("claude_close_input");
+  }
+
+  /** Its stdout, to the end. What is not asked for waits in the pod, and holds the program up. */
+  async *output(): AsyncGenerator<Buffer, void> {
+    const argv = ["claude_read", this.#workspace.dir];
+    for (;;) {
+      const { exitCode, output } = await this.#workspace.call(argv, UNTIL_THE_LEAF_ENDS);
+      if (exitCode !== 0) {
+        const message = `Cannot read Claude Code's output (exit code ${exitCode}). ${output}`;
+        throw new PromoteError("runtime_crashed", message.trim().slice(0, 500));
+      }
+      if (output.length === 0) return;
+      yield output;
+    }
+  }
+
+  /** Ask once `output` has ended. */
+  async exit(): Promise<Exit> {
+    const { output } = await this.#workspace.call(["claude_exit", this.#workspace.dir]);
+    const [code = "", ...lines] = output.toString().split("\n");
+    // The pod's cut may fall in a secret, so the mask comes first, and the text is cut again.
+    const stderr = this.#workspace.secrets.mask(lines.join("\n")).trim().slice(-1000);
+    return { code: code === "" ? undefined : Number(code), stderr };
+  }
+
+  /** What the pod's `claude --version` gives. It takes a second process, so `init` is asked first. */
+  async version(): Promise<string> {
+    const { output } = await this.#workspace.call(["claude", "--version"]);
+    return output.toString().replace("(Claude Code)", "").trim();
+  }
+
+  /** Ends it and all that it started, also after the leaf has stopped. Teardown does so again. */
+  async kill(): Promise<void> {
+    const { dir } = this.#workspace;
+    const stop = new AbortController();
+    const timer = setTimeout(() => stop.abort(), KILL_MS);
+    const argv = ["leaf_kill", `${posix.basename(dir)}.`, dir];
+    await this.#workspace
+      .reopen(stop)
+      .call(argv)
+      .catch(() => {});
+    clearTimeout(timer);
+  }
+
+  async #toInput(name: string, ...words: string[]): Promise<void> {
+    const argv = [name, this.#workspace.dir, ...words];
+    await this.#inOrder(() => this.#workspace.call(argv, UNTIL_THE_LEAF_ENDS)).catch(() => {});
+  }
+}

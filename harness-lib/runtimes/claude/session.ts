@@ -1,0 +1,74 @@
+import { MiB } from "../../../core/bundle/limits.ts";
+import { messageOf } from "../../../core/error.ts";
+import type { RunningLeaf } from "../../leaf/runtime.ts";
+import { serveFindings } from "./findings.ts";
+import { linesOf, TOO_LONG } from "./lines.ts";
+import { type ControlRequest, type Message, parseMessage } from "./messages.ts";
+import type { ClaudeProcess } from "./process.ts";
+import { Transcriber } from "./transcript.ts";
+
+const MAX_LINE_BYTES = 8 * MiB;
+
+/** The messages to and from one Claude Code. It records the transcript, and answers Claude Code's requests. */
+export class Session {
+  readonly process: ClaudeProcess;
+  readonly #leaf: RunningLeaf;
+  readonly #lines: ReturnType<typeof linesOf>;
+  readonly #transcriber = new Transcriber();
+
+  constructor(leaf: RunningLeaf, process: ClaudeProcess) {
+    this.process = process;
+    this.#leaf = leaf;
+    this.#lines = linesOf(process.output(), MAX_LINE_BYTES);
+  }
+
+  /** It does not wait, since Claude Code may not read until its own output has been read. */
+  send(...messages: object[]): void {
+    void this.#write(messages);
+  }
+
+  /** Gives nothing once Claude Code has ended. */
+  async next(): Promise<Message | undefined> {
+    for (;;) {
+      const { done, value: line } = await this.#lines.next();
+      if (done) return undefined;
+      if (line === TOO_LONG) {
+        const message = "A message of over 8 MiB, such as a large image, is left out here.";
+        this.#leaf.emit({ type: "notice", message });
+        continue;
+      }
+      const message = parseMessage(line);
+      // This waits, so that answers cannot pile up for a pod that asks and never reads.
+      if (message?.type === "control_request") await this.#answer(message);
+      else if (message) {
+        for (const event of this.#transcriber.eventsOf(message)) this.#leaf.emit(event);
+        return message;
+      }
+    }
+  }
+
+  #answer({ request_id, request }: ControlRequest): Promise<void> {
+    let outcome: object;
+    try {
+      outcome = { subtype: "success", response: this.#serve(request) };
+    } catch (error) {
+      outcome = { subtype: "error", error: messageOf(error) };
+    }
+    return this.#write([{ type: "control_response", response: { request_id, ...outcome } }]);
+  }
+
+  #serve(request: ControlRequest["request"]): object {
+    switch (request.subtype) {
+      case "mcp_message":
+        return { mcp_response: serveFindings(this.#leaf, request.message) };
+      case "elicitation":
+        return { action: "decline" };
+      default:
+        throw new Error("Nobody is here to answer.");
+    }
+  }
+
+  #write(messages: object[]): Promise<void> {
+    return this.process.write(messages.map((message) => `${JSON.stringify(message)}\n`).join(""));
+  }
+}
