@@ -86,6 +86,13 @@ harness:
   nodeSelector: {}
   tolerations: []
 
+# The harness tells this URL of what has ended, in signed requests. docs/usage.md has an example.
+webhook:
+  url: ""
+  # A Secret with the key `secret`: whsec_ and 24 or more random bytes in base64.
+  existingSecret: ""
+  events: [leaf.ended, run.ended]
+
 # docs/models.md has examples. Until there is a key, every leaf is refused with the reason.
 model:
   provider: anthropic

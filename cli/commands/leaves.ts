@@ -3,23 +3,40 @@ import type { KubeApi } from "../../core/kube/api.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
+import { formatLabels } from "../../core/leaf/labels.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import type { LeafEvent } from "../../core/leaf/result.ts";
 import { nameSchema } from "../../core/lockfile.ts";
 import { findBundle } from "../../core/resource/read.ts";
 import { resolveBundle } from "../../core/resource/reference.ts";
-import { describeCost, describeEvent } from "../output/leaf.ts";
+import { parseDay } from "../days.ts";
+import { parseLabels } from "../labels.ts";
+import { describeCost, describeEvent, describeRecord } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
 
-export async function list(
-  options: ClusterOptions & { status?: string; bundle?: string; limit: number },
-): Promise<Outcome> {
-  const { status, bundle, limit } = options;
+interface ListOptions extends ClusterOptions {
+  status?: string;
+  bundle?: string;
+  user?: string;
+  label?: string;
+  run?: string;
+  since?: string;
+  limit: number;
+}
+
+export async function list(options: ListOptions): Promise<Outcome> {
+  const { status, bundle, user, run, limit } = options;
+  const [label] = formatLabels(parseLabels(options.label === undefined ? [] : [options.label]));
+  const since = options.since === undefined ? undefined : parseDay("--since", options.since);
   const filter = bundle === undefined ? {} : await filterFor(connect(options), bundle);
-  const leaves = await withHarness(options, (harness) =>
-    harness.list({ status, limit, ...filter }),
+  const { leaves, droppedUntil } = await withHarness(options, (harness) =>
+    harness.search({ status, submittedBy: user, label, run, since, limit, ...filter }),
   );
+  if (droppedUntil) {
+    const message = `The summaries of leaves that ended by ${droppedUntil} are gone. \`promote usage\` has their totals.`;
+    process.stderr.write(`warning: ${message}\n`);
+  }
   const rows = leaves.map((leaf) => [
     leaf.sessionId,
     leaf.reason ? `${leaf.status} (${leaf.reason})` : leaf.status,
@@ -28,10 +45,11 @@ export async function list(
     String(leaf.usage.turns),
     describeCost(leaf.usage),
     leaf.queuedAt.replace(/\.\d+Z$/, "Z"),
+    leaf.submittedBy ?? "",
   ]);
-  const head = ["SESSION", "STATUS", "DIGEST", "ENTRY", "TURNS", "COST", "QUEUED"];
+  const head = ["SESSION", "STATUS", "DIGEST", "ENTRY", "TURNS", "COST", "QUEUED", "USER"];
   return {
-    json: { leaves },
+    json: { leaves, droppedUntil },
     text: rows.length > 0 ? table([head, ...rows]) : "There is no such leaf.",
   };
 }
@@ -40,6 +58,11 @@ export async function list(
 async function filterFor(api: KubeApi, reference: string) {
   const isName = nameSchema.safeParse(reference).success && (await findBundle(api, reference));
   return isName ? { bundle: reference } : { configRef: await resolveBundle(api, reference) };
+}
+
+export async function show(options: ClusterOptions, sessionId: string): Promise<Outcome> {
+  const details = await withHarness(options, (harness) => harness.details(sessionId));
+  return { json: details, text: describeRecord(details) };
 }
 
 export function logs(

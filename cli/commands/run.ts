@@ -17,6 +17,7 @@ import type { LeafResult } from "../../core/leaf/result.ts";
 import { isReason } from "../../core/reasons/index.ts";
 import { shellQuote } from "../../core/shell-quote.ts";
 import { bundleToRun } from "../cluster/bundle-to-run.ts";
+import { parseLabels } from "../labels.ts";
 import { describeEvent, describeUsage } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
 import { forStdout, paint } from "../output/style.ts";
@@ -30,6 +31,7 @@ interface RunOptions
   repo?: string;
   patch?: string;
   sessionId?: string;
+  label?: string[];
 }
 
 interface Saving {
@@ -43,6 +45,7 @@ export async function run(
   args: string[],
 ): Promise<Outcome> {
   if (options.patch && !options.repo) throw new PromoteError("usage", "--patch needs --repo.");
+  const labels = parseLabels(options.label);
   const api = connect(options);
   const configRef = await bundleToRun(api, options.bundle);
   const harness = await openHarness(api);
@@ -51,6 +54,7 @@ export async function run(
     ...{ kind: "prompt", configRef, entry, prompt, pool, model, maxTurns, ref },
     sessionId: options.sessionId ?? `run-${randomBytes(6).toString("hex")}`,
     arguments: joinArguments(args),
+    labels,
     agentType: options.agent,
     repoUrl: options.repo,
     timeoutSeconds: timeout && Math.ceil(timeout / 1000),

@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { type Outcome, printOutcome } from "../output/print.ts";
 
 // Definitions hold only names and help text. A command's code loads when it runs, so that
@@ -28,6 +28,13 @@ export function withTimeout(command: Command): Command {
   const description =
     "how long to wait for Ready, such as 30s or 5m (default: 2m, more for a large push)";
   return command.option("--timeout <duration>", description, parseDuration);
+}
+
+export function labelOption(): Option {
+  return new Option(
+    "--label <name=value>",
+    "keep this in each leaf's record, to find it and add up usage by (repeatable)",
+  ).argParser((label: string, earlier: string[] = []) => [...earlier, label]);
 }
 
 export function examples(...lines: string[]): string {

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { examples, parseDuration, runs, withClusterOptions } from "./define.ts";
+import { examples, labelOption, parseDuration, runs, withClusterOptions } from "./define.ts";
 
 const BUNDLE = "a PromotedBundle's name, or a digest";
 
@@ -19,6 +19,7 @@ export function defineLeafCommands(program: Command): void {
     .option("--repo <url>", "a repository to check out")
     .option("--ref <ref>", "its branch, tag, commit or full ref")
     .option("--patch <file>", "write the leaf's changes here instead of printing them")
+    .addOption(labelOption())
     .option("--session-id <id>", "the idempotency key (default: a random one)")
     .addHelpText(
       "after",
@@ -30,6 +31,20 @@ export function defineLeafCommands(program: Command): void {
   runs(run, async () => (await import("../commands/run.ts")).run);
 
   defineLeavesCommands(program.command("leaves").description("See and stop leaves"));
+
+  const usage = withClusterOptions(program.command("usage"))
+    .description("Add up what leaves have used and cost")
+    .option("--by <what>", "user, bundle, label, or label=NAME for one label's values", "user")
+    .option("--since <when>", "the first day in UTC, such as 30d or 2027-01-01", "30d")
+    .option("--until <when>", "the last day (default: today)")
+    .addHelpText(
+      "after",
+      examples(
+        "promote usage --by bundle --since 7d",
+        "promote usage --by label=team --since 2027-01-01 --until 2027-01-31 --json",
+      ),
+    );
+  runs(usage, async () => (await import("../commands/usage.ts")).usage);
 
   const revoke = withClusterOptions(program.command("revoke"))
     .description("Refuse new leaves of a revision, and cancel those that are queued or running")
@@ -50,9 +65,19 @@ function defineLeavesCommands(leaves: Command): void {
     .description("List leaves, newest first")
     .addOption(new Option("--status <status>", "only those in this state").choices(statuses))
     .option("--bundle <name>", `only those of ${BUNDLE}`)
+    .option("--user <name>", "only those that this user submitted")
+    .option("--label <name=value>", "only those with this label")
+    .option("--run <id>", "only those of this workflow run")
+    .option("--since <when>", "go back to this day, such as 30d or 2027-01-31, into expired leaves")
     .option("--limit <count>", "how many to list", parseCount, 50)
     .addHelpText("after", examples("promote leaves list --status running"));
   runs(list, async () => (await load()).list);
+
+  const show = withClusterOptions(leaves.command("show"))
+    .description("Print a leaf's record: who submitted what, and what it ran on")
+    .argument("<session-id>")
+    .addHelpText("after", examples("promote leaves show run-5d1c9a7e02b4"));
+  runs(show, async () => (await load()).show);
 
   const logs = withClusterOptions(leaves.command("logs"))
     .description("Print a leaf's transcript")

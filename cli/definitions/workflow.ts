@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { examples, parseDuration, runs, withClusterOptions } from "./define.ts";
+import { examples, labelOption, parseDuration, runs, withClusterOptions } from "./define.ts";
 
 export function defineWorkflowCommands(program: Command): void {
   defineRuns(program.command("workflow").description("Fan work out to agents from a script"));
@@ -20,6 +20,7 @@ function defineRuns(workflow: Command): void {
       "the PromotedBundle or digest that leaves run with (default: this project's)",
     )
     .option("--pool <name>", "the pool that leaves run in (default: the bundle's)")
+    .addOption(labelOption())
     .option("--no-checkout", "run a script that expects the project on leaves that lack it")
     .option("--resume-from <run>", "continue that run, or `last`, with its script and options")
     .option("--max-agents <n>", "fail rather than start more agents (default: 50)", parseCount)

@@ -1,5 +1,8 @@
+import { formatLabels } from "../../core/leaf/labels.ts";
+import type { LeafDetails } from "../../core/leaf/listing.ts";
 import type { LeafEvent, Usage } from "../../core/leaf/result.ts";
-import { count, printable } from "./style.ts";
+import { tokensIn } from "../../core/leaf/usage-report.ts";
+import { count, printable, table } from "./style.ts";
 
 /** An event as a transcript shows it. */
 export function describeEvent(event: LeafEvent): string {
@@ -12,9 +15,32 @@ export function describeCost({ costUsd }: Usage): string {
 }
 
 export function describeUsage(usage: Usage): string {
-  const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
-  const tokens = `${input} tokens in, ${usage.outputTokens} out`;
+  const tokens = `${tokensIn(usage)} tokens in, ${usage.outputTokens} out`;
   return `${count(usage.turns, "turn")}, ${tokens}, cost ${describeCost(usage)}`;
+}
+
+export function describeRecord({ summary: leaf, envelope, expired }: LeafDetails): string {
+  const rows = {
+    leaf: leaf.sessionId,
+    status: leaf.reason ? `${leaf.status} (${leaf.reason}): ${leaf.message}` : leaf.status,
+    user: leaf.submittedBy && `${leaf.submittedBy} (as reported by the client)`,
+    labels: formatLabels(leaf.labels).join("\n"),
+    run: leaf.run,
+    bundle: [leaf.bundles?.join(", "), leaf.configRef].filter(Boolean).join("  "),
+    entry: leaf.entry,
+    runtime: leaf.runtime,
+    model: leaf.model,
+    repository: leaf.repoUrl,
+    commit: leaf.commit,
+    pod: leaf.pod,
+    used: describeUsage(leaf.usage),
+    queued: leaf.queuedAt,
+    started: leaf.startedAt,
+    ended: leaf.endedAt,
+    envelope: envelope ? JSON.stringify(envelope, null, 2) : "no longer kept",
+    result: expired ? "expired, with the transcript" : "",
+  };
+  return table(Object.entries(rows).flatMap(([name, value]) => (value ? [[name, value]] : [])));
 }
 
 function bodyOf(event: LeafEvent): string {

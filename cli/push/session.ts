@@ -2,8 +2,8 @@ import { type Installation, readInstallation } from "../../core/installation.ts"
 import type { KubeApi } from "../../core/kube/api.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
+import { whoAmI } from "../../core/kube/who-am-i.ts";
 import type { Store } from "../../core/store/keys.ts";
-import { whoAmI } from "../cluster/origin.ts";
 import { openStore } from "../cluster/store.ts";
 
 /**

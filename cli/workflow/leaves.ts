@@ -10,23 +10,26 @@ import { readManifest, readParts } from "../../core/store/read.ts";
 import { leafSpawner } from "../../workflow/spawners/leaf.ts";
 import { bundleToRun } from "../cluster/bundle-to-run.ts";
 import { openStore } from "../cluster/store.ts";
+import { parseLabels } from "../labels.ts";
 import { promptPaths, promptTokens } from "./instructions.ts";
 
 export interface LeafOptions extends ClusterOptions {
   bundle?: string;
   pool?: string;
+  label?: string[];
 }
 
 /** Resolves the bundle once and pins it, so that a push during the run changes nothing. */
 export async function openLeaves(options: LeafOptions) {
   const { bundle, pool } = options;
+  const labels = parseLabels(options.label);
   const api = connect(options);
   const [digest, client] = await Promise.all([bundleToRun(api, bundle), openHarness(api)]);
   const unpin = await client.pin(digest, pool);
   return {
     digest,
     cluster: { context: api.context, namespace: api.namespace },
-    spawner: leafSpawner({ client, digest, pool }),
+    spawner: leafSpawner({ client, digest, pool, labels }),
     instructionTokens: () => bundleTokens(api, digest).catch(unknownIfRefused),
     close: () => unpin().finally(() => client.close()),
   };

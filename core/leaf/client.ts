@@ -3,8 +3,18 @@ import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
 import * as z from "zod";
 import { JobsClient } from "../jobs/client.ts";
-import { HarnessConnection } from "./connection.ts";
+import { HarnessConnection, type HarnessRequest } from "./connection.ts";
 import type { LeafEnvelope } from "./envelope.ts";
+import { asShortText } from "./labels.ts";
+import {
+  type LeafDetails,
+  type LeafFilter,
+  type LeafList,
+  leafDetailsSchema,
+  leafListSchema,
+  type PoolLoad,
+  poolLoadSchema,
+} from "./listing.ts";
 import { type PoolNeeds, type Probe, poolNeedsSchema } from "./pool-needs.ts";
 import {
   eventSchema,
@@ -13,8 +23,8 @@ import {
   type LeafResult,
   type LeafSummary,
   resultSchema,
-  summarySchema,
 } from "./result.ts";
+import { type UsageQuery, type UsageReport, usageReportSchema } from "./usage-report.ts";
 
 const POLL_SECONDS = 25;
 const PIN_SECONDS = 300;
@@ -24,9 +34,12 @@ export class HarnessClient {
   /** Detached workflow runs, and schedules. */
   readonly jobs: JobsClient;
   readonly #connection: HarnessConnection;
+  /** Who the harness is told submits this client's leaves. */
+  readonly user: Promise<string | undefined>;
 
-  /** `dial` connects to the HTTP/2 port of any replica. `openHarness` supplies both arguments. */
-  constructor(dial: () => Promise<Duplex>, token: string) {
+  /** `dial` connects to the HTTP/2 port of any replica. `openHarness` supplies the arguments. */
+  constructor(dial: () => Promise<Duplex>, token: string, user?: Promise<string | undefined>) {
+    this.user = Promise.resolve(user);
     this.#connection = new HarnessConnection(dial, token);
     this.jobs = new JobsClient(this.#connection);
   }
@@ -34,7 +47,9 @@ export class HarnessClient {
   /** Queues a leaf, or gives the state of the same one. A refusal is thrown, and not recorded. */
   async submit(envelope: LeafEnvelope): Promise<LeafResult> {
     const body = { ...envelope, async: true };
-    return resultSchema.parse(await this.#connection.json({ method: "POST", path: "/runs", body }));
+    const query = { submittedBy: asShortText(await this.user) };
+    const request = { method: "POST", path: "/runs", query, body } as const;
+    return resultSchema.parse(await this.#connection.json(request));
   }
 
   status(sessionId: string): Promise<LeafResult> {
@@ -56,11 +71,27 @@ export class HarnessClient {
   }
 
   /** The newest leaves first. */
-  async list(
-    query: { status?: string; configRef?: string; bundle?: string; limit?: number } = {},
-  ): Promise<LeafSummary[]> {
-    const answer = await this.#connection.json({ method: "GET", path: "/runs", query });
-    return z.object({ leaves: z.array(summarySchema) }).parse(answer).leaves;
+  async list(filter: LeafFilter = {}): Promise<LeafSummary[]> {
+    return (await this.search(filter)).leaves;
+  }
+
+  /** Like `list`, and also says whether leaves may be missing. */
+  async search(filter: LeafFilter): Promise<LeafList> {
+    return leafListSchema.parse(await this.#get("/runs", { ...filter }));
+  }
+
+  /** A leaf's summary and envelope. The summary is there for 90 days after the result. */
+  async details(sessionId: string): Promise<LeafDetails> {
+    return leafDetailsSchema.parse(await this.#get("/runs/details", { sessionId }));
+  }
+
+  /** How many leaves run and wait, for each pool that has any. */
+  async queue(): Promise<PoolLoad[]> {
+    return z.object({ pools: z.array(poolLoadSchema) }).parse(await this.#get("/queue")).pools;
+  }
+
+  async usage(query: UsageQuery): Promise<UsageReport> {
+    return usageReportSchema.parse(await this.#get("/usage", query));
   }
 
   /** The transcript from its start, each event once, up to `ended`; or without `follow`, so far. */
@@ -115,6 +146,10 @@ export class HarnessClient {
 
   close(): void {
     this.#connection.close();
+  }
+
+  #get(path: string, query?: HarnessRequest["query"]): Promise<unknown> {
+    return this.#connection.json({ method: "GET", path, query });
   }
 
   async #result(

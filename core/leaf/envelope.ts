@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { digestSchema } from "../digest.ts";
 import { nameSchema } from "../lockfile.ts";
+import { labelsSchema } from "./labels.ts";
 
 export const MAX_ENVELOPE_BYTES = 1024 * 1024;
 const MAX_TEXT = 500_000;
@@ -66,6 +67,8 @@ export const envelopeSchema = z
     startCheck: z.literal(true).optional(),
     /** Runs this case of the bundle once, and gives the result a grade. The case sets the rest. */
     evalCase: label.optional(),
+    /** Kept in the leaf's record, to find it and to add up usage by. */
+    labels: labelsSchema.optional(),
     /** Answer at once, instead of when the leaf has ended. */
     async: z.boolean().optional(),
   })

@@ -5,12 +5,16 @@ import { readInstallation, readSecret } from "../installation.ts";
 import type { KubeApi } from "../kube/api.ts";
 import { connectToPod } from "../kube/pod-stream.ts";
 import { podsOf } from "../kube/pods.ts";
+import { whoAmI } from "../kube/who-am-i.ts";
 import { whyNotReady } from "../sandbox/pod.ts";
 import { HarnessClient } from "./client.ts";
 
 const SELECTOR = "app.kubernetes.io/name=promote,app.kubernetes.io/component=harness";
 
-/** Reaches the namespace's harness with nothing but the kubeconfig. */
+/**
+ * Reaches the namespace's harness with nothing but the kubeconfig. Its leaves are recorded as those
+ * of the kubeconfig's user, unless a Job that acts for someone sets PROMOTE_SUBMITTED_BY.
+ */
 export async function openHarness(api: KubeApi): Promise<HarnessClient> {
   const { harness } = await readInstallation(api);
   if (!harness) {
@@ -18,8 +22,9 @@ export async function openHarness(api: KubeApi): Promise<HarnessClient> {
       hint: "Upgrade the chart.",
     });
   }
+  const user = Promise.resolve(process.env.PROMOTE_SUBMITTED_BY || whoAmI(api));
   const token = await readSecret(api, harness.secret, harness.key);
-  return new HarnessClient(() => dialAnyReplica(api, harness.port), token);
+  return new HarnessClient(() => dialAnyReplica(api, harness.port), token, user);
 }
 
 async function dialAnyReplica(api: KubeApi, port: number): Promise<Duplex> {

@@ -26,6 +26,17 @@ export const resultSchema = z.object({
   /** The PromotedBundles that had this digest when the leaf was submitted. */
   bundles: z.array(z.string()).optional(),
   entry: z.string().optional(),
+  /** As the client reported it. Nothing proves it. */
+  submittedBy: z.string().optional(),
+  labels: z.record(z.string(), z.string()).optional(),
+  /** The workflow run that it is part of. */
+  run: z.string().optional(),
+  runtime: z.string().optional(),
+  /** The id of the first model that answered. Subagents may have used others. */
+  model: z.string().optional(),
+  repoUrl: z.string().optional(),
+  /** What was checked out. */
+  commit: z.string().optional(),
   pool: z.string(),
   pod: z.string().optional(),
   /** The model's last message. Empty unless the model finished; a leaf may still fail on its patch. */

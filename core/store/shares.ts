@@ -1,8 +1,9 @@
 import { MiB } from "../bundle/limits.ts";
 
 /**
- * Divides the memory that an installation may use. The rest is for leases, the queue and pins, for
- * the results of leaves that are running, and for Redis's own buffers.
+ * Divides the memory that an installation may use. The ledger of usage takes up to half as much as
+ * the results. The rest is for leases, the queue and pins, for the results of leaves that are
+ * running, and for Redis's own buffers.
  */
 export function sharesOf(memoryBytes: number) {
   return { bundles: Math.floor(memoryBytes / 2), results: Math.floor(memoryBytes / 5) };

@@ -7,6 +7,8 @@ const MAX_FINDINGS = 100;
 export interface Progress {
   usage: Usage;
   findings: Finding[];
+  /** What was checked out. */
+  commit?: string;
 }
 
 interface Listeners {
@@ -48,6 +50,10 @@ export class Recorder {
 
   spend(usage: Usage): void {
     this.#update({ usage: addUsage(this.progress.usage, usage) });
+  }
+
+  checkedOut(commit: string): void {
+    this.#update({ commit });
   }
 
   report({ title, body }: Finding): void {

@@ -60,6 +60,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
     commit = await prepareWorkspace(workspace, sandbox, plan, memory);
+    if (commit) recorder.checkedOut(commit);
     text = await plan.turn({
       workspace,
       memory,

@@ -147,8 +147,8 @@ export class Attempt {
     Object.assign(this.#record, { summary, lease, starts });
   }
 
-  #recordProgress({ usage, findings }: Progress): Promise<void> {
-    const summary = { ...this.#record.summary, usage };
+  #recordProgress({ findings, ...facts }: Progress): Promise<void> {
+    const summary = { ...this.#record.summary, ...facts };
     return this.#write({ summary, output: { text: "", findings } });
   }
 

@@ -8,15 +8,22 @@ import { OUTAGE_MS } from "../../core/outage.ts";
 import { Attempt } from "./attempt.ts";
 import { Holds } from "./holds.ts";
 import { requestHandler } from "./http.ts";
+import { ledgerDays } from "./ledger/entry.ts";
+import { Ledger } from "./ledger/ledger.ts";
 import { createMetrics } from "./metrics.ts";
 import { LeafQueue } from "./queue.ts";
 import { Records } from "./records.ts";
 import type { Services } from "./services.ts";
 import { stopRevoked } from "./stop-leaf.ts";
+import { Outbox } from "./webhook/outbox.ts";
+import { sendWebhooks } from "./webhook/send.ts";
 
 const FLUSH_MS = 200;
 
-export type HarnessParts = Omit<Services, "metrics" | "records" | "holds" | "changes" | "queue">;
+export type HarnessParts = Omit<
+  Services,
+  "metrics" | "records" | "ledger" | "outbox" | "holds" | "changes" | "queue"
+>;
 
 /** One replica: the API, and a worker that runs leaves from the queues. */
 export class Harness {
@@ -29,11 +36,14 @@ export class Harness {
   #storeSeenAt = Date.now();
 
   constructor(parts: HarnessParts) {
-    const { store, settings } = parts;
+    const { store, settings, webhook } = parts;
+    const announce = webhook?.events.includes("leaf.ended");
     this.#services = {
       ...parts,
       metrics: createMetrics(),
-      records: new Records(store, settings.keepResultsSeconds),
+      records: new Records(store, settings.keepResultsSeconds, { announce }),
+      ledger: new Ledger(store, ledgerDays(settings.keepResultsSeconds)),
+      outbox: new Outbox(store),
       holds: new Holds(store, settings.leaseSeconds * 1000),
       changes: new EventEmitter().setMaxListeners(0),
       queue: new LeafQueue(store, settings, (error) => this.#warn(error)),
@@ -47,12 +57,13 @@ export class Harness {
 
   /** Gives the ports, which is how to learn them after asking for port 0. */
   async start(options: { token: string; port: number; http2Port: number; host?: string }) {
-    const { store, records, changes, queue } = this.#services;
+    const { store, records, changes, queue, webhook } = this.#services;
     this.#subscriber.on("error", () => {}).on("message", (_, id) => changes.emit(`leaf:${id}`));
     await this.#subscriber.subscribe(records.channel);
     queue.start((sessionId) => this.#attempt(sessionId));
     void this.#repeat(5, () => this.#tick());
     void this.#repeat(2, () => this.#keepHouse());
+    if (webhook) void sendWebhooks(this.#services, webhook, this.#closed.signal);
 
     // Kubernetes takes a pod that is being deleted out of the Service, unless it is the last.
     const isReady = () => store.redis.status === "ready";
@@ -141,7 +152,8 @@ export class Harness {
 
   async #keepHouse(): Promise<void> {
     this.enforceRevocations();
-    await Promise.all([this.#requeue(), this.#services.records.prune()]);
+    const { records, ledger } = this.#services;
+    await Promise.all([this.#requeue(), records.prune(), ledger.open()]);
   }
 
   /**

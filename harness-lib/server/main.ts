@@ -15,6 +15,7 @@ import { SandboxPool } from "../pool/pool.ts";
 import { PiRuntime } from "../runtimes/pi/runtime.ts";
 import { Harness } from "./harness.ts";
 import { harnessSettingsSchema } from "./settings.ts";
+import { readWebhookSettings } from "./webhook/settings.ts";
 
 const env = z
   .object({
@@ -55,6 +56,7 @@ const configs = new ConfigResolver(store);
 const runtimes = { pi };
 const harness = new Harness({
   settings,
+  webhook: readWebhookSettings(process.env),
   log,
   store,
   admission,

@@ -29,6 +29,7 @@ export function createMetrics() {
     registry,
     open: new Gauge(metric("leaves_open", "Queued and running leaves, of all replicas.", "pool")),
     refused: new Counter(metric("requests_refused_total", "Refused requests.", "reason")),
+    webhooks: new Counter(metric("webhooks_total", "Webhook messages and retries.", "outcome")),
     countEnd({ pool, status, reason = "", usage, queuedAt, startedAt }: LeafSummary): void {
       ended.inc({ pool, status, reason });
       tokens.inc({ kind: "input" }, usage.inputTokens);

@@ -1,16 +1,19 @@
 import { PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
-import type { EventBody, LeafEvent, LeafResult, LeafSummary } from "../../core/leaf/result.ts";
+import {
+  type EventBody,
+  hasEnded,
+  type LeafEvent,
+  type LeafResult,
+  type LeafSummary,
+} from "../../core/leaf/result.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
-import {
-  ACCEPT_BELOW,
-  BUDGET_FUNCTIONS,
-  NO_ROOM,
-  resultsFull,
-} from "../../core/store/results-budget.ts";
+import { NO_ROOM, resultsFull } from "../../core/store/results-budget.ts";
 import type { LeaseRef } from "../pool/lease.ts";
+import { ledgerDays, ledgerEntry } from "./ledger/entry.ts";
+import * as scripts from "./record-scripts.ts";
 
 /** A leaf in Redis: a hash with each of these fields as JSON. */
 export interface LeafRecord {
@@ -47,65 +50,8 @@ interface Change {
   number?: number;
 }
 
-const KEYS = `
-local record, events, open, index, base = unpack(KEYS)
-local id, channel = ARGV[1], ARGV[2]
-${BUDGET_FUNCTIONS}
--- If no leaf has ended, no result will ever expire, and waiting would make no room.
-local function mayStart()
-  return total('records') < limit() or redis.call('ZCARD', index) <= redis.call('HLEN', open)
-end`;
-
-const CREATE = `${KEYS}
-if redis.call('EXISTS', record) == 1 then return 0 end
-if total('records') >= limit() * ${ACCEPT_BELOW} then return ${NO_ROOM} end
-redis.call('HSET', record, unpack(ARGV, 5))
-forget(id)
-countRecord(id)
-makeRoom(0)
-redis.call('HSET', open, id, ARGV[3])
-redis.call('ZADD', index, ARGV[4], id)
-return 1`;
-
-// A leaf ends by leaving `open`, after which nothing can change it: it has exactly one result.
-const CHANGE = `${KEYS}
-local owner, event, keep = ARGV[3], ARGV[4], ARGV[5]
-if redis.call('HEXISTS', open, id) == 0 then return 0 end
-if owner ~= '' and (redis.call('HGET', record, 'owner') or 'null') ~= owner then return 0 end
-if ARGV[6] == 'writes' and tonumber(ARGV[7]) <= tonumber(redis.call('HGET', record, 'writes') or 0) then return 1 end
-for at = 6, #ARGV, 2 do
-  if ARGV[at] == 'starts' and ARGV[at + 1] == '1' and not mayStart() then return ${NO_ROOM} end
-end
-if #ARGV > 5 then
-  redis.call('HSET', record, unpack(ARGV, 6))
-  if keep ~= '' then redis.call('HDEL', record, 'envelope') end
-  countRecord(id)
-end
-if event ~= '' then appendEvent(id, event, keep ~= '') end
-if keep ~= '' then
-  redis.call('HDEL', open, id)
-  redis.call('EXPIRE', record, keep)
-  redis.call('EXPIRE', events, keep)
-end
-if #ARGV > 5 or event ~= '' then redis.call('PUBLISH', channel, id) end
-return 1`;
-
-const FORGET_IF_EXPIRED = `${KEYS}
-if redis.call('EXISTS', record) == 1 then return 0 end
-redis.call('ZREM', index, id)
-forget(id)
-return 1`;
-
-const COUNT = `${KEYS}
-countRecord(id)
-local bytes = 0
-for _, event in ipairs(redis.call('LRANGE', events, 0, -1)) do bytes = bytes + #event end
-setSize('transcripts', id, bytes)
-if redis.call('HEXISTS', open, id) == 0 then redis.call('ZADD', droppable, 0, id) end
-makeRoom(0)
-return 1`;
-
 const PAGE = 500;
+const NEWS_MS = 300_000;
 
 /** Every leaf's state, result and transcript. */
 export class Records {
@@ -114,8 +60,11 @@ export class Records {
   readonly #redis: Store["redis"];
   readonly #base: string;
   readonly #keepSeconds: number;
+  readonly #announce: boolean;
 
-  constructor({ redis, prefix }: Store, keepSeconds: number) {
+  /** With `announce`, each leaf's end goes to the webhook's outbox. */
+  constructor({ redis, prefix }: Store, keepSeconds: number, { announce = false } = {}) {
+    this.#announce = announce;
     this.#redis = redis;
     this.#base = `${prefix}:leaf:v1`;
     this.#keepSeconds = keepSeconds;
@@ -126,7 +75,14 @@ export class Records {
   create(record: LeafRecord): Promise<boolean> {
     const { sessionId, pool, configRef } = record.summary;
     const open = JSON.stringify({ pool, configRef });
-    return this.#run(CREATE, sessionId, open, Date.now(), ...fieldsOf(record));
+    return this.#run(
+      scripts.CREATE,
+      sessionId,
+      this.#entry(record.summary),
+      open,
+      Date.now(),
+      ...fieldsOf(record),
+    );
   }
 
   /**
@@ -139,7 +95,7 @@ export class Records {
 
   /** Whether the results' budget has room for the leaf to start. */
   mayStart(sessionId: string): Promise<boolean> {
-    return this.#run(`${KEYS} return mayStart()`, sessionId);
+    return this.#run(scripts.MAY_START, sessionId);
   }
 
   end(summary: LeafSummary, output: LeafRecord["output"], owner: string | null): Promise<boolean> {
@@ -167,6 +123,14 @@ export class Records {
     throw new PromoteError("leaf_not_found", `There is no leaf "${sessionId}".`);
   }
 
+  /** Absent once the transcript has been dropped, and for a leaf that 0.2.0 ended. */
+  async envelope(sessionId: string): Promise<LeafEnvelope | undefined> {
+    const { envelope } = await this.read(sessionId, "envelope");
+    if (envelope) return envelope;
+    const json = await fromStore(this.#redis.get(`${this.#base}:envelope:${sessionId}`));
+    return json === null ? undefined : JSON.parse(json);
+  }
+
   async events(sessionId: string, after: number): Promise<LeafEvent[]> {
     const lines = await fromStore(
       this.#redis.lrange(`${this.#base}:events:${sessionId}`, after, -1),
@@ -181,11 +145,18 @@ export class Records {
   }
 
   /** Newest first. */
-  async *summaries(): AsyncGenerator<LeafSummary> {
-    const ids = await fromStore(this.#redis.zrevrange(`${this.#base}:index`, 0, -1));
-    for (let start = 0; start < ids.length; start += PAGE) {
-      const page = ids.slice(start, start + PAGE).map((id) => this.read(id, "summary"));
-      for (const { summary } of await Promise.all(page)) if (summary) yield summary;
+  async *summaries({ onlyOpen = false } = {}): AsyncGenerator<LeafSummary> {
+    const wanted = onlyOpen ? new Map(await this.open()) : undefined;
+    // A leaf that is submitted meanwhile moves the others down, onto the next page.
+    const seen = new Set<string>();
+    for (let start = 0; seen.size !== wanted?.size; start += PAGE) {
+      const index = `${this.#base}:index`;
+      const ids = await fromStore(this.#redis.zrevrange(index, start, start + PAGE - 1));
+      const fresh = ids.filter((id) => !seen.has(id) && (wanted?.has(id) ?? true));
+      for (const id of fresh) seen.add(id);
+      const page = await Promise.all(fresh.map((id) => this.read(id, "summary")));
+      for (const { summary } of page) if (summary) yield summary;
+      if (ids.length < PAGE) return;
     }
   }
 
@@ -200,8 +171,28 @@ export class Records {
       0,
       10 * PAGE,
     );
-    await Promise.all((await fromStore(old)).map((id) => this.#run(FORGET_IF_EXPIRED, id)));
+    await Promise.all((await fromStore(old)).map((id) => this.#run(scripts.FORGET_IF_EXPIRED, id)));
     await this.#mendSizes();
+    await this.#fileEnded();
+    await this.#run(scripts.TRIM_LEDGER, "", "", ledgerDays(this.#keepSeconds));
+  }
+
+  /** A replica of 0.2.0 ends leaves without a word to the ledger. */
+  async #fileEnded(): Promise<void> {
+    const unfiled = `${this.#base}:ledger:unfiled`;
+    const [waiting, open] = await fromStore(
+      Promise.all([this.#redis.scard(unfiled), this.#redis.hlen(`${this.#base}:open`)]),
+    );
+    if (waiting === 0 || waiting === open) return;
+    const stillOpen = new Map(await this.open());
+    for (const id of await fromStore(this.#redis.smembers(unfiled))) {
+      if (stillOpen.has(id)) continue;
+      const { summary } = await this.read(id, "summary");
+      if (!summary || !hasEnded(summary)) continue;
+      // An upgrade must not flood the webhook with the leaves of the day before.
+      const isNews = Date.now() - Date.parse(summary.endedAt ?? "") < NEWS_MS;
+      await this.#run(scripts.FILE, id, this.#entry(summary, this.#announce && isNews));
+    }
   }
 
   /** A replica of 0.2.0 adds records and drops them without a word to the budget. */
@@ -213,22 +204,33 @@ export class Records {
     if (listed === sized) return;
     const known = new Set(await fromStore(this.#redis.hkeys(sizes)));
     const indexed = new Set(await fromStore(this.#redis.zrangebyscore(index, "-inf", "+inf")));
-    for (const id of known) if (!indexed.has(id)) await this.#run(FORGET_IF_EXPIRED, id);
-    for (const id of indexed) if (!known.has(id)) await this.#run(COUNT, id);
+    for (const id of known) if (!indexed.has(id)) await this.#run(scripts.FORGET_IF_EXPIRED, id);
+    for (const id of indexed) if (!known.has(id)) await this.#run(scripts.COUNT, id);
   }
 
   #change(sessionId: string, { owner, set = {}, event, number }: Change, keep: number | "") {
     const line = event ? JSON.stringify({ at: new Date().toISOString(), ...event }) : "";
     // The script looks for `writes` in the first field.
     const fields = fieldsOf(number === undefined ? set : { writes: number, ...set });
-    return this.#run(CHANGE, sessionId, JSON.stringify(owner) ?? "", line, keep, ...fields);
+    const entry = set.summary ? this.#entry(set.summary) : "";
+    const args = [JSON.stringify(owner) ?? "", line, keep, ...fields];
+    return this.#run(scripts.CHANGE, sessionId, entry, ...args);
   }
 
-  async #run(script: string, sessionId: string, ...args: (string | number)[]): Promise<boolean> {
+  #entry(summary: LeafSummary, announce = this.#announce): string {
+    return ledgerEntry(summary, ledgerDays(this.#keepSeconds), announce);
+  }
+
+  async #run(
+    script: string,
+    sessionId: string,
+    entry = "",
+    ...args: (string | number)[]
+  ): Promise<boolean> {
     const names = [`record:${sessionId}`, `events:${sessionId}`, "open", "index"];
     const keys = [...names.map((name) => `${this.#base}:${name}`), this.#base];
     const reply = await fromStore(
-      this.#redis.eval(script, keys.length, ...keys, sessionId, this.channel, ...args),
+      this.#redis.eval(script, keys.length, ...keys, sessionId, this.channel, entry, ...args),
     );
     if (reply === NO_ROOM) throw resultsFull();
     return reply === 1;

@@ -3,18 +3,13 @@ import * as z from "zod";
 import { digestSchema } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { envelopeSchema, sessionIdSchema } from "../../core/leaf/envelope.ts";
-import { probeSchema } from "../../core/leaf/pool-needs.ts";
-import {
-  hasEnded,
-  type LeafResult,
-  type LeafSummary,
-  resultSchema,
-} from "../../core/leaf/result.ts";
-import { nameSchema } from "../../core/lockfile.ts";
+import { shortTextSchema } from "../../core/leaf/labels.ts";
+import { hasEnded, type LeafResult } from "../../core/leaf/result.ts";
+import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
 import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { invalidConfigRef } from "../leaf/admit.ts";
-import { probePool } from "../pool/probe.ts";
+import { describeLeaf, listLeaves, listQuerySchema, loadOfPools } from "./reports.ts";
 import type { Services } from "./services.ts";
 import { stopLeaf } from "./stop-leaf.ts";
 import { submit } from "./submit.ts";
@@ -38,12 +33,7 @@ const eventsQuery = leafQuery.extend({
   after: count(1e6).default(0),
   follow: z.stringbool().default(true),
 });
-const listQuery = z.object({
-  status: resultSchema.shape.status.optional(),
-  configRef: digestSchema.optional(),
-  bundle: nameSchema.optional(),
-  limit: count(100_000).default(100),
-});
+const submitQuery = z.object({ submittedBy: shortTextSchema.optional() });
 const pinQuery = z.object({
   configRef: digestSchema,
   pool: z.string().optional(),
@@ -52,9 +42,9 @@ const pinQuery = z.object({
 });
 
 export const routes: Record<string, Route | undefined> = {
-  async "POST /runs"(services, { body, signal }) {
+  async "POST /runs"(services, { query, body, signal }) {
     const envelope = parse(envelopeSchema, body);
-    const submitted = await submit(services, envelope);
+    const submitted = await submit(services, envelope, parse(submitQuery, query).submittedBy);
     const json = envelope.async
       ? submitted
       : await waitForEnd(services, envelope.sessionId, signal);
@@ -78,26 +68,20 @@ export const routes: Record<string, Route | undefined> = {
     return { json: await services.records.result(sessionId) };
   },
 
-  async "GET /runs"({ records, admission }, { query }) {
-    const { status, configRef, bundle, limit } = parse(listQuery, query);
-    const namesOf = ({ bundles = [], configRef }: LeafSummary) => [
-      ...bundles,
-      ...(configRef ? admission.namesOf(configRef) : []),
-    ];
-    const leaves: LeafSummary[] = [];
-    for await (const leaf of records.summaries()) {
-      if (leaves.length === limit) break;
-      const wanted =
-        (!status || leaf.status === status) &&
-        (!configRef || leaf.configRef === configRef) &&
-        (!bundle || namesOf(leaf).includes(bundle));
-      if (wanted) leaves.push(leaf);
-    }
-    return { json: { leaves } };
+  async "GET /runs"(services, { query }) {
+    return { json: await listLeaves(services, parse(listQuerySchema, query)) };
   },
 
-  async "POST /probes"({ pods }, { body }) {
-    return { json: await probePool(pods, parse(probeSchema, body)) };
+  async "GET /runs/details"(services, { query }) {
+    return { json: await describeLeaf(services, parse(leafQuery, query).sessionId) };
+  },
+
+  async "GET /queue"(services) {
+    return { json: { pools: await loadOfPools(services) } };
+  },
+
+  async "GET /usage"({ ledger }, { query }) {
+    return { json: await ledger.report(parse(usageQuerySchema, query)) };
   },
 
   async "PUT /pins"({ admission }, { query }) {

@@ -4,10 +4,13 @@ import type { Store } from "../../core/store/keys.ts";
 import type { LeafServices } from "../leaf/execute.ts";
 import type { Pods } from "../pool/pods.ts";
 import type { Holds } from "./holds.ts";
+import type { Ledger } from "./ledger/ledger.ts";
 import type { Metrics } from "./metrics.ts";
 import type { LeafQueue } from "./queue.ts";
 import type { Records } from "./records.ts";
 import type { HarnessSettings } from "./settings.ts";
+import type { Outbox } from "./webhook/outbox.ts";
+import type { WebhookSettings } from "./webhook/settings.ts";
 
 /** The parts of one harness replica. */
 export interface Services extends LeafServices {
@@ -16,6 +19,10 @@ export interface Services extends LeafServices {
   metrics: Metrics;
   store: Store;
   records: Records;
+  ledger: Ledger;
+  outbox: Outbox;
+  /** Absent if the chart sets none. */
+  webhook?: WebhookSettings;
   holds: Holds;
   /** Emits `leaf:<sessionId>` when any replica changes that leaf. Messages can be lost, so poll too. */
   changes: EventEmitter;

@@ -8,8 +8,15 @@ import { requirePool } from "../pool/pods.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 
-/** Admits and queues a leaf, or gives the state of the same one. A refusal leaves nothing behind. */
-export async function submit(services: Services, request: LeafEnvelope): Promise<LeafResult> {
+/**
+ * Admits and queues a leaf, or gives the state of the same one, which keeps its first submitter.
+ * A refusal leaves nothing behind.
+ */
+export async function submit(
+  services: Services,
+  request: LeafEnvelope,
+  submittedBy?: string,
+): Promise<LeafResult> {
   const { records, queue } = services;
   // Parsing has put the fields in one order. How the caller waits is no part of the leaf.
   const { async: _, ...envelope } = request;
@@ -19,7 +26,7 @@ export async function submit(services: Services, request: LeafEnvelope): Promise
 
   const holder =
     (await taken()) ??
-    ((await create(services, envelope, fingerprint)) ? fingerprint : await taken());
+    ((await create(services, envelope, fingerprint, submittedBy)) ? fingerprint : await taken());
   if (holder !== fingerprint) {
     throw new PromoteError(
       "session_conflict",
@@ -42,13 +49,14 @@ async function create(
   services: Services,
   envelope: LeafEnvelope,
   fingerprint: string,
+  submittedBy: string | undefined,
 ): Promise<boolean> {
   const { pods, records } = services;
   const { sessionId, configRef } = envelope;
   const leaf = await admitLeaf(services, envelope, fingerprint);
   const { revision, pool } = leaf;
   try {
-    const { entry } = await planAdmitted(services, leaf);
+    const { entry, runtime } = await planAdmitted(services, leaf);
     requirePool(pods, leaf);
     const queued = {
       status: "queued",
@@ -61,6 +69,10 @@ async function create(
       configRef,
       bundles,
       entry: entry?.definition.name,
+      submittedBy,
+      labels: envelope.labels,
+      runtime: runtime.name,
+      repoUrl: envelope.repoUrl,
       pool,
       ...queued,
     };

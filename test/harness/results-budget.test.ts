@@ -100,7 +100,8 @@ test("records that were stored without a size are counted, and expired ones give
   await store.redis.del("test:leaf:v1:record:old", "test:leaf:v1:events:old");
   await new Records(store, 0).prune();
   expect(await usage()).toEqual({ records: 0, transcripts: 0 });
-  expect(await store.redis.keys("*")).toEqual(["test:leaf:v1:usage"]);
+  const left = await store.redis.keys("*");
+  expect(left.filter((key) => !key.includes(":ledger"))).toEqual(["test:leaf:v1:usage"]);
 });
 
 test("a harness fetches a skill that is larger than its cache only once", async () => {

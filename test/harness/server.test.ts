@@ -1,53 +1,18 @@
-import { connect } from "node:net";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { digestOf } from "../../core/digest.ts";
-import { HarnessClient } from "../../core/leaf/client.ts";
-import { createLogger } from "../../core/logger.ts";
 import { partKey } from "../../core/store/keys.ts";
 import { retireUnlessPinned } from "../../core/store/pins.ts";
-import { Admission, ConfigResolver, removeWorkspace } from "../../harness-lib/index.ts";
-import { Harness } from "../../harness-lib/server/harness.ts";
-import { harnessSettingsSchema } from "../../harness-lib/server/settings.ts";
 import { fakeRuntime } from "../support/fake-runtime.ts";
 import { localSandboxes, pushLocally } from "../support/local-leaf.ts";
 import { useRedis } from "../support/redis.ts";
+import { startReplica, TOKEN } from "../support/replica.ts";
 
-const TOKEN = "made-up-bearer-token";
 const store = useRedis();
 const sandboxes = localSandboxes();
 const runtime = fakeRuntime(["env"]);
 const NEVER = new Promise(() => {});
-/** What the API server would list. No watch runs, so each admission is a live read. */
 const resources = [];
 let replica: Awaited<ReturnType<typeof startReplica>>;
-
-async function startReplica() {
-  const api = { path: () => "", request: async () => ({ items: resources }) };
-  const lease = async () => {
-    const sandbox = sandboxes();
-    const release = () => removeWorkspace(sandbox);
-    return { ...sandbox, ref: { pod: "local" }, signal: new AbortController().signal, release };
-  };
-  const harness = new Harness({
-    store,
-    runtimes: { pi: runtime },
-    log: createLogger("silent"),
-    configs: new ConfigResolver(store),
-    settings: harnessSettingsSchema.parse({ concurrency: 2, drainSeconds: 0 }),
-    admission: new Admission(api, store),
-    pods: { pools: () => new Set(["default"]) },
-    sandboxes: { lease, release: async () => {} },
-  });
-  const { port, http2Port } = await harness.start({
-    token: TOKEN,
-    port: 0,
-    http2Port: 0,
-    host: "127.0.0.1",
-  });
-  const client = new HarnessClient(async () => connect(http2Port, "127.0.0.1"), TOKEN);
-  const stop = () => harness.stop().finally(() => client.close());
-  return { url: `http://127.0.0.1:${port}`, client, stop };
-}
 
 async function post(body: object | string, token = TOKEN) {
   const response = await fetch(`${replica.url}/runs`, {
@@ -79,7 +44,7 @@ async function promoted(
 const pins = () => store.redis.keys("*:pin:v1:holders:*");
 
 beforeAll(async () => {
-  replica = await startReplica();
+  replica = await startReplica({ store, runtime, sandboxes, resources });
 });
 beforeEach(() => {
   runtime.turns.length = 0;
@@ -213,7 +178,7 @@ test("a leaf whose replica stops starts again only if it has run nothing", async
   await expect.poll(() => runtime.turns).toHaveLength(2);
   runtime.hold = undefined;
   await replica.stop();
-  replica = await startReplica();
+  replica = await startReplica({ store, runtime, sandboxes, resources });
 
   expect(await replica.client.wait("idle")).toMatchObject({ status: "responded" });
   expect(await replica.client.wait("busy")).toMatchObject({

@@ -19,6 +19,7 @@ export const recordedOptionsSchema = z
   .object({
     model: z.string(),
     pool: z.string(),
+    label: z.array(z.string()),
     maxAgents: z.int(),
     concurrency: z.int(),
     maxCost: z.number(),

@@ -12,6 +12,7 @@ export interface LeafTarget {
   /** Pinned by the caller for the whole run. */
   digest: string;
   pool?: string;
+  labels?: LeafEnvelope["labels"];
 }
 
 /** How long a cancelled leaf is waited for, to learn what it cost. */
@@ -114,11 +115,11 @@ async function statusOf(client: HarnessClient, sessionId: string) {
 function envelopeOf(
   sessionId: string,
   { prompt, options, withoutTools }: SpawnRequest,
-  { digest, pool }: LeafTarget,
+  { digest, pool, labels }: LeafTarget,
 ): LeafEnvelope {
   const { entry, agentType, model, maxTurns, repoUrl, ref, subagents = false } = options;
   const { data, error } = envelopeSchema.safeParse({
-    ...{ sessionId, kind: "prompt", configRef: digest, pool },
+    ...{ sessionId, kind: "prompt", configRef: digest, pool, labels },
     ...(entry ? { entry, arguments: prompt } : { prompt }),
     ...{ agentType, model, maxTurns, repoUrl, ref, subagents },
     tools: withoutTools ? false : undefined,

@@ -62,6 +62,13 @@ spec:
               valueFrom:
                 secretKeyRef: { name: {{ quote . }}, key: apiKey }
             {{- end }}
+            {{- if (.Values.webhook).url }}
+            - name: PROMOTE_WEBHOOK
+              value: {{ pick .Values.webhook "url" "events" | toJson | replace "$" "$$" | quote }}
+            - name: PROMOTE_WEBHOOK_SECRET
+              valueFrom:
+                secretKeyRef: { name: {{ required "webhook.url needs webhook.existingSecret, a Secret whose key `secret` signs the requests." .Values.webhook.existingSecret | quote }}, key: secret }
+            {{- end }}
             {{- if $model.ca }}
             - { name: NODE_EXTRA_CA_CERTS, value: /etc/promote/ca.crt }
             {{- end }}

@@ -1,0 +1,97 @@
+import * as z from "zod";
+import { digestSchema } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
+import { formatLabels } from "../../core/leaf/labels.ts";
+import type { LeafDetails, LeafList, PoolLoad } from "../../core/leaf/listing.ts";
+import { hasEnded, type LeafSummary, resultSchema } from "../../core/leaf/result.ts";
+import { nameSchema } from "../../core/lockfile.ts";
+import type { Services } from "./services.ts";
+
+// What the API tells of many leaves at once, and of those whose results have expired.
+
+export const listQuerySchema = z.object({
+  status: resultSchema.shape.status.optional(),
+  configRef: digestSchema.optional(),
+  bundle: nameSchema.optional(),
+  submittedBy: z.string().optional(),
+  run: z.string().optional(),
+  /** NAME=VALUE. */
+  label: z.string().optional(),
+  /** Text in the id, the entry, a bundle, the submitter, the run, the reason or a label. */
+  search: z.string().optional(),
+  /** A day. With it, the list goes on into the summaries of expired leaves. */
+  since: z.iso.date().optional(),
+  limit: z.coerce.number().int().min(0).max(100_000).default(100),
+});
+
+type ListQuery = z.infer<typeof listQuerySchema>;
+
+export async function listLeaves(services: Services, query: ListQuery): Promise<LeafList> {
+  const leaves: LeafSummary[] = [];
+  for await (const leaf of candidates(services, query)) {
+    if (leaves.length === query.limit) return { leaves };
+    if (matches(services, leaf, query)) leaves.push(leaf);
+  }
+  const dropped = query.since ? await services.ledger.droppedUntil() : undefined;
+  const isCut = dropped !== undefined && dropped >= Date.parse(query.since ?? "");
+  return { leaves, droppedUntil: isCut ? new Date(dropped).toISOString() : undefined };
+}
+
+export async function describeLeaf(
+  { records, ledger }: Services,
+  sessionId: string,
+): Promise<LeafDetails> {
+  const { summary } = await records.read(sessionId, "summary");
+  if (summary) return { summary, envelope: await records.envelope(sessionId), expired: false };
+  for await (const filed of ledger.summaries(0, JSON.stringify(sessionId))) {
+    if (filed.sessionId === sessionId) return { summary: filed, expired: true };
+  }
+  throw new PromoteError("leaf_not_found", `There is no leaf "${sessionId}".`);
+}
+
+export async function loadOfPools({ records, holds }: Services): Promise<PoolLoad[]> {
+  const [open, held] = await Promise.all([records.open(), holds.list()]);
+  // Only a leaf that a replica has taken can be running, and those are few however long the queue.
+  const taken = await Promise.all([...held.keys()].map((id) => records.read(id, "summary")));
+  const running = new Set(
+    taken.flatMap(({ summary }) => (summary?.status === "running" ? [summary.sessionId] : [])),
+  );
+  return [...Map.groupBy(open, ([, { pool }]) => pool)].map(([pool, leaves]) => {
+    const busy = leaves.filter(([sessionId]) => running.has(sessionId)).length;
+    return { pool, running: busy, queued: leaves.length - busy };
+  });
+}
+
+async function* candidates({ records, ledger }: Services, { status, since }: ListQuery) {
+  const onlyOpen = status !== undefined && !hasEnded({ status });
+  const seen = new Set<string>();
+  // An id can be used again once its result has expired.
+  const identity = (leaf: LeafSummary) => `${leaf.queuedAt} ${leaf.sessionId}`;
+  for await (const leaf of records.summaries({ onlyOpen })) {
+    seen.add(identity(leaf));
+    yield leaf;
+  }
+  if (since === undefined || onlyOpen) return;
+  for await (const leaf of ledger.summaries(Date.parse(since))) {
+    if (!seen.has(identity(leaf))) yield leaf;
+  }
+}
+
+function matches({ admission }: Services, leaf: LeafSummary, query: ListQuery): boolean {
+  const { bundle, label, search, since } = query;
+  const { bundles = [], configRef } = leaf;
+  const fields = ["status", "configRef", "submittedBy", "run"] as const;
+  const namesNow = () => (configRef ? admission.namesOf(configRef) : []);
+  const texts = () => [
+    ...[leaf.sessionId, leaf.entry, leaf.submittedBy, leaf.run, leaf.reason],
+    ...bundles,
+    ...formatLabels(leaf.labels),
+  ];
+  return (
+    fields.every((field) => !query[field] || leaf[field] === query[field]) &&
+    (!since || (leaf.endedAt ?? since) >= since) &&
+    (!bundle || bundles.includes(bundle) || namesNow().includes(bundle)) &&
+    (!label || formatLabels(leaf.labels).includes(label)) &&
+    (!search || texts().join("\n").toLowerCase().includes(search.toLowerCase()))
+  );
+}
