@@ -53,8 +53,8 @@ async function bundle(dir: string, target: string, options: BuildOptions): Promi
 }
 
 async function bundlePage(dir: string): Promise<void> {
-  await build({ input: "workflow/ui/browser/live.ts", output: { dir, minify: true } });
-  cpSync("workflow/ui/browser/runs.css", join(dir, "runs.css"));
+  await build({ input: "cli/ui/browser/live.ts", output: { dir, minify: true } });
+  cpSync("cli/ui/browser/page.css", join(dir, "page.css"));
 }
 
 /** With Pi inside, the image needs no registry and has exactly what package-lock.json names. */

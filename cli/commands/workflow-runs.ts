@@ -2,9 +2,9 @@ import { PromoteError } from "../../core/error.ts";
 import { findRun, listRuns } from "../../workflow/journal/runs.ts";
 import { describeCounts, formatCost, formatDuration } from "../../workflow/journal/summary.ts";
 import { projectRoot } from "../../workflow/project.ts";
-import { serveRuns } from "../../workflow/ui/server.ts";
 import type { Outcome } from "../output/print.ts";
 import { printable, table } from "../output/style.ts";
+import { serveRuns } from "../ui/server.ts";
 import { describeAgent, describeRun } from "../workflow/report.ts";
 
 export async function list(): Promise<Outcome> {

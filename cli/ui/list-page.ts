@@ -1,5 +1,10 @@
-import type { RunList } from "../journal/runs.ts";
-import { describeCounts, formatCost, formatDuration, type RunSummary } from "../journal/summary.ts";
+import type { RunList } from "../../workflow/journal/runs.ts";
+import {
+  describeCounts,
+  formatCost,
+  formatDuration,
+  type RunSummary,
+} from "../../workflow/journal/summary.ts";
 import { type Html, html } from "./html.ts";
 import { badge, layout, timeOf } from "./layout.ts";
 

@@ -5,8 +5,8 @@ import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
-import { findRun, listRuns } from "../journal/runs.ts";
-import type { RunSummary } from "../journal/summary.ts";
+import { findRun, listRuns } from "../../workflow/journal/runs.ts";
+import type { RunSummary } from "../../workflow/journal/summary.ts";
 import { type Html, html } from "./html.ts";
 import { layout } from "./layout.ts";
 import { listPage } from "./list-page.ts";
@@ -19,7 +19,7 @@ interface Answer {
 }
 
 /** The build puts these in a folder beside the CLI's own files. */
-const ASSETS: Record<string, string> = { "/runs.css": "text/css", "/live.js": "text/javascript" };
+const ASSETS: Record<string, string> = { "/page.css": "text/css", "/live.js": "text/javascript" };
 
 const NO_TOKEN = "Open the address that `promote workflow ui` printed.";
 

@@ -1,4 +1,4 @@
-import type { Status } from "../journal/state.ts";
+import type { Status } from "../../workflow/journal/state.ts";
 import { type Html, html } from "./html.ts";
 
 /** While `live`, the page's script fetches it again every second. */
@@ -8,7 +8,7 @@ export function layout(title: string, live: boolean, content: Html): Html {
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>${title} · promote</title>
-<link rel="stylesheet" href="/runs.css">
+<link rel="stylesheet" href="/page.css">
 <script type="module" src="/live.js"></script>
 <nav><a href="/workflows"><b>promote</b> workflows</a></nav>
 <main data-live="${String(live)}">${content}</main>

@@ -1,6 +1,6 @@
 import { shortDigest } from "../../core/digest.ts";
 import { formatOtherWork } from "../../core/leaf/other-work.ts";
-import { type AgentState, isOpen, type RunState } from "../journal/state.ts";
+import { type AgentState, isOpen, type RunState } from "../../workflow/journal/state.ts";
 import {
   clockOf,
   describeCounts,
@@ -10,7 +10,7 @@ import {
   stagesOf,
   summarize,
   workTime,
-} from "../journal/summary.ts";
+} from "../../workflow/journal/summary.ts";
 import { type Html, html } from "./html.ts";
 import { badge, layout, timeOf } from "./layout.ts";
 
