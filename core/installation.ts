@@ -4,6 +4,8 @@ import * as z from "zod";
 import { PromoteError } from "./error.ts";
 import type { KubeApi } from "./kube/api.ts";
 import { ignoreNotFound } from "./kube/api-error.ts";
+import { spendingLimitsSchema } from "./leaf/spending-limits.ts";
+import { modelProviderSchema } from "./model-provider.ts";
 
 /** The chart describes an installation in this ConfigMap, for the services and the CLI alike. */
 const CONFIG_MAP = "promote";
@@ -18,6 +20,8 @@ const installationSchema = z.object({
   poolLabel: z.string(),
   /** The chart's pools. Pods of one's own may make up others. */
   pools: z.array(z.string()).default([]),
+  modelProvider: modelProviderSchema.optional(),
+  spending: spendingLimitsSchema.optional(),
   redis: z.object({
     keyPrefix: z.string(),
     host: z.string(),

@@ -22,6 +22,7 @@ import { Pods, requirePool } from "./pool/pods.ts";
 import { SandboxPool } from "./pool/pool.ts";
 import type { ModelSettings } from "./runtimes/pi/models.ts";
 import { PiRuntime } from "./runtimes/pi/runtime.ts";
+import { Spending } from "./spending/spending.ts";
 
 const TIDY_MS = 7500;
 
@@ -50,6 +51,7 @@ export class LeafRunner {
     api: KubeApi,
     store: Store,
     runtime: Runtime,
+    spending: Spending,
     pods: Pods,
     onError: (error: unknown) => void,
   ) {
@@ -62,6 +64,7 @@ export class LeafRunner {
       configs: new ConfigResolver(store),
       runtimes: { pi: runtime },
       sandboxes: new SandboxPool(pods, store),
+      spending,
     };
   }
 
@@ -72,7 +75,8 @@ export class LeafRunner {
     const runtime = await PiRuntime.create(options.model);
     const store = openServiceStore(installation, options.redisPassword);
     const pods = new Pods(api, installation.poolLabel, onError, installation.pools);
-    const runner = new LeafRunner(api, store, runtime, pods, onError);
+    const spending = new Spending(installation.spending, store);
+    const runner = new LeafRunner(api, store, runtime, spending, pods, onError);
     await runner.#start().catch(async (error) => {
       await runner.close();
       throw error;
@@ -101,6 +105,7 @@ export class LeafRunner {
   async close(): Promise<void> {
     this.#closed.abort(new PromoteError("cancelled", "The runner was closed."));
     await Promise.allSettled(this.#running);
+    await this.#services.spending?.close();
     this.#pods.close();
     this.#store.redis.disconnect();
   }

@@ -16,7 +16,8 @@ commonAnnotations: {}
 # Turn this off where the cluster gives pods their user and group ids, as OpenShift does.
 fixedUserIds: true
 
-# Keeps sandboxes away from Redis and the harness, if the cluster's network plugin enforces them.
+# Keeps sandboxes away from Redis, and from all of the harness but its model gateway, if the
+# cluster's network plugin enforces them.
 networkPolicies: true
 
 operator:
@@ -120,6 +121,18 @@ model:
   contextWindow: 200000
   maxTokens: 16384
 
+# Limits on model calls, in US dollars or `unlimited`. docs/models.md says how they are counted.
+spending:
+  # For a leaf and its subagents, unless its envelope sets a limit.
+  leafUsd: 25
+  # The most that an envelope may set: for a leaf, and for all the leaves of a workflow run.
+  maxLeafUsd: 250
+  maxRunUsd: unlimited
+  # For all leaves together, from midnight UTC.
+  dayUsd: unlimited
+  # How many tokens of a model without a price count as a dollar.
+  unpricedTokensPerUsd: 200000
+
 redis:
   image: redis:8
   # Keeps this installation's keys apart from others in the same Redis. Default: promote:<namespace>
@@ -187,7 +200,8 @@ sandbox:
   envFrom: []
   # Tokens that git offers to one server each: {url, secret, key: token, username: x-access-token}.
   gitCredentials: []
-  # NetworkPolicy rules. These allow DNS, and the web and ssh on public addresses.
+  # NetworkPolicy rules. These allow DNS, and the web and ssh on public addresses. The way to the
+  # model gateway is added to whatever is here.
   egress:
     - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
     - ports: [{ port: 22 }, { port: 80 }, { port: 443 }]

@@ -5,6 +5,7 @@ import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import { execInPod } from "../../core/kube/pod-stream.ts";
 import { podsOf } from "../../core/kube/pods.ts";
+import { protocolFor } from "../../core/model-provider.ts";
 import { Channel } from "../../core/sandbox/channel.ts";
 import { readySandbox } from "../../core/sandbox/pod.ts";
 
@@ -12,6 +13,7 @@ import { readySandbox } from "../../core/sandbox/pod.ts";
 export function refuseUnrunnable(installation: Installation, manifest: Manifest): void {
   refuseUnmet(manifest, installation.features, `The cluster's promote ${installation.version}`);
   refuseUnsupportedFormat(installation, manifest.formatVersion);
+  if (manifest.claude && installation.modelProvider) protocolFor(installation.modelProvider);
 }
 
 export function refuseUnsupportedFormat(

@@ -52,6 +52,12 @@ export const envelopeSchema = z
     agentType: label.optional(),
     model: label.optional(),
     maxTurns: z.int().min(1).max(10_000).optional(),
+    /** In US dollars, for the leaf and all its subagents. The installation has a default and a ceiling. */
+    maxCostUsd: z.number().positive().optional(),
+    /** The workflow run that the leaf belongs to. */
+    run: sessionIdSchema.optional(),
+    /** For all the leaves of `run` together, those that have ended too. */
+    maxRunCostUsd: z.number().positive().optional(),
     /** False withholds the tool that starts subagents. */
     subagents: z.boolean().optional(),
     /** False withholds every tool, so the leaf can only answer. */
@@ -84,6 +90,7 @@ export const envelopeSchema = z
       const needsBundle = has("entry") || has("startCheck") || has("evalCase");
       refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
     }
+    if (has("maxRunCostUsd") && !has("run")) refuse("maxRunCostUsd", "needs run");
     if (has("ref") && !has("repoUrl")) refuse("ref", "needs repoUrl");
   });
 

@@ -53,7 +53,7 @@ export const resultSchema = z.object({
   usage: usageSchema,
   /** For `failed` and `aborted`: a code from docs/reasons.md. */
   reason: z.string().optional(),
-  /** For `sandbox_lost`: a LossCause, where the cluster gives one. */
+  /** For `sandbox_lost`: a LossCause, if the cluster gives one. For a limit: `leaf`, `run` or `day`. */
   cause: z.string().optional(),
   message: z.string().optional(),
   queuedAt: z.string(),

@@ -96,6 +96,24 @@ export const leafReasons = {
     meaning: "The harness has no such model, or no credential for it.",
     remedy: "Set the chart's `model` values, as docs/models.md shows.",
   },
+  provider_unsupported: {
+    kind: "refused",
+    meaning: "The bundle needs the claude runtime, which cannot use the cluster's model provider.",
+    remedy:
+      "Push with --runtime pi, which lists what then stays behind, or use Anthropic's API or Bedrock, as docs/models.md shows.",
+    exit: EXIT.usage,
+  },
+  limit_too_high: {
+    kind: "refused",
+    meaning: "A limit on spending is over the installation's ceiling.",
+    remedy: "Lower --max-cost, or have the ceiling raised in the chart's `spending` values.",
+    exit: EXIT.usage,
+  },
+  daily_limit: {
+    kind: "cut_short",
+    meaning: "The installation has spent what it may in a day.",
+    remedy: "Wait until midnight UTC, or have spending.dayUsd raised in the chart's values.",
+  },
   model_error: {
     kind: "cut_short",
     meaning: "The model's provider refused a request or failed, or the model gave no whole answer.",

@@ -35,9 +35,9 @@ export const workflowReasons = {
     remedy: "Raise --max-agents, and keep the finished agents with --resume-from.",
   },
   cost_limit: {
-    kind: "failed",
-    meaning: "The run has spent what --max-cost allows.",
-    remedy: "Raise --max-cost, and keep the finished agents with --resume-from.",
+    kind: "cut_short",
+    meaning: "The leaf or the run has spent what --max-cost, or the chart's `spending`, allows.",
+    remedy: "Raise that limit. A run keeps its finished agents with --resume-from.",
   },
   cost_unreported: {
     kind: "refused",

@@ -1,9 +1,11 @@
 import { runtimeOf } from "../../core/bundle/manifest.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { throughOutage } from "../../core/outage.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Lease, LeaseRef } from "../pool/lease.ts";
 import { PodLost } from "../pool/pod-loss.ts";
 import type { SandboxPool } from "../pool/pool.ts";
+import type { Spending } from "../spending/spending.ts";
 import { type Admission, PIN_MS } from "./admit.ts";
 import type { ConfigResolver } from "./bundle-config.ts";
 import { type LeafPlan, planLeaf } from "./plan.ts";
@@ -20,6 +22,8 @@ export interface LeafServices {
   configs: ConfigResolver;
   runtimes: Runtimes;
   sandboxes: Pick<SandboxPool, "lease" | "release">;
+  /** Without it, each leaf has only the default limits of its own. */
+  spending?: Spending;
 }
 
 export interface AdmittedLeaf {
@@ -43,10 +47,12 @@ export interface ExecuteOptions extends Omit<RunOptions, "sandbox"> {
 
 /** Pins the leaf's revision for `holder`, who unpins it once the leaf has ended. */
 export async function admitLeaf(
-  { admission }: LeafServices,
+  { admission, spending }: LeafServices,
   envelope: LeafEnvelope,
   holder: string,
 ): Promise<AdmittedLeaf> {
+  spending?.refuseOverCeiling(envelope);
+  await spending?.budgetFor(envelope).check(0);
   const { configRef, pool } = envelope;
   if (configRef === undefined) return { envelope, pool: pool ?? "default" };
   const revision = await admission.admit({ configRef, pool, holder, ttlMs: PIN_MS });
@@ -72,6 +78,9 @@ export async function executeLeaf(
   const signal = AbortSignal.any([options.signal, revocation.signal]);
   signal.throwIfAborted();
   const plan = await planAdmitted(services, leaf);
+  const budget = services.spending?.budgetFor(leaf.envelope);
+  // What it shares with others may have been spent while it waited.
+  if (budget) await throughOutage(() => budget.check(0), { signal });
   let { starts = 0, spent } = options;
   let began = false;
   const beforeFirstRun = async () => {
@@ -95,6 +104,7 @@ export async function executeLeaf(
         ...options,
         sandbox: lease,
         signal: AbortSignal.any([signal, lease.signal]),
+        budget,
         spent,
         beforeFirstRun,
       });

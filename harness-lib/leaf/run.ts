@@ -3,11 +3,13 @@ import type { Changes } from "../../core/changes/collect.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
+import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
 import { checkOut } from "../workspace/checkout.ts";
 import { changesSince } from "../workspace/patch.ts";
 import { requirePrerequisites } from "../workspace/prerequisites.ts";
 import { type Sandbox, Workspace } from "../workspace/workspace.ts";
 import { bundledMemory, type MemoryFile, type MemoryResolver } from "./memory.ts";
+import { Meter } from "./meter.ts";
 import type { LeafPlan } from "./plan.ts";
 import { type Progress, Recorder } from "./recorder.ts";
 
@@ -19,6 +21,8 @@ export interface RunOptions {
   memory?: MemoryResolver;
   /** For an envelope that gives none. */
   limits?: typeof DEFAULT_LIMITS;
+  /** Without one, the leaf has the default limits on spending, and shares none with others. */
+  budget?: Budget;
   /** What earlier starts of this leaf have used. */
   spent?: Usage;
   /** Abort it with a PromoteError, whose code becomes the outcome's reason. */
@@ -52,6 +56,8 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   const workspace = new Workspace(sandbox, { stop, beforeFirstRun });
   const mask = (text: string) => runtime.secrets.mask(workspace.secrets.mask(text));
   const recorder = new Recorder(mask, options, options.spent);
+  const { budget = new Spending().budgetFor(envelope) } = options;
+  const meter = new Meter(budget, recorder, stop, options.spent);
   using _deadline = abortOnSignalOrDeadline(stop, options.signal, timeoutSeconds, recorder);
   // Out here, so that the work outlives a failure.
   let text = "";
@@ -67,7 +73,8 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       maxTurns,
       signal: stop.signal,
       emit: (event) => recorder.emit(event),
-      spend: (usage) => recorder.spend(usage),
+      beginCall: () => meter.beginCall(),
+      spend: (usage) => meter.spend(usage),
       report: (finding) => recorder.report(finding),
     });
     changes = commit ? await changesSince(workspace, commit) : undefined;
@@ -76,7 +83,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
     if (incomplete) throw incomplete;
     return { ...recorder.progress, status: "responded", text: mask(text), patch, otherWork };
   } catch (error) {
-    const { status, reason, message } = endingFor(stop.signal.reason ?? error);
+    const { status, reason, cause, message } = endingFor(stop.signal.reason ?? error);
     if (commit && isOfKind(reason, "cut_short")) {
       changes = await salvageChanges(workspace, commit, options.signal, recorder);
     }
@@ -84,6 +91,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       ...recorder.progress,
       status,
       reason,
+      cause,
       message: mask(message),
       text: mask(text),
       partialPatch: changes?.patch || undefined,
@@ -96,7 +104,10 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
 export function endingFor(error: unknown) {
   const reason = error instanceof PromoteError ? error.code : "harness_error";
   const status = isOfKind(reason, "stopped") ? "aborted" : "failed";
-  return { status, text: "", reason, message: messageOf(error) } as const;
+  const ending = { status, text: "", reason, cause: undefined, message: messageOf(error) } as const;
+  if (!(error instanceof LimitReached)) return ending;
+  // A result has no hint, and the remedy depends on which limit it was.
+  return { ...ending, cause: error.scope, message: `${error.message} ${error.hint}` };
 }
 
 /** Gives the commit, if there is a checkout. */

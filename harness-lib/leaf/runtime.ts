@@ -48,6 +48,11 @@ export interface RunningLeaf {
   maxTurns: number;
   signal: AbortSignal;
   emit(event: EventBody): void;
+  /**
+   * Comes before every model call. At a limit on spending it stops the leaf, and throws. Dispose of
+   * what it gives once the call has ended and `spend` has its usage.
+   */
+  beginCall(): Promise<Disposable>;
   spend(usage: Usage): void;
   /** Throws if the leaf has reported too many. */
   report(finding: Finding): void;

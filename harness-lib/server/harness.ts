@@ -101,6 +101,7 @@ export class Harness {
     clearTimeout(deadline);
     // BullMQ waits for ever for a Redis that is gone.
     await Promise.race([drained, sleep(2000, undefined, { ref: false })]);
+    await this.#services.spending?.close();
     await this.#requeue().catch((error) => this.#warn(error));
     await this.#closeServers();
     this.#subscriber.disconnect();

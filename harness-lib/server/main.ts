@@ -8,11 +8,13 @@ import { loadKubeConfig } from "../../core/kube/config.ts";
 import { createLogger } from "../../core/logger.ts";
 import { openServiceStore } from "../../core/store/service.ts";
 import { PI_VERSION, VERSION } from "../../core/versions.ts";
+import { ModelGateway } from "../gateway/gateway.ts";
 import { Admission } from "../leaf/admit.ts";
 import { ConfigResolver } from "../leaf/bundle-config.ts";
 import { Pods } from "../pool/pods.ts";
 import { SandboxPool } from "../pool/pool.ts";
 import { PiRuntime } from "../runtimes/pi/runtime.ts";
+import { Spending } from "../spending/spending.ts";
 import { Harness } from "./harness.ts";
 import { harnessSettingsSchema } from "./settings.ts";
 import { readWebhookSettings } from "./webhook/settings.ts";
@@ -25,6 +27,7 @@ const env = z
     PROMOTE_HARNESS: z.string().default("{}"),
     PROMOTE_MODEL: z.string(),
     PROMOTE_MODEL_KEY: z.string().optional(),
+    PROMOTE_POD_IP: z.string().default("127.0.0.1"),
     PROMOTE_LOG_LEVEL: z.string().default("info"),
   })
   .parse(process.env);
@@ -42,6 +45,8 @@ const pi = await PiRuntime.create({
   ...JSON.parse(env.PROMOTE_MODEL),
   apiKey: env.PROMOTE_MODEL_KEY,
 });
+// It serves until the process exits, and so for as long as a draining replica has leaves.
+const gateway = await ModelGateway.start(pi.models, { port: 8082, address: env.PROMOTE_POD_IP });
 const api = new KubeApi(loadKubeConfig());
 const store = openServiceStore(installation, env.PROMOTE_REDIS_PASSWORD);
 store.redis.on("error", warn);
@@ -54,6 +59,7 @@ const pods = new Pods(api, installation.poolLabel, warn, installation.pools);
 const sandboxes = new SandboxPool(pods, store, settings);
 const configs = new ConfigResolver(store);
 const runtimes = { pi };
+const spending = new Spending(installation.spending, store);
 const harness = new Harness({
   settings,
   webhook: readWebhookSettings(process.env),
@@ -64,12 +70,16 @@ const harness = new Harness({
   runtimes,
   pods,
   sandboxes,
+  spending,
 });
 
 for (const signal of ["SIGTERM", "SIGINT"]) {
   process.once(signal, () => {
     log.info({ signal }, "Shutting down.");
-    void harness.stop().finally(() => process.exit(0));
+    void harness
+      .stop()
+      .finally(() => gateway.close())
+      .finally(() => process.exit(0));
   });
 }
 // One leaf's stray rejection must not interrupt all the others.

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import http, { type IncomingMessage, type ServerResponse } from "node:http";
 import https from "node:https";
 import type { AddressInfo } from "node:net";
-import { json } from "node:stream/consumers";
-import { type Reply, sendFailure, sendReply } from "./reply.ts";
+import { json, text } from "node:stream/consumers";
+import { type Reply, sendFailure, sendReply, type Tokens, tokensOf } from "./reply.ts";
 import { type MessagesBody, type ModelRequest, parseRequest } from "./request.ts";
 
 export type { ModelRequest, Reply };
@@ -14,6 +14,8 @@ export interface ScriptedModel {
   url: string;
   /** Every request so far, oldest first. */
   requests: ModelRequest[];
+  /** The tokens of every answer so far, oldest first. */
+  billed: Tokens[];
   /** Assign to it to change the answers. */
   script: Script;
   close(): Promise<void>;
@@ -35,6 +37,7 @@ export async function startScriptedModel(
   const model: ScriptedModel = {
     url: `${tls ? "https" : "http"}://${host}:${(server.address() as AddressInfo).port}`,
     requests: [],
+    billed: [],
     script,
     async close() {
       server.close().closeAllConnections();
@@ -51,10 +54,18 @@ export async function startScriptedModel(
 }
 
 async function answer(model: ScriptedModel, incoming: IncomingMessage, response: ServerResponse) {
+  if (incoming.method === "POST" && /\/v1\/messages\/count_tokens(\?|$)/.test(incoming.url ?? "")) {
+    const tokens = Math.ceil((await text(incoming)).length / 4);
+    response.writeHead(200, { "content-type": "application/json" });
+    return void response.end(JSON.stringify({ input_tokens: tokens }));
+  }
   if (incoming.method !== "POST" || !/\/v1\/messages(\?|$)/.test(incoming.url ?? "")) {
     return sendFailure(response, { error: { status: 404, message: "Only POST /v1/messages." } });
   }
   const request = parseRequest(incoming.headers, (await json(incoming)) as MessagesBody);
   model.requests.push(request);
-  sendReply(response, request.body, await model.script(request));
+  const reply = await model.script(request);
+  const tokens = tokensOf(reply);
+  if (tokens) model.billed.push(tokens);
+  sendReply(response, request.body, reply);
 }

@@ -2,16 +2,25 @@ import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import type { MessagesBody } from "./request.ts";
 
+const DEFAULT_TOKENS = { input: 100, output: 10, cacheRead: 0, cacheWrite: 0 };
+
 export interface ToolCall {
   name: string;
   input: object;
+}
+
+export interface Tokens {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
 }
 
 export interface Answer {
   text?: string;
   tools?: ToolCall[];
   /** Defaults to 100 tokens in and 10 out. */
-  usage?: { input: number; output: number };
+  usage?: Pick<Tokens, "input" | "output"> & Partial<Tokens>;
   /** Defaults to `tool_use` or `end_turn`. */
   stopReason?: string;
 }
@@ -22,6 +31,12 @@ export interface Failure {
 
 /** A string is an answer of only that text. */
 export type Reply = string | Answer | Failure;
+
+/** What a provider would bill for a reply. */
+export function tokensOf(reply: Reply): Tokens | undefined {
+  if (typeof reply !== "string" && "error" in reply) return undefined;
+  return { ...DEFAULT_TOKENS, ...(typeof reply === "string" ? {} : reply.usage) };
+}
 
 export function sendReply(response: ServerResponse, body: MessagesBody, reply: Reply): void {
   if (typeof reply === "string") sendAnswer(response, body, { text: reply });
@@ -37,7 +52,8 @@ export function sendFailure(response: ServerResponse, { error }: Failure): void 
 }
 
 function sendAnswer(response: ServerResponse, body: MessagesBody, answer: Answer): void {
-  const { text, tools = [], usage = { input: 100, output: 10 } } = answer;
+  const { text, tools = [] } = answer;
+  const usage = { ...DEFAULT_TOKENS, ...answer.usage };
   const content = [
     ...(text === undefined ? [] : [{ type: "text" as const, text }]),
     ...tools.map((call) => ({ type: "tool_use" as const, id: newId("toolu"), ...call })),
@@ -47,7 +63,12 @@ function sendAnswer(response: ServerResponse, body: MessagesBody, answer: Answer
     stop_sequence: null,
   };
   const message = { id: newId("msg"), type: "message", role: "assistant", model: body.model };
-  const tokens = { input_tokens: usage.input, output_tokens: usage.output };
+  const tokens = {
+    input_tokens: usage.input,
+    output_tokens: usage.output,
+    cache_read_input_tokens: usage.cacheRead,
+    cache_creation_input_tokens: usage.cacheWrite,
+  };
   if (!body.stream) {
     response.writeHead(200, { "content-type": "application/json" });
     response.end(JSON.stringify({ ...message, content, ...stop, usage: tokens }));

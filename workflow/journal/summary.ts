@@ -58,10 +58,7 @@ export function describeCounts(counts: Counts): string {
   return parts.join(", ") || "no agents";
 }
 
-export function formatCost(usd: number | undefined): string {
-  if (usd === undefined) return "-";
-  return `$${usd < 0.1 ? usd.toFixed(4).replace(/0?0$/, "") : usd.toFixed(2)}`;
-}
+export { formatCost } from "../../core/format-cost.ts";
 
 export function formatDuration(ms: number | undefined): string {
   if (ms === undefined) return "-";

@@ -76,8 +76,9 @@ data:
 {{- if $external.tls }}{{ $_ = set $redis "tls" (ternary (dict) (dict "ca" $external.ca) (empty $external.ca)) }}{{ end -}}
 {{- end -}}
 {{- $harness := dict "secret" (include "promote.harnessSecret" .) "key" "token" "port" 8081 -}}
+{{- $provider := dict "name" .Values.model.provider "api" (.Values.model.api | default "") -}}
 {{- $capabilities := .Files.Get "files/capabilities.json" | fromJson -}}
-{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness) $capabilities | toJson }}
+{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness "modelProvider" $provider "spending" (.Values.spending | default dict)) $capabilities | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}

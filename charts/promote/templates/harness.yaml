@@ -54,6 +54,10 @@ spec:
             - name: PROMOTE_MODEL
               {{- /* Kubernetes reads $$ as $, and $(NAME) as a variable. */}}
               value: {{ set (omit $model "existingSecret" "ca" "proxy") "sameAs" ($model.sameAs | default dict) | toJson | replace "$" "$$" | quote }}
+            # A leaf calls the model gateway of the replica that runs it, also while that drains.
+            - name: PROMOTE_POD_IP
+              valueFrom:
+                fieldRef: { fieldPath: status.podIP }
             - name: PROMOTE_TOKEN
               valueFrom:
                 secretKeyRef: { name: {{ include "promote.harnessSecret" . | quote }}, key: token }
@@ -85,6 +89,7 @@ spec:
           ports:
             - { name: http, containerPort: 8080 }
             - { name: http2, containerPort: 8081 }
+            - { name: gateway, containerPort: 8082 }
           startupProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 1

@@ -31,6 +31,25 @@ spec:
           podSelector:
             matchExpressions:
               - { key: {{ quote .Values.poolLabel }}, operator: DoesNotExist }
+      ports: [{ port: 8080 }, { port: 8081 }]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "promote.metadata" (list . "promote-model-gateway" "harness") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "promote.selector" "harness" | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    # The sandboxes of this namespace, and nothing else.
+    - from:
+        - podSelector:
+            matchExpressions:
+              - { key: {{ quote .Values.poolLabel }}, operator: Exists }
+      ports: [{ port: 8082 }]
+{{- $harness := dict "podSelector" (dict "matchLabels" (include "promote.selector" "harness" | fromYaml)) }}
+{{- $toGateway := dict "to" (list $harness) "ports" (list (dict "port" 8082)) }}
 {{- range $name, $overrides := .Values.pools }}
 {{- $pool := mergeOverwrite (deepCopy $.Values.sandbox) $overrides }}
 ---
@@ -42,6 +61,6 @@ spec:
     matchLabels:
       {{ $.Values.poolLabel }}: {{ quote $name }}
   policyTypes: [Ingress, Egress]
-  egress: {{ toJson $pool.egress }}
+  egress: {{ append ($pool.egress | default list) $toGateway | toJson }}
 {{- end }}
 {{- end }}

@@ -33,7 +33,7 @@ export async function converse(
   const signal = AbortSignal.any([leaf.signal, stop.signal]);
   const abort = () => void session.abort();
   signal.addEventListener("abort", abort);
-  session.subscribe(observe(leaf, conversation, stop));
+  session.subscribe(observe(conversation, stop));
   // The answers since the last tool call. Pi drops a failed one from its own list of messages.
   let answers: Answer[] = [];
   session.subscribe((event) => {

@@ -2,9 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isContextOverflow } from "@earendil-works/pi-ai/utils/overflow";
 import { isRetryableAssistantError } from "@earendil-works/pi-ai/utils/retry";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
+import type { Usage } from "../../../core/leaf/result.ts";
+import { estimateTokens } from "../../leaf/meter.ts";
 import type { Conversation } from "./conversation.ts";
 import type { LeafContext } from "./leaf-context.ts";
-import { type Answer, spend } from "./observe.ts";
+import type { Models, PiModel } from "./models.ts";
+import type { Answer } from "./observe.ts";
 import { type Failure, RetryPolicy } from "./retry.ts";
 
 type Stream = AgentSession["agent"]["streamFunction"];
@@ -34,7 +37,7 @@ export function rideOutFailures(
   leaf: LeafContext,
   conversation: Conversation,
 ): Stream {
-  const send = withinSizeLimit(stream);
+  const send = withinSizeLimit(metered(stream, leaf));
   return async (model, context, options) => {
     const policy = new RetryPolicy();
     const signal = AbortSignal.any([leaf.signal, options?.signal ?? leaf.signal]);
@@ -48,9 +51,46 @@ export function rideOutFailures(
       conversation.notify(`Retrying in ${Math.ceil(wait / 1000)} s: ${answer.errorMessage}`);
       await sleep(wait, undefined, { signal }).catch(() => {});
       if (signal.aborted) return events;
-      spend(leaf, conversation.model, answer.usage, false);
     }
   };
+}
+
+/** Asks the meter before each call, and tells it what the call used. */
+function metered(stream: Stream, leaf: LeafContext): Stream {
+  return async (model, context, options) => {
+    using _inFlight = await leaf.beginCall();
+    const events = await stream(model, context, options);
+    const usage = usageOf(leaf.models, model, context, await events.result());
+    if (usage) leaf.spend(usage);
+    return events;
+  };
+}
+
+/**
+ * A call that failed is no turn, but may have used tokens. Those that the provider has not counted,
+ * because the answer was cut off or it gives no usage, are estimated.
+ */
+function usageOf(models: Models, model: PiModel, context: Context, answer: Answer) {
+  const { stopReason, content } = answer;
+  const { input, output, cacheRead, cacheWrite, cost } = answer.usage;
+  const answered = stopReason !== "error" && stopReason !== "aborted";
+  const isCounted = input + output + cacheRead + cacheWrite > 0;
+  if (!answered && !isCounted && content.length === 0) return undefined;
+  const tokens = { ...answer.usage };
+  if (!isCounted) tokens.input = estimateTokens(JSON.stringify(context).length);
+  if (content.length > 0 && !(answered && isCounted)) {
+    tokens.output = Math.max(output, estimateTokens(JSON.stringify(content).length));
+  }
+  // Where Pi's own figure is whole, it may be what the provider has billed.
+  const isExact = answered && isCounted && models.isPriced(model);
+  return {
+    inputTokens: tokens.input,
+    outputTokens: tokens.output,
+    cacheReadTokens: cacheRead,
+    cacheWriteTokens: cacheWrite,
+    costUsd: isExact ? cost.total : models.costOf(model.id, tokens),
+    turns: Number(answered),
+  } satisfies Usage;
 }
 
 /** Sends only the newest images, and fewer from then on if the provider finds a request too large. */

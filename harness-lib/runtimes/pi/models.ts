@@ -1,9 +1,12 @@
 import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { calculateCost } from "@earendil-works/pi-ai";
 import { ModelRuntime } from "@earendil-works/pi-coding-agent";
 import * as z from "zod";
 import { PromoteError } from "../../../core/error.ts";
+import type { ModelProvider } from "../../../core/model-provider.ts";
+import type { Endpoint, ModelCatalogue, Tokens } from "../../leaf/model-catalogue.ts";
 import { Secrets } from "../../workspace/mask.ts";
 
 export type PiModel = NonNullable<ReturnType<ModelRuntime["getModel"]>>;
@@ -56,7 +59,7 @@ const SYNONYMS = new Map([
 ]);
 
 /** The models that leaves may use. */
-export class Models {
+export class Models implements ModelCatalogue {
   readonly runtime: ModelRuntime;
   /** Whether the provider has ever answered this process, which shows that its address is right. */
   everReached = false;
@@ -96,14 +99,54 @@ export class Models {
     const inherits = !name || name === "inherit";
     if (inherits && inherited) return inherited;
     const wanted = inherits || name === "default" ? this.#settings.default : name;
-    const model = this.runtime.getModel(provider, this.#idOf(wanted));
+    const model = this.runtime.getModel(provider, this.#translate(wanted));
     if (model) return model;
     const known = Object.keys(aliases).join(", ") || "none";
     const message = `${provider} has no model "${wanted}". The aliases are: ${known}.`;
     throw new PromoteError("model_not_configured", message);
   }
 
-  #idOf(name: string): string {
+  idOf(name?: string): string {
+    return this.resolve(name).id;
+  }
+
+  get provider(): ModelProvider {
+    return { name: this.#settings.provider, api: this.#settings.api };
+  }
+
+  get aliases(): Map<string, string> {
+    const { provider, aliases } = this.#settings;
+    const names = [...FAMILIES.keys(), ...Object.keys(aliases), "default"];
+    const ids = names.map((name) => {
+      return [name, this.#translate(name === "default" ? this.#settings.default : name)] as const;
+    });
+    return new Map(ids.filter(([, id]) => this.runtime.getModel(provider, id)));
+  }
+
+  costOf(id: string, tokens: Tokens): number | null {
+    const model = this.#withId(id);
+    const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
+    const usage = { ...tokens, totalTokens: 0, cost };
+    return this.isPriced(model) ? calculateCost(model, usage).total : null;
+  }
+
+  async endpointOf(id: string): Promise<Endpoint> {
+    const model = this.#withId(id);
+    const { auth } = (await this.runtime.getAuth(model)) ?? {};
+    const headers = Object.entries(auth?.headers ?? {}).filter(([, value]) => value !== null);
+    return {
+      baseUrl: model.baseUrl ?? "",
+      apiKey: auth?.apiKey,
+      headers: Object.fromEntries(headers) as Record<string, string>,
+    };
+  }
+
+  /** Not `resolve`: an id may also be the name of an alias for another model. */
+  #withId(id: string): PiModel {
+    return this.runtime.getModel(this.#settings.provider, id) ?? this.resolve(id);
+  }
+
+  #translate(name: string): string {
     const aliases = new Map(Object.entries(this.#settings.aliases));
     // Claude Code marks a long context with a suffix, and takes its aliases in any case.
     const bare = name.replace(/\[1m\]$/i, "");

@@ -19,10 +19,11 @@ export class PiRuntime implements Runtime {
   readonly name = "pi";
   readonly features = PI_FEATURES;
   readonly secrets: Secrets;
-  readonly #models: Models;
+  /** The gateway takes the same, so that a name or a price means one thing on both runtimes. */
+  readonly models: Models;
 
   private constructor(models: Models) {
-    this.#models = models;
+    this.models = models;
     this.secrets = models.secrets;
   }
 
@@ -37,7 +38,7 @@ export class PiRuntime implements Runtime {
       ? findAgent(agentsOf(config?.manifest), envelope.agentType)
       : undefined;
     const asked = [envelope.model, entry?.definition.model, agent?.model];
-    const model = this.#models.resolve(asked.find((name) => name && name !== "inherit"));
+    const model = this.models.resolve(asked.find((name) => name && name !== "inherit"));
     const effort = agent?.definition?.effort ?? config?.manifest.effort;
     return async (running) => {
       const leaf = await this.#enter(running, request);
@@ -78,7 +79,7 @@ export class PiRuntime implements Runtime {
       variables,
       displaced,
       restrictions,
-      models: this.#models,
+      models: this.models,
       denied,
       forbid(more) {
         rules.push({ kind: "deny", rules: more });

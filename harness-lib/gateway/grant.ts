@@ -1,0 +1,84 @@
+import { randomBytes } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import pLimit from "p-limit";
+import { MiB } from "../../core/bundle/limits.ts";
+import { messageOf, PromoteError } from "../../core/error.ts";
+import type { ModelGrant } from "../leaf/model-access.ts";
+import type { ModelCatalogue } from "../leaf/model-catalogue.ts";
+import type { RunningLeaf } from "../leaf/runtime.ts";
+import { Refusal } from "./refusal.ts";
+
+/** These bound how far a leaf can pass a limit, and how much of the harness's memory it can hold. */
+const MAX_CALLS = 32;
+const MAX_LARGE_CALLS = 4;
+const LARGE_BYTES = 2 * MiB;
+
+/** One leaf's right to call some models. */
+export class Grant implements ModelGrant {
+  readonly token = `promote-leaf-${randomBytes(32).toString("base64url")}`;
+  readonly variables: Record<string, string>;
+  readonly leaf: RunningLeaf;
+  failure: PromoteError | undefined;
+  readonly #stop = new AbortController();
+  readonly #models: ModelCatalogue;
+  readonly #allowed: Set<string>;
+  readonly #calls = pLimit(MAX_CALLS);
+  readonly #largeCalls = pLimit(MAX_LARGE_CALLS);
+
+  constructor(
+    leaf: RunningLeaf,
+    models: ModelCatalogue,
+    names: string[],
+    variablesFor: (token: string) => Record<string, string>,
+  ) {
+    this.leaf = leaf;
+    this.variables = variablesFor(this.token);
+    this.#models = models;
+    this.#allowed = new Set([...models.aliases.values(), ...idsOf(models, names)]);
+    setMaxListeners(0, this.ended);
+    leaf.signal.addEventListener("abort", () => this.end(leaf.signal.reason), {
+      signal: this.ended,
+    });
+  }
+
+  get ended(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  /** Gives the provider's id for the model that a request names. */
+  allow(name: string): string {
+    let id: string;
+    try {
+      id = this.#models.idOf(name);
+    } catch (error) {
+      throw new Refusal("model", messageOf(error));
+    }
+    if (this.#allowed.has(id)) return id;
+    const allowed = [...this.#allowed].join(", ");
+    throw new Refusal("model", `This leaf may not call "${name}". It may call: ${allowed}.`);
+  }
+
+  /** Takes a call when the leaf has room for one more, whose request has this many bytes. */
+  inTurn(bytes: number, call: () => Promise<void>): Promise<void> {
+    return bytes <= LARGE_BYTES ? this.#calls(call) : this.#largeCalls(() => this.#calls(call));
+  }
+
+  end(reason: unknown): void {
+    this.#stop.abort(reason);
+  }
+
+  [Symbol.dispose](): void {
+    this.end(new PromoteError("cancelled", "The leaf has ended."));
+  }
+}
+
+/** A name that the provider lacks fails the leaf only if it is called, as it does on Pi. */
+function idsOf(models: ModelCatalogue, names: string[]): string[] {
+  return names.flatMap((name) => {
+    try {
+      return [models.idOf(name)];
+    } catch {
+      return [];
+    }
+  });
+}

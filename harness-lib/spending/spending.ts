@@ -1,0 +1,140 @@
+import { PromoteError } from "../../core/error.ts";
+import { formatCost } from "../../core/format-cost.ts";
+import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import type { Usage } from "../../core/leaf/result.ts";
+import { type SpendingLimits, spendingLimitsSchema } from "../../core/leaf/spending-limits.ts";
+import type { Store } from "../../core/store/keys.ts";
+import { Ledger } from "./ledger.ts";
+
+/** Sums of cents are not exact, and 0.7 + 0.1 must reach a limit of 0.8. */
+const ROUNDING_USD = 1e-9;
+/** Within the 15 s that the chart gives a replica after its drain. */
+const CLOSE_MS = 5000;
+
+/** What one leaf may spend, by itself and together with others. */
+export interface Budget {
+  /** What a usage counts for against the limits, in dollars. */
+  weigh(usage: Usage): number;
+  /** Counts dollars against the leaf's run and the day. */
+  charge(usd: number): void;
+  /** Throws if the leaf may not call a model after it has spent `usd`, or if Redis is needed and away. */
+  check(usd: number): Promise<void>;
+}
+
+/** The installation's limits, and what has been spent of them. */
+export class Spending {
+  readonly limits: SpendingLimits;
+  readonly #ledger?: Ledger;
+
+  /** Without a store, no leaf knows what the others have spent. */
+  constructor(limits: Partial<SpendingLimits> = {}, store?: Store) {
+    this.limits = spendingLimitsSchema.parse(limits);
+    this.#ledger = store && new Ledger(store);
+  }
+
+  /** Throws if the envelope asks for more than the installation allows. */
+  refuseOverCeiling({ maxCostUsd, maxRunCostUsd }: LeafEnvelope): void {
+    const asked = [
+      { usd: maxCostUsd, what: "a leaf", ceiling: "maxLeafUsd" },
+      { usd: maxRunCostUsd, what: "a workflow run", ceiling: "maxRunUsd" },
+    ] as const;
+    for (const { usd = 0, what, ceiling } of asked) {
+      const most = dollars(this.limits[ceiling]);
+      if (usd <= most) continue;
+      throw new PromoteError(
+        "limit_too_high",
+        `A limit of ${formatCost(usd)} is over the ${formatCost(most)} that ${what} may spend here.`,
+        { hint: `Lower --max-cost, or have spending.${ceiling} raised in the chart's values.` },
+      );
+    }
+  }
+
+  budgetFor(envelope: LeafEnvelope): Budget {
+    const { run } = envelope;
+    return {
+      weigh: (usage) => usage.costUsd ?? countedTokens(usage) / this.limits.unpricedTokensPerUsd,
+      charge: (usd) => {
+        this.#ledger?.add(today(), usd);
+        if (run) this.#ledger?.add(`run:${run}`, usd);
+      },
+      check: async (usd) => {
+        if (envelope.startCheck) return;
+        this.#checkLeaf(envelope, usd);
+        await this.#checkDay(usd);
+        if (run) await this.#checkRun(envelope, usd);
+      },
+    };
+  }
+
+  /** What all replicas have counted against today's limit. */
+  async spentToday(): Promise<number> {
+    return (await this.#ledger?.total(today())) ?? 0;
+  }
+
+  async close(): Promise<void> {
+    await this.#ledger?.close(CLOSE_MS);
+  }
+
+  #checkLeaf({ maxCostUsd }: LeafEnvelope, spent: number): void {
+    const ceiling = dollars(this.limits.maxLeafUsd);
+    const limit = Math.min(maxCostUsd ?? dollars(this.limits.leafUsd), ceiling);
+    if (!reaches(spent, limit)) return;
+    const hint =
+      limit === ceiling
+        ? "Narrow the task, or have spending.maxLeafUsd raised in the chart's values."
+        : "Raise it with --max-cost (maxCostUsd), or for all leaves with spending.leafUsd in the chart's values.";
+    throw new LimitReached("leaf", spent, limit, hint);
+  }
+
+  async #checkRun({ run, maxRunCostUsd }: LeafEnvelope, spentByLeaf: number): Promise<void> {
+    const ceiling = dollars(this.limits.maxRunUsd);
+    const limit = Math.min(maxRunCostUsd ?? ceiling, ceiling);
+    if (limit === Infinity) return;
+    const spent = (await this.#ledger?.total(`run:${run}`)) ?? spentByLeaf;
+    if (!reaches(spent, limit)) return;
+    const raise = limit === ceiling ? "spending.maxRunUsd in the chart's values" : "--max-cost";
+    const hint = `Raise ${raise}, and keep the finished agents with --resume-from.`;
+    throw new LimitReached("run", spent, limit, hint);
+  }
+
+  async #checkDay(spentByLeaf: number): Promise<void> {
+    const limit = dollars(this.limits.dayUsd);
+    if (limit === Infinity) return;
+    const spent = (await this.#ledger?.total(today())) ?? spentByLeaf;
+    if (reaches(spent, limit)) throw new LimitReached("day", spent, limit);
+  }
+}
+
+const SPENDERS = {
+  leaf: "The leaf has spent",
+  run: "The run has spent",
+  day: "Today's leaves have spent",
+};
+
+export class LimitReached extends PromoteError {
+  readonly scope: keyof typeof SPENDERS;
+
+  constructor(scope: LimitReached["scope"], spent: number, limit: number, hint?: string) {
+    const message = `${SPENDERS[scope]} ${formatCost(spent)}, and the limit is ${formatCost(limit)}.`;
+    super(scope === "day" ? "daily_limit" : "cost_limit", message, { hint });
+    this.scope = scope;
+  }
+}
+
+/** Providers bill a token that is read from the cache at about a tenth of any other. */
+function countedTokens(usage: Usage): number {
+  const { inputTokens, outputTokens, cacheWriteTokens, cacheReadTokens } = usage;
+  return inputTokens + outputTokens + cacheWriteTokens + cacheReadTokens / 10;
+}
+
+function reaches(spent: number, limit: number): boolean {
+  return limit === 0 || (spent > 0 && spent >= limit - ROUNDING_USD);
+}
+
+export function dollars(limit: number | "unlimited"): number {
+  return limit === "unlimited" ? Infinity : limit;
+}
+
+function today(): string {
+  return `day:${new Date().toISOString().slice(0, 10)}`;
+}
