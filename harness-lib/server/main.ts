@@ -13,6 +13,7 @@ import { Admission } from "../leaf/admit.ts";
 import { ConfigResolver } from "../leaf/bundle-config.ts";
 import { Pods } from "../pool/pods.ts";
 import { SandboxPool } from "../pool/pool.ts";
+import { ClaudeRuntime } from "../runtimes/claude/runtime.ts";
 import { PiRuntime } from "../runtimes/pi/runtime.ts";
 import { Spending } from "../spending/spending.ts";
 import { Harness } from "./harness.ts";
@@ -58,7 +59,7 @@ const admission = new Admission(api, store, {
 const pods = new Pods(api, installation.poolLabel, warn, installation.pools);
 const sandboxes = new SandboxPool(pods, store, settings);
 const configs = new ConfigResolver(store);
-const runtimes = { pi };
+const runtimes = { pi, claude: new ClaudeRuntime(gateway) };
 const spending = new Spending(installation.spending, store);
 const harness = new Harness({
   settings,

@@ -74,6 +74,7 @@ async function create(
       runtime: runtime.name,
       repoUrl: envelope.repoUrl,
       pool,
+      run: envelope.run,
       ...queued,
     };
     const output = { text: "", findings: [] };
