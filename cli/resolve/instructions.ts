@@ -12,7 +12,7 @@ import { instructionSources, type Source } from "./instruction-sources.ts";
 import { travellingFields } from "./parts.ts";
 import { labelOf } from "./scopes.ts";
 import type { Settings } from "./settings.ts";
-import { globsUnder } from "./subfolders.ts";
+import { globsUnder } from "../../core/claude/globs.ts";
 
 const MAX_HOPS = 4;
 

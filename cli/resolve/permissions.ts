@@ -6,7 +6,7 @@ import type { Collector } from "./collector.ts";
 import { isWithin, portablePath } from "./disk.ts";
 import type { Locations } from "./locations.ts";
 import type { Settings } from "./settings.ts";
-import { globsUnder } from "./subfolders.ts";
+import { globsUnder } from "../../core/claude/globs.ts";
 
 /** Adds permissions.deny and permissions.ask, as one file for each list of each settings file. */
 export function collectPermissionRules(

@@ -10,7 +10,7 @@ import { definePrompt } from "./definition.ts";
 import { entriesOf, isWithin, portablePath, readText, realPathOf, statOf } from "./disk.ts";
 import { frontmatterOf } from "./frontmatter.ts";
 import { keyOf, qualify, type Scope } from "./scopes.ts";
-import { globsUnder } from "./subfolders.ts";
+import { globsUnder } from "../../core/claude/globs.ts";
 
 /** What skills and commands, which share one set of names, are collected with. */
 export interface PromptContext {

@@ -5,7 +5,7 @@ import ignore from "ignore";
 import { expect, test } from "vitest";
 import { FileWatcher } from "../../cli/push/file-watcher.ts";
 import { tracing } from "../../cli/resolve/disk.ts";
-import { globsUnder } from "../../cli/resolve/subfolders.ts";
+import { globsUnder } from "../../core/claude/globs.ts";
 import { agent, build, untidyLaptop } from "../support/build.ts";
 import { skill } from "../support/laptop.ts";
 
