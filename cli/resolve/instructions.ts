@@ -2,6 +2,7 @@ import { dirname, join, resolve } from "node:path";
 import ignore from "ignore";
 import type { Contents } from "../../core/bundle/manifest.ts";
 import { type Fields, pathsField } from "../../core/claude/frontmatter.ts";
+import { globsUnder } from "../../core/claude/globs.ts";
 import { findImports } from "../../core/claude/imports.ts";
 import { Document } from "../preflight/document.ts";
 import { cachedForEach } from "../preflight/result-cache.ts";
@@ -12,7 +13,6 @@ import { instructionSources, type Source } from "./instruction-sources.ts";
 import { travellingFields } from "./parts.ts";
 import { labelOf } from "./scopes.ts";
 import type { Settings } from "./settings.ts";
-import { globsUnder } from "../../core/claude/globs.ts";
 
 const MAX_HOPS = 4;
 

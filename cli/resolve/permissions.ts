@@ -1,12 +1,12 @@
 import { dirname, join } from "node:path";
 import type { Contents } from "../../core/bundle/manifest.ts";
 import { ruleFile } from "../../core/bundle/rule-files.ts";
+import { globsUnder } from "../../core/claude/globs.ts";
 import { matchesWildcard, parseRule, type RuleList } from "../../core/claude/tool-rule.ts";
 import type { Collector } from "./collector.ts";
 import { isWithin, portablePath } from "./disk.ts";
 import type { Locations } from "./locations.ts";
 import type { Settings } from "./settings.ts";
-import { globsUnder } from "../../core/claude/globs.ts";
 
 /** Adds permissions.deny and permissions.ask, as one file for each list of each settings file. */
 export function collectPermissionRules(

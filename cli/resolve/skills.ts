@@ -1,6 +1,7 @@
 import { basename, dirname, join, resolve } from "node:path";
 import type { Definition } from "../../core/bundle/manifest.ts";
 import { type Fields, readFrontmatter, textField } from "../../core/claude/frontmatter.ts";
+import { globsUnder } from "../../core/claude/globs.ts";
 import { gitRootOf } from "../../core/git-root.ts";
 import { findQuestion } from "../preflight/interaction.ts";
 import { type Claim, whyUnsupported } from "./classify.ts";
@@ -10,7 +11,6 @@ import { definePrompt } from "./definition.ts";
 import { entriesOf, isWithin, portablePath, readText, realPathOf, statOf } from "./disk.ts";
 import { frontmatterOf } from "./frontmatter.ts";
 import { keyOf, qualify, type Scope } from "./scopes.ts";
-import { globsUnder } from "../../core/claude/globs.ts";
 
 /** What skills and commands, which share one set of names, are collected with. */
 export interface PromptContext {
