@@ -4,6 +4,7 @@ import { FORMAT_VERSIONS } from "../core/bundle/manifest.ts";
 import { EXIT, KINDS, type ReasonTable } from "../core/reasons/define.ts";
 import { reasonGroups } from "../core/reasons/index.ts";
 import { customResourceDefinition } from "../core/resource/crd.ts";
+import { CLAUDE_FEATURES } from "../harness-lib/runtimes/claude/features.ts";
 import { PI_FEATURES } from "../harness-lib/runtimes/pi/features.ts";
 import { featuresPage } from "./features-page.ts";
 
@@ -13,7 +14,8 @@ export function generatedFiles(): Record<string, string> {
     customResourceDefinition(),
     { aliasDuplicateObjects: false, lineWidth: 100 },
   )}`;
-  const capabilities = { formatVersions: FORMAT_VERSIONS, features: PI_FEATURES };
+  const features = [...new Set([...PI_FEATURES, ...CLAUDE_FEATURES])].sort();
+  const capabilities = { formatVersions: FORMAT_VERSIONS, features };
   return {
     "crds/promotedbundles.yaml": crd,
     // A chart can read only its own folder.
