@@ -1,6 +1,6 @@
-import { isInside } from "../../../core/claude/permissions.ts";
-import { readScript } from "../../../core/claude/shell/script.ts";
-import type { LeafContext } from "./leaf-context.ts";
+import { isInside } from "../../core/claude/permissions.ts";
+import { readScript } from "../../core/claude/shell/script.ts";
+import type { Workspace } from "../workspace/workspace.ts";
 
 export const PLAN_MODE_NOTE =
   "Plan mode is active: change no file, and run no command that changes anything. Study the task, and give your plan as your result.";
@@ -11,7 +11,7 @@ export const PLAN_MODE_NOTICE =
 /** Throws if a command names a file in the working directory to change, or cannot be read. */
 export function refuseEditsInPlanMode(
   command: string,
-  { workspace, variables }: LeafContext,
+  { workspace, variables }: { workspace: Workspace; variables: Record<string, string> },
 ): void {
   const scratch = { ...variables, TMPDIR: `${workspace.dir}/tmp` };
   const edit = readScript(command, workspace.cwd, scratch).files.find(

@@ -1,6 +1,6 @@
 import type { Definition } from "../../../core/bundle/manifest.ts";
 import type { EventBody } from "../../../core/leaf/result.ts";
-import type { Agent } from "./agents.ts";
+import type { Agent } from "../../leaf/agents.ts";
 import { revealer } from "./instructions.ts";
 import type { LeafContext } from "./leaf-context.ts";
 import type { PiModel } from "./models.ts";

@@ -1,10 +1,11 @@
 import { ruleListsIn } from "../../../core/bundle/rule-files.ts";
 import { PermissionRules } from "../../../core/claude/permissions.ts";
+import { agentsOf, findAgent } from "../../leaf/agents.ts";
+import { PLAN_MODE_NOTICE } from "../../leaf/plan-mode.ts";
 import type { RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
 import type { Secrets } from "../../workspace/mask.ts";
 import { overlayBundle } from "../../workspace/overlay.ts";
 import { setVariables } from "../../workspace/variables.ts";
-import { agentsOf, findAgent } from "./agents.ts";
 import { Conversation } from "./conversation.ts";
 import { converse } from "./converse.ts";
 import { loadEntry } from "./entry/load.ts";
@@ -12,7 +13,6 @@ import { PI_FEATURES } from "./features.ts";
 import { loadInstructions } from "./instructions.ts";
 import type { LeafContext } from "./leaf-context.ts";
 import { type ModelSettings, Models } from "./models.ts";
-import { PLAN_MODE_NOTICE } from "./plan-mode.ts";
 
 /** Runs the model loop in this process, on Pi, and only the tools in the pod. */
 export class PiRuntime implements Runtime {

@@ -1,9 +1,9 @@
+import { PLAN_MODE_NOTE } from "../../leaf/plan-mode.ts";
 import { mayUseNamed } from "./agents.ts";
 import type { Conversation } from "./conversation.ts";
 import { resolvePathVariables } from "./entry/expand.ts";
 import { agentMemory } from "./instructions.ts";
 import type { LeafContext } from "./leaf-context.ts";
-import { PLAN_MODE_NOTE } from "./plan-mode.ts";
 
 /** Pi's own would point the model at documentation on the harness's disk. */
 const PREAMBLE =

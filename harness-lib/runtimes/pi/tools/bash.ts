@@ -2,10 +2,10 @@ import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import * as z from "zod";
 import { readScript } from "../../../../core/claude/shell/script.ts";
 import { UnreadableShell } from "../../../../core/claude/shell/syntax.ts";
+import { refuseEditsInPlanMode } from "../../../leaf/plan-mode.ts";
 import { DEFAULT_TIMEOUT_SECONDS } from "../../../workspace/run-script.ts";
 import type { Conversation } from "../conversation.ts";
 import type { LeafContext } from "../leaf-context.ts";
-import { refuseEditsInPlanMode } from "../plan-mode.ts";
 import { textTool } from "./define.ts";
 import { afterReading } from "./reading.ts";
 

@@ -1,5 +1,6 @@
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
-import { agentsOf, mayStart, mayUse } from "../agents.ts";
+import { agentsOf } from "../../../leaf/agents.ts";
+import { mayStart, mayUse } from "../agents.ts";
 import type { Conversation } from "../conversation.ts";
 import type { LeafContext } from "../leaf-context.ts";
 import { bashTool } from "./bash.ts";
