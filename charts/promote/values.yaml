@@ -94,6 +94,22 @@ webhook:
   existingSecret: ""
   events: [leaf.ended, run.ended]
 
+# The pods of detached and scheduled workflow runs, which run their users' scripts.
+runs:
+  # Build this from images/cli.Dockerfile. Default: harness.image, with promote-cli as its name.
+  image: ""
+  # How long an ended run's journal and result are kept.
+  keepSeconds: 604800
+  # How long a run may be without a pod before it fails.
+  startSeconds: 900
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 1Gi }
+  nodeSelector: {}
+  tolerations: []
+  # Where a script may connect, besides the harness. Default: sandbox.egress.
+  egress: []
+
 # docs/models.md has examples. Until there is a key, every leaf is refused with the reason.
 model:
   provider: anthropic

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { hasReason, PromoteError } from "../error.ts";
 import type { HarnessConnection, HarnessRequest } from "../leaf/connection.ts";
 import {
   type Append,
@@ -63,7 +64,7 @@ export class JobsClient {
   }
 
   /** For a run's pod: makes `writer` the only one that may add to the journal of the Job's run. */
-  claim(body: { jobUid: string; writer: string }): Promise<RunRecord> {
+  claim(body: { job: string; writer: string }): Promise<RunRecord> {
     return this.#ask(runRecordSchema, { method: "POST", path: "/workflows/claim", body });
   }
 
@@ -91,6 +92,15 @@ export class JobsClient {
   }
 
   async #ask<T>(schema: z.ZodType<T>, request: HarnessRequest): Promise<T> {
-    return schema.parse(await this.#connection.json(request));
+    try {
+      return schema.parse(await this.#connection.json(request));
+    } catch (error) {
+      const isUnknownRoute =
+        hasReason(error, "invalid_request") &&
+        error.message.startsWith(`There is no ${request.method} `);
+      if (!isUnknownRoute) throw error;
+      const message = "This installation's harness has no detached runs and no schedules.";
+      throw new PromoteError("not_installed", message, { hint: "Upgrade the chart." });
+    }
   }
 }

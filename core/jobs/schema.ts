@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { MiB } from "../bundle/limits.ts";
 import { digestSchema } from "../digest.ts";
+import { shortTextSchema } from "../leaf/labels.ts";
 
 // What the CLI, the harness and a run's own pod tell each other about workflow runs that are
 // Kubernetes Jobs, and about schedules. To the harness, a journal is only lines of text.
@@ -55,10 +56,16 @@ export const runRequestSchema = z.strictObject({
   args: z.unknown().optional(),
   /** The options of `promote workflow run`, by their names in camel case. */
   options: z.looseObject({ pool: z.string().optional() }),
+  /** As the API server names them to their CLI. It is reported, and not proven. */
+  submittedBy: shortTextSchema.optional(),
   script: sentScriptSchema,
 });
 
-const failureSchema = z.object({ code: z.string(), message: z.string() });
+const failureSchema = z.object({
+  code: z.string(),
+  // The journal has all of it.
+  message: z.string().transform((message) => message.slice(0, 1000)),
+});
 
 export const endingSchema = z.object({
   status: z.enum(["succeeded", "failed", "cancelled"]),
@@ -86,6 +93,7 @@ export const runRecordSchema = z.object({
   pool: z.string().optional(),
   schedule: z.string().optional(),
   resumedFrom: z.string().optional(),
+  submittedBy: z.string().optional(),
   /** Runs of one series never overlap: those of a schedule, or a run and its resumes. */
   series: z.string(),
   createdAt: z.number(),

@@ -57,15 +57,72 @@ export const workflowReasons = {
   },
   run_not_found: {
     kind: "refused",
-    meaning: "The project has no workflow run with that id.",
+    meaning: "Neither the project nor the cluster has a workflow run with that id.",
     remedy: "`promote workflow list` lists the runs.",
     exit: EXIT.usage,
   },
   run_active: {
     kind: "refused",
-    meaning: "The run to resume is still going.",
-    remedy: "Wait for it to end, or stop it with Ctrl-C.",
+    meaning: "The run to resume, or the last one of the same schedule, is still going.",
+    remedy: "Wait for it to end, or stop it: with Ctrl-C, or with `promote workflow cancel`.",
     exit: EXIT.usage,
+  },
+  run_lost: {
+    kind: "failed",
+    meaning: "A run in the cluster got no pod, its pods kept crashing, or its Job was deleted.",
+    remedy:
+      "Fix the cause, such as the chart values runs.image and runs.resources. Then continue it with --resume-from.",
+  },
+  run_taken_over: {
+    kind: "refused",
+    meaning:
+      "A pod may no longer write its run's journal, because another does or the run has ended.",
+    remedy: "Nothing. `promote workflow show` gives the run's state.",
+    http: 409,
+  },
+  run_too_large: {
+    kind: "refused",
+    meaning:
+      "A script's files and args are over 4 MiB for a detached run, or 100 KiB for a schedule.",
+    remedy:
+      "Put large input in the repository or the bundle, and pass only names or ids in --args.",
+    exit: EXIT.usage,
+    http: 413,
+  },
+  script_not_sendable: {
+    kind: "refused",
+    meaning: "A script that is to run in the cluster needs something that cannot be sent with it.",
+    remedy:
+      "Import only your own files, by relative paths, and Node's modules. Name other files with --send.",
+    exit: EXIT.usage,
+  },
+  schedule_invalid: {
+    kind: "refused",
+    meaning: "A schedule's cron line, time zone or request cannot be used.",
+    remedy: "Correct what the message names. docs/unattended.md has examples.",
+    exit: EXIT.usage,
+  },
+  schedule_exists: {
+    kind: "refused",
+    meaning: "The namespace has another schedule or CronJob of that name.",
+    remedy: "Pass --replace to change the schedule, or choose another name.",
+    exit: EXIT.usage,
+    http: 409,
+  },
+  schedule_not_found: {
+    kind: "refused",
+    meaning: "The namespace has no schedule of that name.",
+    remedy: "`promote schedule list` lists the schedules.",
+    exit: EXIT.usage,
+    http: 404,
+  },
+  journal_full: {
+    kind: "refused",
+    meaning:
+      "The journal of a run in the cluster has reached its limit, or all runs together have.",
+    remedy:
+      "Split the work over several runs, or raise the chart value redis.maxmemory and pass --resume-from.",
+    http: 507,
   },
   run_nested: {
     kind: "refused",

@@ -2,7 +2,7 @@ import { MiB } from "../bundle/limits.ts";
 
 /**
  * Divides the memory that an installation may use. The ledger of usage takes up to half as much as
- * the results. The rest is for leases, the queue and pins, for the results of leaves that are
+ * the results, and the journals of runs a quarter. The rest is for leases, the queue and pins, for the results of leaves that are
  * running, and for Redis's own buffers.
  */
 export function sharesOf(memoryBytes: number) {

@@ -8,11 +8,17 @@ import { OUTAGE_MS } from "../../core/outage.ts";
 import { Attempt } from "./attempt.ts";
 import { Holds } from "./holds.ts";
 import { requestHandler } from "./http.ts";
+import { jobRoutes } from "./jobs/routes.ts";
+import { RunRecords } from "./jobs/run-records.ts";
+import type { JobServices } from "./jobs/runs.ts";
+import { Supervisor } from "./jobs/supervisor.ts";
 import { ledgerDays } from "./ledger/entry.ts";
 import { Ledger } from "./ledger/ledger.ts";
 import { createMetrics } from "./metrics.ts";
 import { LeafQueue } from "./queue.ts";
 import { Records } from "./records.ts";
+import type { Route } from "./request.ts";
+import { routes } from "./routes.ts";
 import type { Services } from "./services.ts";
 import { stopRevoked } from "./stop-leaf.ts";
 import { Outbox } from "./webhook/outbox.ts";
@@ -23,7 +29,10 @@ const FLUSH_MS = 200;
 export type HarnessParts = Omit<
   Services,
   "metrics" | "records" | "ledger" | "outbox" | "holds" | "changes" | "queue"
->;
+> & {
+  /** Without it, the replica offers no detached runs and no schedules. */
+  jobs?: Pick<JobServices, "api" | "runSettings">;
+};
 
 /** One replica: the API, and a worker that runs leaves from the queues. */
 export class Harness {
@@ -32,6 +41,7 @@ export class Harness {
   readonly #servers: Server[] = [];
   readonly #closed = new AbortController();
   readonly #subscriber: Services["store"]["redis"];
+  readonly #jobs?: JobServices;
   #draining = false;
   #storeSeenAt = Date.now();
 
@@ -48,6 +58,7 @@ export class Harness {
       changes: new EventEmitter().setMaxListeners(0),
       queue: new LeafQueue(store, settings, (error) => this.#warn(error)),
     };
+    this.#jobs = parts.jobs && { ...this.#services, ...parts.jobs, runs: new RunRecords(store) };
     this.#subscriber = store.redis.duplicate({
       enableOfflineQueue: true,
       maxRetriesPerRequest: null,
@@ -69,7 +80,12 @@ export class Harness {
     const isReady = () => store.redis.status === "ready";
     const closed = this.#closed.signal;
     setMaxListeners(0, closed);
-    const handler = requestHandler(this.#services, { token: options.token, isReady, closed });
+    const handler = requestHandler(this.#services, {
+      routes: { ...routes, ...this.#startJobs() },
+      token: options.token,
+      isReady,
+      closed,
+    });
     const multiplexed = http2
       .createServer({ maxSessionMemory: 256 })
       .on("request", handler as () => void);
@@ -126,6 +142,15 @@ export class Harness {
       }),
     );
     await sleep(FLUSH_MS);
+  }
+
+  /** Gives the routes for detached runs and schedules. */
+  #startJobs(): Record<string, Route> {
+    if (!this.#jobs) return {};
+    const supervisor = new Supervisor(this.#jobs);
+    // A replica may drain for a day, and must not give schedules the old chart's pod all that time.
+    void this.#repeat(3, () => supervisor.keepHouse({ isCurrent: !this.#draining }));
+    return jobRoutes(this.#jobs, supervisor);
   }
 
   async #attempt(sessionId: string): Promise<void> {

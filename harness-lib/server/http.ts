@@ -1,14 +1,16 @@
 import { timingSafeEqual } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
+import { MiB } from "../../core/bundle/limits.ts";
 import { digestOf } from "../../core/digest.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { MAX_ENVELOPE_BYTES } from "../../core/leaf/envelope.ts";
 import { isOfKind, type Reason, reasons } from "../../core/reasons/index.ts";
-import { routes } from "./routes.ts";
+import type { Route } from "./request.ts";
 import type { Services } from "./services.ts";
 
 export interface HttpOptions {
+  routes: Record<string, Route | undefined>;
   token: string;
   isReady(): boolean;
   /** Aborts when the replica is about to exit, with the answer for callers that still wait. */
@@ -47,7 +49,7 @@ async function serve(
   }
   authenticate(request, options.token);
   const name = `${request.method} ${pathname}`;
-  const route = routes[name];
+  const route = options.routes[name];
   if (!route) {
     return sendJson(response, 404, { reason: "invalid_request", message: `There is no ${name}.` });
   }
@@ -57,7 +59,7 @@ async function serve(
   response.on("close", () =>
     gone.abort(new PromoteError("harness_unreachable", "The caller left.")),
   );
-  const body = request.method === "POST" ? await readJson(request) : undefined;
+  const body = request.method === "POST" ? await readJson(request, route.maxBodyBytes) : undefined;
   const answer = await route(services, {
     query: Object.fromEntries(searchParams),
     body,
@@ -80,21 +82,21 @@ function authenticate({ headers }: IncomingMessage, token: string): void {
   throw new PromoteError("bad_token", "The bearer token is missing or wrong.");
 }
 
-async function readJson(request: IncomingMessage): Promise<unknown> {
+async function readJson(request: IncomingMessage, maxBytes = MAX_ENVELOPE_BYTES): Promise<unknown> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false })) {
     chunks.push(chunk);
     size += chunk.length;
-    if (size > MAX_ENVELOPE_BYTES) break;
+    if (size > maxBytes) break;
   }
   const text = new TextDecoder().decode(Buffer.concat(chunks));
-  if (size > MAX_ENVELOPE_BYTES) {
+  if (size > maxBytes) {
     // A caller that is still sending would see a reset in place of the answer.
     request.resume();
     throw new PromoteError(
       "envelope_too_large",
-      `${largestField(text)}: the envelope is over 1 MiB.`,
+      `${largestField(text)}: the body is over ${maxBytes / MiB} MiB.`,
     );
   }
   try {

@@ -17,6 +17,7 @@ import { ClaudeRuntime } from "../runtimes/claude/runtime.ts";
 import { PiRuntime } from "../runtimes/pi/runtime.ts";
 import { Spending } from "../spending/spending.ts";
 import { Harness } from "./harness.ts";
+import { runSettingsSchema } from "./jobs/manifests.ts";
 import { harnessSettingsSchema } from "./settings.ts";
 import { readWebhookSettings } from "./webhook/settings.ts";
 
@@ -26,6 +27,7 @@ const env = z
     PROMOTE_REDIS_PASSWORD: z.string().optional(),
     PROMOTE_TOKEN: z.string().trim().min(16),
     PROMOTE_HARNESS: z.string().default("{}"),
+    PROMOTE_RUNS: z.string(),
     PROMOTE_MODEL: z.string(),
     PROMOTE_MODEL_KEY: z.string().optional(),
     PROMOTE_POD_IP: z.string().default("127.0.0.1"),
@@ -72,6 +74,7 @@ const harness = new Harness({
   pods,
   sandboxes,
   spending,
+  jobs: { api, runSettings: runSettingsSchema.parse(JSON.parse(env.PROMOTE_RUNS)) },
 });
 
 for (const signal of ["SIGTERM", "SIGINT"]) {

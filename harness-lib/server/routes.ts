@@ -1,28 +1,17 @@
 import { once } from "node:events";
 import * as z from "zod";
 import { digestSchema } from "../../core/digest.ts";
-import { PromoteError } from "../../core/error.ts";
 import { envelopeSchema, sessionIdSchema } from "../../core/leaf/envelope.ts";
 import { shortTextSchema } from "../../core/leaf/labels.ts";
 import { hasEnded, type LeafResult } from "../../core/leaf/result.ts";
 import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
 import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
-import { invalidConfigRef } from "../leaf/admit.ts";
 import { describeLeaf, listLeaves, listQuerySchema, loadOfPools } from "./reports.ts";
+import { parse, type Route } from "./request.ts";
 import type { Services } from "./services.ts";
 import { stopLeaf } from "./stop-leaf.ts";
 import { submit } from "./submit.ts";
-
-export interface ApiRequest {
-  query: Record<string, string>;
-  body: unknown;
-  /** Aborts when the caller goes away, or the replica does. */
-  signal: AbortSignal;
-}
-
-export type ApiResponse = { status?: number; json: object } | { lines: AsyncIterable<string> };
-type Route = (services: Services, request: ApiRequest) => Promise<ApiResponse>;
 
 const POLL_MS = 5000;
 
@@ -95,17 +84,6 @@ export const routes: Record<string, Route | undefined> = {
     return { json: {} };
   },
 };
-
-function parse<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
-  const { data, error } = schema.safeParse(input, { reportInput: true });
-  if (!error) return data;
-  const bad = error.issues.find(({ path, code }) => path[0] === "configRef" && code !== "custom");
-  if (bad) throw invalidConfigRef(bad.input ?? null);
-  const problems = error.issues.map(
-    ({ path, message }) => `${path.join(".") || "envelope"}: ${message}`,
-  );
-  throw new PromoteError("invalid_request", problems.join("; ").slice(0, 1000));
-}
 
 async function waitForEnd(
   services: Services,

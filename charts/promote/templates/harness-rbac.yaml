@@ -10,6 +10,9 @@ rules:
   # It patches only the annotation that makes a scale-down take idle pods first.
   - { apiGroups: [""], resources: [pods], verbs: [list, watch, patch] }
   - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
+  # Detached runs and schedules. Their pod is the chart's, whatever a runner sends.
+  - { apiGroups: [batch], resources: [jobs], verbs: [get, list, create, delete] }
+  - { apiGroups: [batch], resources: [cronjobs], verbs: [get, list, create, update, delete] }
   # For a process that embeds the library.
   - { apiGroups: [""], resources: [configmaps], resourceNames: [promote], verbs: [get] }
 ---

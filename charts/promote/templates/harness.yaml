@@ -51,6 +51,8 @@ spec:
             - { name: PROMOTE_LOG_LEVEL, value: {{ $harness.logLevel | quote }} }
             - name: PROMOTE_HARNESS
               value: {{ pick $harness "concurrency" "maxTurns" "timeoutSeconds" "keepResultsSeconds" "leaseSeconds" "drainSeconds" | toJson | quote }}
+            - name: PROMOTE_RUNS
+              value: {{ include "promote.runSettings" . | replace "$" "$$" | quote }}
             - name: PROMOTE_MODEL
               {{- /* Kubernetes reads $$ as $, and $(NAME) as a variable. */}}
               value: {{ set (omit $model "existingSecret" "ca" "proxy") "sameAs" ($model.sameAs | default dict) | toJson | replace "$" "$$" | quote }}

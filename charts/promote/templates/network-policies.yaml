@@ -50,6 +50,25 @@ spec:
       ports: [{ port: 8082 }]
 {{- $harness := dict "podSelector" (dict "matchLabels" (include "promote.selector" "harness" | fromYaml)) }}
 {{- $toGateway := dict "to" (list $harness) "ports" (list (dict "port" 8082)) }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "promote.metadata" (list . "promote-run" "run") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "promote.selector" "run" | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  egress:
+    - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
+    - ports: [{ port: 8081 }]
+      to:
+        - podSelector:
+            matchLabels:
+              {{- include "promote.selector" "harness" | nindent 14 }}
+    {{- range (.Values.runs | default dict).egress | default .Values.sandbox.egress }}
+    - {{ toJson . }}
+    {{- end }}
 {{- range $name, $overrides := .Values.pools }}
 {{- $pool := mergeOverwrite (deepCopy $.Values.sandbox) $overrides }}
 ---
