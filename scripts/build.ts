@@ -66,7 +66,7 @@ async function bundleHarness(dir: string): Promise<void> {
     // The same for the thread in which Pi shrinks images.
     "image-resize-worker": `node_modules/${PI}/dist/utils/image-resize-worker.js`,
   };
-  await bundle(dir, "node24", { input });
+  await bundle(dir, "node24", { input, plugins: [noMatterEngines] });
   cpSync(`node_modules/@silvia-odwyer/photon-node/${PHOTON}`, join(dir, PHOTON));
   // Pi reads its name and version from the nearest one.
   cpSync(`node_modules/${PI}/package.json`, join(dir, "package.json"));

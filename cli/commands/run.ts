@@ -29,6 +29,7 @@ interface RunOptions
   agent?: string;
   timeout?: number;
   repo?: string;
+  repoInstructions?: boolean;
   patch?: string;
   sessionId?: string;
   label?: string[];
@@ -45,6 +46,8 @@ export async function run(
   args: string[],
 ): Promise<Outcome> {
   if (options.patch && !options.repo) throw new PromoteError("usage", "--patch needs --repo.");
+  if (options.repoInstructions && !options.repo)
+    throw new PromoteError("usage", "--repo-instructions needs --repo.");
   const labels = parseLabels(options.label);
   const api = connect(options);
   const configRef = await bundleToRun(api, options.bundle);
@@ -57,6 +60,7 @@ export async function run(
     labels,
     agentType: options.agent,
     repoUrl: options.repo,
+    repoInstructions: options.repoInstructions,
     timeoutSeconds: timeout && Math.ceil(timeout / 1000),
   };
   note(`leaf ${envelope.sessionId} on ${shortDigest(configRef)}`);

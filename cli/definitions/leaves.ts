@@ -18,6 +18,7 @@ export function defineLeafCommands(program: Command): void {
     .option("--timeout <duration>", "how long the leaf may run, such as 90s or 1h", parseDuration)
     .option("--repo <url>", "a repository to check out")
     .option("--ref <ref>", "its branch, tag, commit or full ref")
+    .option("--repo-instructions", "let its default branch's CLAUDE.md files beat the bundle's")
     .option("--patch <file>", "write the leaf's changes here instead of printing them")
     .addOption(labelOption())
     .option("--session-id <id>", "the idempotency key (default: a random one)")

@@ -75,6 +75,8 @@ export const envelopeSchema = z
     evalCase: label.optional(),
     /** Kept in the leaf's record, to find it and to add up usage by. */
     labels: labelsSchema.optional(),
+    /** Where the default branch and the bundle have the same instruction file, load the branch's. */
+    repoInstructions: z.boolean().optional(),
     /** Answer at once, instead of when the leaf has ended. */
     async: z.boolean().optional(),
   })
@@ -91,7 +93,9 @@ export const envelopeSchema = z
       refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
     }
     if (has("maxRunCostUsd") && !has("run")) refuse("maxRunCostUsd", "needs run");
-    if (has("ref") && !has("repoUrl")) refuse("ref", "needs repoUrl");
+    for (const field of (["ref", "repoInstructions"] as const).filter(has)) {
+      if (!has("repoUrl")) refuse(field, "needs repoUrl");
+    }
   });
 
 export type LeafEnvelope = z.infer<typeof envelopeSchema>;

@@ -51,3 +51,22 @@ leaf_scan() {
   { git "--git-dir=$repository" cat-file "--batch=$divider" && echo "$divider"; } |
     tr -d '\000' | grep -aoF -f "$texts" | head -c "$bytes"
 }
+
+# DIR BYTES [PATH...]. Reads files of the default branch: without a PATH, those that are named like
+# instruction files. Prints the paths, an empty line, and then git's answer for each, up to BYTES.
+leaf_read_default_branch() {
+  leaf_enter "$1" instructions || exit
+  # In full, since a tag could have the name origin/HEAD.
+  branch=refs/remotes/origin/HEAD list=$1/run/instructions bytes=$2
+  shift 2
+  if [ $# -gt 0 ]; then
+    printf '%s\n' "$@"
+  else
+    # An empty repository has no default branch.
+    git -c core.quotePath=false ls-tree -r --name-only "$branch" 2>/dev/null |
+      grep -aE '(^|/)((CLAUDE|CLAUDE\.local|AGENTS)\.md|\.claude/rules/.*\.md)$'
+  fi >"$list"
+  [ -s "$list" ] || exit 0
+  sed "s|^|$branch:|" "$list" | git cat-file --batch --follow-symlinks >"$list.out" || exit
+  echo | cat "$list" - "$list.out" | head -c "$bytes"
+}

@@ -102,3 +102,19 @@ overlay_is_changed() {
     tr '\000' '\n' <run/displaced | grep -qxF -e "${2#work/}"
   fi
 }
+
+# DIR COUNT [SOURCE TARGET]..., with a tar on stdin. Lays a bundle out for Claude Code: it copies the
+# first COUNT pairs, which are folders, unpacks the tar over them, and gives the rest to overlay_place.
+overlay_lay_out() {
+  dir=$1 count=$2
+  shift 2
+  cd "$dir" && rm -rf home/.claude || exit
+  while [ $((count -= 1)) -ge 0 ]; do
+    mkdir -p "$2" && cp -RL "$1/." "$2" && chmod -R u+w "$2" || exit
+    shift 2
+  done
+  tar -xof - || exit
+  [ $# -eq 0 ] || (overlay_place "$dir" "$@") || exit
+  # A script that is newer than this list is no longer the one that was placed.
+  touch layout/scripts && chmod -R a-w project layout
+}

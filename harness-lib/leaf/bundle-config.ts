@@ -16,6 +16,8 @@ export interface BundleConfig {
   privateFiles: BundleFile[];
   /** A file's text from `bodyOffset` on. Its part is fetched and verified on first use. */
   text(file: { path: string; bodyOffset?: number }): Promise<string>;
+  /** The same for a file's bytes, if the bundle has the file. */
+  find(path: string): Promise<Buffer | undefined>;
 }
 
 const KEEP_WHOLE_BYTES = 4 * MiB;
@@ -58,17 +60,21 @@ export class ConfigResolver {
       const key = `${ref.hash} ${only ?? ""}`;
       return naming(digest, this.#parts.forceFetch(key, { context: { ref, only } }));
     };
+    const find = async (path: string) => {
+      const ref = manifest.parts.find(({ name }) => name === partOf(path));
+      return ref && (await filesOf(ref, path)).find((each) => each.path === path)?.data;
+    };
     const privateParts = manifest.parts.filter(({ name }) => !isShared(name) && !isEvalPath(name));
     return {
       digest,
       manifest,
       privateFiles: (await Promise.all(privateParts.map((ref) => filesOf(ref)))).flat(),
       async text({ path, bodyOffset = 0 }) {
-        const ref = manifest.parts.find(({ name }) => name === partOf(path));
-        const file = ref && (await filesOf(ref, path)).find((each) => each.path === path);
-        if (!file) throw new PromoteError("BlobInvalid", `${digest} does not hold ${path}.`);
-        return new TextDecoder().decode(file.data.subarray(bodyOffset));
+        const data = await find(path);
+        if (!data) throw new PromoteError("BlobInvalid", `${digest} does not hold ${path}.`);
+        return new TextDecoder().decode(data.subarray(bodyOffset));
       },
+      find,
     };
   }
 }

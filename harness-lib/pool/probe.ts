@@ -1,6 +1,6 @@
 import { PromoteError } from "../../core/error.ts";
 import type { PoolNeeds, Probe } from "../../core/leaf/pool-needs.ts";
-import { variableNamesIn } from "../workspace/environ.ts";
+import { variablesIn } from "../workspace/environ.ts";
 import type { Pod, Pods } from "./pods.ts";
 
 /**
@@ -27,7 +27,7 @@ export async function probePool(
   };
   try {
     const absent = await outputOf(["leaf_missing_programs", path, ...programs]);
-    const present = variableNamesIn(await outputOf(["cat", "/proc/self/environ"]));
+    const present = variablesIn(await outputOf(["cat", "/proc/self/environ"]));
     return {
       programs: absent.toString().split("\n").filter(Boolean),
       variables: variables.filter((name) => !present.has(name)),

@@ -1,4 +1,5 @@
 /** `environ` is the content of a /proc/PID/environ. */
-export function variableNamesIn(environ: Buffer): Set<string> {
-  return new Set(environ.toString().match(/(?<=^|\0)[^=\0]+(?==)/g));
+export function variablesIn(environ: Buffer): Map<string, string> {
+  const entries = environ.toString().matchAll(/(?<=^|\0)([^=\0]+)=([^\0]*)/g);
+  return new Map(Array.from(entries, ([, name = "", value = ""]) => [name, value]));
 }

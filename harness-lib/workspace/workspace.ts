@@ -6,7 +6,7 @@ import { type BundleFile, encodeEntries, TAR_END } from "../../core/bundle/tar.t
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { CallResult } from "../../core/sandbox/channel.ts";
 import type { LeafCallOptions, LeafShell } from "../../core/sandbox/leaf-shell.ts";
-import { variableNamesIn } from "./environ.ts";
+import { variablesIn } from "./environ.ts";
 import { Secrets } from "./mask.ts";
 import { type RunOptions, type RunResult, runScript } from "./run-script.ts";
 
@@ -41,8 +41,8 @@ export class Workspace {
   secrets = new Secrets();
   /** Whether the model has been shown a mask. */
   hasMasked = false;
-  /** The names of the variables that the pool sets. */
-  poolVariables = new Set<string>();
+  /** The variables that the pool sets. */
+  poolVariables = new Map<string, string>();
   /** Paths in the working directory where the bundle's files stand. They are no part of a patch. */
   overlaid = new Set<string>();
   readonly #sandbox: Sandbox;
@@ -69,7 +69,7 @@ export class Workspace {
       if (exitCode !== 0) throw this.#lose(`Cannot prepare ${dir}: ${output.subarray(0, 300)}`);
     }
     this.secrets = Secrets.inEnviron(environ.output);
-    this.poolVariables = variableNamesIn(environ.output);
+    this.poolVariables = variablesIn(environ.output);
   }
 
   /** For text that goes to the model. */

@@ -33,7 +33,7 @@ export function launchFor(
   args: string[],
   { token, variables }: Pick<ModelGrant, "token" | "variables">,
 ): Launch {
-  const withheld = [...leaf.workspace.poolVariables].filter((name) => OVERRIDING.test(name));
+  const withheld = [...leaf.workspace.poolVariables.keys()].filter((name) => OVERRIDING.test(name));
   for (const name of withheld) {
     const message = `The pool's ${name} is not set in this leaf, since Claude Code would act on it.`;
     leaf.emit({ type: "notice", message });

@@ -5,6 +5,8 @@ import { stripComments } from "../../../core/claude/comments.ts";
 import type { PermissionRules } from "../../../core/claude/permissions.ts";
 import type { BundleConfig } from "../../leaf/bundle-config.ts";
 import type { MemoryFile } from "../../leaf/memory.ts";
+import type { TurnRequest } from "../../leaf/runtime.ts";
+import { gatherInstructions } from "../../workspace/instructions/gather.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import { CLAUDE_NAMES } from "./agents.ts";
 
@@ -18,7 +20,7 @@ interface Instruction {
   paths?: string[];
 }
 
-/** What a bundle tells the model. Empty for a leaf without one. */
+/** What a bundle and the checkout's repository tell the model. */
 export interface Instructions {
   systemPrompt?: string;
   appended: string[];
@@ -27,18 +29,19 @@ export interface Instructions {
 }
 
 export async function loadInstructions(
-  config: BundleConfig | undefined,
+  request: TurnRequest,
   memory: MemoryFile[],
   workspace: Workspace,
   denied: PermissionRules,
 ): Promise<Instructions> {
-  if (!config) return { appended: [], context: [], skills: [] };
-  const { systemPrompt, appendSystemPrompt, context, skills } = config.manifest;
-  const files = context.map(async (file) => ({
-    path: workspace.locate(file.path),
-    content: stripComments(await config.text(file)),
+  const { config } = request;
+  const files = (await gatherInstructions(workspace, request)).map((file) => ({
+    path: file.location,
+    content: stripComments(new TextDecoder().decode(file.data.subarray(file.bodyOffset))),
     paths: file.paths,
   }));
+  if (!config) return { appended: [], context: files, skills: [] };
+  const { systemPrompt, appendSystemPrompt, skills } = config.manifest;
   // Pi tells the model to read the skills that it lists, which would get round a rule on the tool.
   const isAllowed = ({ name, alias = name }: Definition) =>
     [name, alias].every((each) => denied.mayName(CLAUDE_NAMES.skill, each));
@@ -48,7 +51,7 @@ export async function loadInstructions(
       ...(memory.length > 0 ? [memoryNote(workspace.locate("memory"))] : []),
       ...(await Promise.all(appendSystemPrompt.map((path) => config.text({ path })))),
     ],
-    context: [...(await Promise.all(files)), ...memoryIndex(memory, workspace)],
+    context: [...files, ...memoryIndex(memory, workspace)],
     skills: skills
       .filter((skill) => !skill.disableModelInvocation && isAllowed(skill))
       .map((skill) => ({ ...skill, location: workspace.locate(skill.path) })),

@@ -61,7 +61,8 @@ export class PiRuntime implements Runtime {
     await this.#enter(leaf, request);
   }
 
-  async #enter(running: RunningLeaf, { envelope, config }: TurnRequest): Promise<LeafContext> {
+  async #enter(running: RunningLeaf, request: TurnRequest): Promise<LeafContext> {
+    const { envelope, config } = request;
     const { workspace, memory } = running;
     const variables = config ? await setVariables(workspace, config, running.emit) : {};
     const displaced = config ? await overlayBundle(workspace, config) : [];
@@ -85,7 +86,7 @@ export class PiRuntime implements Runtime {
         rules.push({ kind: "deny", rules: more });
         leaf.denied = new PermissionRules(rules, workspace, confinement);
       },
-      instructions: await loadInstructions(config, memory, workspace, denied),
+      instructions: await loadInstructions(request, memory, workspace, denied),
       subagents: envelope.subagents ?? true,
       tools: envelope.tools !== false,
     };

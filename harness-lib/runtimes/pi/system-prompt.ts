@@ -1,4 +1,5 @@
 import { PLAN_MODE_NOTE } from "../../leaf/plan-mode.ts";
+import { displacedNote } from "../../workspace/overlay.ts";
 import { mayUseNamed } from "./agents.ts";
 import type { Conversation } from "./conversation.ts";
 import { resolvePathVariables } from "./entry/expand.ts";
@@ -52,9 +53,4 @@ export async function systemPromptOf(
       ...(config && definition?.memory ? [agentMemory(config, definition.memory, workspace)] : []),
     ],
   };
-}
-
-/** It names none of the files, since a stranger may have chosen their names. */
-function displacedNote(files: string[]): string {
-  return `Under .claude/, your workflow's own files stand in place of ${files.length} of the repository's, and changes to them are returned apart from your patch. \`git ls-files -t .claude\` marks those with S, and \`git show HEAD:PATH\` gives the repository's version.`;
 }

@@ -1,0 +1,129 @@
+import { posix } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
+import { stringify } from "yaml";
+import type { Definition, Manifest } from "../../../../core/bundle/manifest.ts";
+import { type Fields, readFrontmatter } from "../../../../core/claude/frontmatter.ts";
+import type { BundleConfig } from "../../../leaf/bundle-config.ts";
+import { adaptHooks, PROJECT_DIR } from "./hooks.ts";
+import { SCOPES, type Site, STAND_IN } from "./site.ts";
+
+const MAX_READS = 8;
+
+/** A definition's file, which may have to differ in a leaf. */
+interface Source {
+  fields: Fields;
+  head: string;
+  body: string;
+}
+
+const sourcesByManifest = new WeakMap<Manifest, Map<string, Source>>();
+
+/**
+ * Puts the user's and the project's skills, commands and agents in their scopes. Gives the text, by
+ * its path in the bundle, of each definition of a plugin that must differ in a leaf.
+ */
+export async function placeDefinitions(site: Site): Promise<Map<string, string>> {
+  const { workspace, config, tree } = site;
+  const { skills, commands, agents } = config.manifest;
+  const sources = await sourcesOf(config);
+  const inPlugins = new Map<string, string>();
+  const place = (definition: Definition, target: string, { expandsBody = true } = {}) => {
+    const source = sources.get(definition.path);
+    const text = source && adapted(source, definition, expandsBody, site);
+    if (text && definition.plugin) inPlugins.set(definition.path, text);
+    else if (text) tree.write(target, text);
+    return text;
+  };
+  const linkFile = (definition: Definition, rest: string, options = {}) => {
+    const target = `${scopeOf(definition)}/${rest}`;
+    if (!place(definition, target, options) && !definition.plugin)
+      tree.link(workspace.locate(definition.path), target);
+  };
+
+  for (const skill of skills) {
+    const folder = folderOfSkill(skill);
+    if (!skill.plugin) tree.link(workspace.locate(posix.dirname(skill.path)), folder);
+    place(skill, `${folder}/SKILL.md`);
+  }
+  for (const command of commands)
+    linkFile(command, command.path.replace(/^prompts\//, "commands/"));
+  for (const agent of agents) {
+    linkFile(agent, agent.path.replace(/^agents\/(user|project)\//, "agents/"), {
+      expandsBody: false,
+    });
+    placeAgentMemory(agent, sources.get(agent.path)?.fields.memory, site);
+  }
+  linkSharedFolders(site);
+  return inPlugins;
+}
+
+function scopeOf({ source }: Definition): string {
+  return source === "user" ? SCOPES.user : SCOPES.project;
+}
+
+/** The manifest tells a subfolder's skill by the end of its description, and may qualify its name. */
+function folderOfSkill(skill: Definition): string {
+  const [, subfolder] = /.*\(for files under (.+)\/\)$/s.exec(skill.description) ?? [];
+  const folder = posix.basename(posix.dirname(skill.path));
+  if (
+    !subfolder ||
+    !skill.paths ||
+    skill.source !== "project" ||
+    subfolder.split("/").includes("..")
+  )
+    return `${scopeOf(skill)}/skills/${folder}`;
+  const name = skill.name === folder ? folder : folder.slice(0, folder.lastIndexOf("@"));
+  return `${STAND_IN}/${subfolder}/.claude/skills/${name}`;
+}
+
+/** What lies among the skills without being one, and which a skill of either scope names with `../`. */
+function linkSharedFolders({ workspace, config: { manifest }, tree }: Site): void {
+  const skills = new Set(manifest.skills.map(({ path }) => posix.dirname(path)));
+  for (const { name } of manifest.parts) {
+    if (!name.startsWith("skills/") || skills.has(name)) continue;
+    for (const scope of Object.values(SCOPES))
+      tree.link(workspace.locate(name), `${scope}/${name}`);
+  }
+}
+
+function placeAgentMemory({ memory }: Definition, scope: unknown, { workspace, tree }: Site): void {
+  if (!memory) return;
+  const parent = scope === "local" ? "agent-memory-local" : "agent-memory";
+  const root = scope === "user" ? SCOPES.user : SCOPES.project;
+  tree.link(workspace.locate(memory), `${root}/${parent}/${posix.basename(memory)}`);
+}
+
+/** Gives nothing for a file that can stay as it is. */
+function adapted(source: Source, definition: Definition, expandsBody: boolean, site: Site) {
+  const { fields } = source;
+  const hooks = adaptHooks(fields.hooks, site, { inStandIn: definition.source === "project" });
+  const head = isDeepStrictEqual(hooks, fields.hooks)
+    ? source.head
+    : `---\n${stringify({ ...fields, hooks }, { lineWidth: 0 })}---\n`;
+  // Outside a plugin, Claude Code would fill in the stand-in, where the model's work would be lost.
+  const body =
+    expandsBody && !definition.plugin
+      ? source.body.replace(PROJECT_DIR, () => site.workspace.cwd)
+      : source.body;
+  return head === source.head && body === source.body ? undefined : head + body;
+}
+
+/** Reads each definition once for a bundle, and keeps the few whose text matters to a layout. */
+async function sourcesOf(config: BundleConfig): Promise<Map<string, Source>> {
+  const { manifest } = config;
+  const known = sourcesByManifest.get(manifest);
+  if (known) return known;
+  const sources = new Map<string, Source>();
+  const definitions = [...manifest.skills, ...manifest.commands, ...manifest.agents];
+  await pLimit(MAX_READS).map(definitions, async ({ path, memory }) => {
+    const text = await config.text({ path });
+    if (!memory && !/^["']?hooks["']?\s*:|\$\{CLAUDE_PROJECT_DIR\}/m.test(text)) return;
+    const data = Buffer.from(text);
+    const { fields, bodyOffset } = readFrontmatter(data);
+    const head = data.toString("utf8", 0, bodyOffset);
+    sources.set(path, { fields, head, body: text.slice(head.length) });
+  });
+  sourcesByManifest.set(manifest, sources);
+  return sources;
+}
