@@ -7,7 +7,14 @@ import { JOURNAL_VERSION, type JournalEvent } from "./events.ts";
 import { parseLines } from "./read.ts";
 import type { RunList } from "./runs.ts";
 import type { RunSource } from "./source.ts";
-import { applyEvent, initialState, isOpen, type Observer, type RunState } from "./state.ts";
+import {
+  applyEvent,
+  initialState,
+  isOpen,
+  type Observer,
+  type RunState,
+  statusAfterCrash,
+} from "./state.ts";
 import { type RunSummary, summarize } from "./summary.ts";
 
 /** A journal, as far as it has been read. */
@@ -77,7 +84,9 @@ export function summarizeRecord(record: RunRecord): RunSummary {
   const summary = summarize(withRecord(stateBeforeStart(record), record));
   const agents = { ...summary.agents, ...record.progress?.agents };
   if (record.ending) {
-    agents[leftOpenStatus(record)] += agents.running + agents.queued;
+    const status = leftOpenStatus(record);
+    agents[status] += agents.running;
+    agents[status === "crashed" ? "unstarted" : status] += agents.queued;
     agents.running = 0;
     agents.queued = 0;
   }
@@ -104,8 +113,12 @@ function withRecord(run: RunState, record: RunRecord): RunState {
   const state = { ...run, cluster: { job, schedule, pods, waiting, trimmed } };
   if (!isOpen(run)) return state;
   if (!ending) return { ...state, status: statusOfRun(record) };
-  const status = leftOpenStatus(record);
-  const agents = run.agents.map((agent) => (isOpen(agent) ? { ...agent, status } : agent));
+  const left = leftOpenStatus(record);
+  const agents = run.agents.map((agent) =>
+    isOpen(agent)
+      ? { ...agent, status: left === "crashed" ? statusAfterCrash(agent) : left }
+      : agent,
+  );
   return { ...state, agents, status: ending.status, error: ending.error, updatedAt: ending.at };
 }
 

@@ -3,7 +3,7 @@ import split from "split2";
 import { PromoteError } from "../../core/error.ts";
 import { isAlive } from "../project.ts";
 import { eventSchemas, JOURNAL_VERSION, type JournalEvent } from "./events.ts";
-import { applyEvent, initialState, isOpen, type RunState } from "./state.ts";
+import { applyEvent, initialState, isOpen, type RunState, statusAfterCrash } from "./state.ts";
 
 /** Many heartbeats long. */
 const SILENCE_MS = 120_000;
@@ -17,10 +17,11 @@ export async function readJournal(file: string): Promise<RunState> {
     } else if (run) applyEvent(run, event);
   }
   if (!run) throw new PromoteError("journal_unreadable", `${file} does not start a run.`);
-  if (isOpen(run) && !(isAlive(run.pid) && Date.now() - statSync(file).mtimeMs < SILENCE_MS)) {
-    for (const open of [run, ...run.agents].filter(isOpen)) open.status = "crashed";
-  }
-  return run;
+  if (!isOpen(run)) return run;
+  const heartbeatAt = Math.round(statSync(file).mtimeMs);
+  if (isAlive(run.pid) && Date.now() - heartbeatAt < SILENCE_MS) return run;
+  for (const agent of run.agents.filter(isOpen)) agent.status = statusAfterCrash(agent);
+  return { ...run, status: "crashed", updatedAt: Math.max(run.updatedAt, heartbeatAt) };
 }
 
 /** A crash can tear only the last line. Skipping any other could run an agent twice. */

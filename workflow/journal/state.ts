@@ -1,8 +1,9 @@
 import type { RunRecord } from "../../core/jobs/schema.ts";
 import type { Failure, Fields, JournalEvent } from "./events.ts";
 
-/** `crashed` is for whatever had not ended when the engine died. */
-export type Status = "queued" | "running" | "succeeded" | "failed" | "cancelled" | "crashed";
+/** When the engine dies, what was at work has `crashed`, and an agent that waited is `unstarted`. */
+export type Status =
+  "queued" | "running" | "succeeded" | "failed" | "cancelled" | "crashed" | "unstarted";
 
 export interface Attempt extends Partial<Fields<"attempt.end">> {
   startedAt: number;
@@ -24,13 +25,17 @@ export interface AgentState
 export interface RunState extends Fields<"run.start"> {
   status: Status;
   startedAt: number;
-  /** The time of the latest event. */
+  /** The time of the latest event, or of a crashed run's last sign of life. */
   updatedAt: number;
   costUsd?: number;
   result?: unknown;
   error?: Failure;
   /** Stage names, in the order that they began. */
   stages: string[];
+  /** The names of the stages that have not ended, by their numbers. */
+  openStages: Record<number, string>;
+  /** One for each time that a stage threw, even if the script went on. */
+  stageFailures: (Failure & { stage: string })[];
   agents: AgentState[];
   /** The agents' numbers, in the order that they ended. */
   endOrder: number[];
@@ -42,7 +47,14 @@ export interface RunState extends Fields<"run.start"> {
 export type Observer = (event: JournalEvent, run: RunState) => void;
 
 export function initialState(start: Fields<"run.start">, at: number): RunState {
-  const empty = { stages: [], agents: [], endOrder: [], logs: [] };
+  const empty = {
+    stages: [],
+    openStages: {},
+    stageFailures: [],
+    agents: [],
+    endOrder: [],
+    logs: [],
+  };
   return { ...start, status: "running", startedAt: at, updatedAt: at, ...empty };
 }
 
@@ -60,9 +72,8 @@ export function applyEvent(run: RunState, event: JournalEvent): void {
   run.updatedAt = at;
   if (event.type === "log") run.logs.push({ at, level: event.level, message: event.message });
   else if (type === "run.end") Object.assign(run, fields);
-  else if (event.type === "stage.start") {
-    if (!run.stages.includes(event.name)) run.stages.push(event.name);
-  } else if (type === "agent.start") {
+  else if (event.type === "stage.start" || event.type === "stage.end") applyToStage(run, event);
+  else if (type === "agent.start") {
     const start = fields as Fields<"agent.start">;
     const lastEnded = run.agents[(run.endOrder.at(-1) ?? 0) - 1];
     const pauseMs = at - (lastEnded?.endedAt ?? run.startedAt);
@@ -74,6 +85,17 @@ export function applyEvent(run: RunState, event: JournalEvent): void {
       attempts: [],
     };
   } else if ("agent" in event) applyToAgent(run, event);
+}
+
+function applyToStage(run: RunState, event: JournalEvent & { type: `stage.${string}` }): void {
+  if (event.type === "stage.start") {
+    run.openStages[event.stage] = event.name;
+    if (!run.stages.includes(event.name)) run.stages.push(event.name);
+    return;
+  }
+  const stage = run.openStages[event.stage];
+  if (event.error && stage !== undefined) run.stageFailures.push({ ...event.error, stage });
+  delete run.openStages[event.stage];
 }
 
 function applyToAgent(run: RunState, event: JournalEvent & { agent: number }): void {
@@ -96,6 +118,11 @@ function applyToAgent(run: RunState, event: JournalEvent & { agent: number }): v
 /** Unknown until some part is known. */
 export function addCost(a: number | undefined, b: number | undefined): number | undefined {
   return a === undefined ? b : a + (b ?? 0);
+}
+
+/** The status of an agent that was open when its engine died. */
+export function statusAfterCrash({ attempts }: AgentState): Status {
+  return attempts.length > 0 ? "crashed" : "unstarted";
 }
 
 export function isOpen({ status }: { status: Status }): boolean {

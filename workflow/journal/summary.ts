@@ -1,7 +1,18 @@
 import { type AgentState, addCost, isOpen, type RunState, type Status } from "./state.ts";
 
 export type RunSummary = ReturnType<typeof summarize>;
-export type Counts = Record<Status | "total" | "replayed", number>;
+export type Counts = Record<Status | "total" | "replayed" | "retried" | "denied", number>;
+
+/** In the order in which counts are told. */
+export const STATUSES = [
+  "succeeded",
+  "failed",
+  "cancelled",
+  "crashed",
+  "running",
+  "queued",
+  "unstarted",
+] as const;
 
 /** A run without its prompts and results. */
 export function summarize(run: RunState) {
@@ -19,6 +30,7 @@ export function summarize(run: RunState) {
     durationMs,
     costUsd,
     agents,
+    failedStages: new Set(run.stageFailures.map(({ stage }) => stage)).size,
     cluster: run.cluster,
   };
 }
@@ -50,11 +62,10 @@ export function workTime(agent: AgentState, run: RunState): number | undefined {
 
 /** Such as "3 succeeded (1 replayed), 2 running". */
 export function describeCounts(counts: Counts): string {
-  const order = ["succeeded", "failed", "cancelled", "crashed", "running", "queued"] as const;
   const replayed = counts.replayed > 0 ? ` (${counts.replayed} replayed)` : "";
-  const parts = order
-    .filter((status) => counts[status] > 0)
-    .map((status) => `${counts[status]} ${status}${status === "succeeded" ? replayed : ""}`);
+  const parts = STATUSES.filter((status) => counts[status] > 0).map(
+    (status) => `${counts[status]} ${status}${status === "succeeded" ? replayed : ""}`,
+  );
   return parts.join(", ") || "no agents";
 }
 
@@ -73,12 +84,22 @@ export function formatValue(value: unknown): string {
   return typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? "");
 }
 
+export function wasRetried({ attempts }: AgentState): boolean {
+  return attempts.length > 1;
+}
+
+export function wasDenied({ attempts }: AgentState): boolean {
+  return attempts.some(({ denied }) => denied?.length);
+}
+
 function countAgents(agents: AgentState[]): Counts {
-  const zero = { queued: 0, running: 0, succeeded: 0, failed: 0, cancelled: 0, crashed: 0 };
-  const counts = { total: agents.length, ...zero, replayed: 0 };
+  const zero = Object.fromEntries(STATUSES.map((status) => [status, 0])) as Record<Status, number>;
+  const counts = { total: agents.length, ...zero, replayed: 0, retried: 0, denied: 0 };
   for (const agent of agents) {
     counts[agent.status]++;
     if (agent.replayedFrom) counts.replayed++;
+    if (wasRetried(agent)) counts.retried++;
+    if (wasDenied(agent)) counts.denied++;
   }
   return counts;
 }
