@@ -1,6 +1,6 @@
 import { basename, resolve } from "node:path";
 import { PromoteError } from "../core/error.ts";
-import { type LockedOptions, nameSchema } from "../core/lockfile.ts";
+import { type LockedOptions, lockfileSchema, nameSchema } from "../core/lockfile.ts";
 import { portablePattern } from "./resolve/deny-pattern.ts";
 import { portablePath, realPathOf } from "./resolve/disk.ts";
 import type { Locations } from "./resolve/locations.ts";
@@ -50,6 +50,9 @@ export function settleOptions(
       locked.deny,
       given.deny?.map((pattern) => portablePattern(pattern, locations)),
     ),
+    checkThreshold: plain("checkThreshold"),
+    checkRuns: plain("checkRuns"),
+    checkCost: plain("checkCost"),
     memory: plain("memory"),
     memoryDir: pathOption("memoryDir"),
     systemPrompt: pathOption("systemPrompt"),
@@ -91,6 +94,14 @@ function validated(options: LockedOptions): LockedOptions {
   ] as const) {
     if ((options[flag] ?? other) === other) continue;
     throw refuse(`--${flag} cannot be "${options[flag]}".`, `Use ${DEFAULTS[flag]} or ${other}.`);
+  }
+  for (const [key, flag, range] of [
+    ["checkThreshold", "--check-threshold", "a score from 0 to 1"],
+    ["checkRuns", "--check-runs", "a whole number from 1 to 50"],
+    ["checkCost", "--check-cost", "at least 0.01 dollars"],
+  ] as const) {
+    if (lockfileSchema.shape.options.shape[key].safeParse(options[key]).success) continue;
+    throw refuse(`${flag} cannot be ${options[key]}.`, `Give ${range}.`);
   }
   // The value is not quoted: it may be the secret itself.
   if (options.acceptSecret?.some((fingerprint) => !/^[0-9a-f]{12}$/.test(fingerprint))) {

@@ -18,9 +18,14 @@ export interface Change {
   name: string;
 }
 
+type Compared = Omit<
+  Lockfile,
+  "lockfileVersion" | "digest" | "builtWith" | "sandboxImage" | "binaries" | "dropped"
+>;
+
 /** What differs between two lockfiles. Tool versions, strictness and what stays behind are not drift. */
-export function lockfileChanges(before: Lockfile, after: Lockfile): Change[] {
-  const by = (kind: Change["kind"], rows: (lockfile: Lockfile) => [string, string][]) =>
+export function lockfileChanges(before: Compared, after: Compared): Change[] {
+  const by = (kind: Change["kind"], rows: (lockfile: Compared) => [string, string][]) =>
     compare(kind, rows(before), rows(after), (a, b) => a === b);
   const names = (list: string[]) => list.map((name): [string, string] => [name, ""]);
   return [

@@ -4,6 +4,7 @@ import type { Definition, Manifest } from "./bundle/manifest.ts";
 import { comparePaths, partOf } from "./bundle/paths.ts";
 import type { BundleFile } from "./bundle/tar.ts";
 import { digestOf, digestSchema } from "./digest.ts";
+import { checkSettingsSchema } from "./resource/checks.ts";
 
 export const LOCKFILE_VERSION = 1;
 
@@ -22,6 +23,9 @@ const optionsSchema = z.object({
   scope: z.string().optional().describe("all, or project for the repository alone."),
   mode: z.string().optional().describe("unattended, or attended if someone answers questions."),
   deny: names("Patterns for what stays behind, besides those in promote.deny.").optional(),
+  checkThreshold: checkSettingsSchema.shape.threshold.describe("Becomes spec.checks.threshold."),
+  checkRuns: checkSettingsSchema.shape.runs.describe("Becomes spec.checks.runs."),
+  checkCost: checkSettingsSchema.shape.maxCostUsd.describe("Becomes spec.checks.maxCostUsd."),
   memory: z.boolean().optional().describe("False if memory stays behind."),
   memoryDir: z.string().optional().describe("The project's folder that memory is read from."),
   systemPrompt: z.string().optional().describe("The file that replaces the system prompt."),

@@ -93,6 +93,20 @@ spec:
                           items:
                             type: string
                           description: Patterns for what stays behind, besides those in promote.deny.
+                        checkThreshold:
+                          description: Becomes spec.checks.threshold.
+                          type: number
+                          minimum: 0
+                          maximum: 1
+                        checkRuns:
+                          description: Becomes spec.checks.runs.
+                          type: integer
+                          minimum: 1
+                          maximum: 50
+                        checkCost:
+                          description: Becomes spec.checks.maxCostUsd.
+                          type: number
+                          minimum: 0.01
                         memory:
                           description: False if memory stays behind.
                           type: boolean
@@ -279,6 +293,28 @@ spec:
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
                       message: must be a count of at least 1, or a percentage from 1% to 100%
+                checks:
+                  type: object
+                  properties:
+                    threshold:
+                      description: The score that every case must reach. Defaults to 1.
+                      type: number
+                      minimum: 0
+                      maximum: 1
+                    runs:
+                      description: How often each case runs. Defaults to the case's own number.
+                      type: integer
+                      minimum: 1
+                      maximum: 50
+                    maxCostUsd:
+                      description: What the cases of one revision may cost, in dollars. Defaults to 10.
+                      type: number
+                      minimum: 0.01
+                  description: How a revision's eval cases are judged.
+                candidate:
+                  description: Holds digest back once it is warm and starts. Leaves may name it, and the revision
+                    before stays current.
+                  type: boolean
                 revisionHistoryLimit:
                   default: 3
                   description: Earlier revisions that stay admitted. Older ones retire an hour after their last leaf,
@@ -323,7 +359,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Ready, Verified, Isolated, CacheFull, Reconciling or Stalled.
+                        description: Ready, Verified, Checked, Isolated, CacheFull, Reconciling or Stalled.
                       status:
                         type: string
                         enum:
@@ -429,13 +465,186 @@ spec:
                       readyAt:
                         type: string
                         format: date-time
-                        description: When it was admitted.
+                        description: When it was admitted, or else when it was warm.
                     required:
                       - digest
                       - manifestDigest
                       - cacheDigest
                       - pool
                       - readyAt
+                pending:
+                  description: The wanted revision, while it is warm and not admitted. Checks may run it.
+                  type: object
+                  properties:
+                    digest:
+                      type: string
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      description: What a leaf gives as its configRef.
+                    manifestDigest:
+                      type: string
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      description: The hash of the manifest, which names every other part.
+                    cacheDigest:
+                      type: string
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      description: The fingerprint of an intact copy in a pod's cache.
+                    pool:
+                      type: string
+                      description: The pool that is warm with it.
+                    readyAt:
+                      type: string
+                      format: date-time
+                      description: When it was admitted, or else when it was warm.
+                  required:
+                    - digest
+                    - manifestDigest
+                    - cacheDigest
+                    - pool
+                    - readyAt
+                candidates:
+                  description: Revisions that are not admitted, and that a leaf may reference all the same.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      digest:
+                        type: string
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        description: What a leaf gives as its configRef.
+                      manifestDigest:
+                        type: string
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        description: The hash of the manifest, which names every other part.
+                      cacheDigest:
+                        type: string
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        description: The fingerprint of an intact copy in a pod's cache.
+                      pool:
+                        type: string
+                        description: The pool that is warm with it.
+                      readyAt:
+                        type: string
+                        format: date-time
+                        description: When it was admitted, or else when it was warm.
+                    required:
+                      - digest
+                      - manifestDigest
+                      - cacheDigest
+                      - pool
+                      - readyAt
+                checks:
+                  type: object
+                  properties:
+                    digest:
+                      type: string
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      description: The revision that was checked last.
+                    start:
+                      type: object
+                      properties:
+                        id:
+                          type: string
+                          description: The hash of what was asked. The verdict stands until that changes.
+                        leaves:
+                          type: string
+                          description: What the sessionIds of its leaves start with.
+                        state:
+                          type: string
+                          enum:
+                            - pending
+                            - passed
+                            - failed
+                          description: The verdict, once there is one.
+                        message:
+                          description: Why it failed.
+                          type: string
+                        key:
+                          type: string
+                          description: The hash of what it depends on. A pass holds for any such revision.
+                        environment:
+                          type: string
+                          description: The hash of the pool's images and variables.
+                      required:
+                        - id
+                        - leaves
+                        - state
+                        - key
+                        - environment
+                      description: The start check.
+                    evals:
+                      type: object
+                      properties:
+                        id:
+                          type: string
+                          description: The hash of what was asked. The verdict stands until that changes.
+                        leaves:
+                          type: string
+                          description: What the sessionIds of its leaves start with.
+                        state:
+                          type: string
+                          enum:
+                            - pending
+                            - passed
+                            - failed
+                          description: The verdict, once there is one.
+                        message:
+                          description: Why it failed.
+                          type: string
+                        total:
+                          type: integer
+                          description: How many cases there are.
+                        cases:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: The case's name.
+                              score:
+                                type: number
+                                description: The mean score of its runs, from 0 to 1.
+                              passed:
+                                type: boolean
+                                description: Whether that meets the threshold.
+                              cause:
+                                description: The grader that failed in its worst run.
+                                type: string
+                              sessionId:
+                                description: The leaf of that run.
+                                type: string
+                            required:
+                              - name
+                              - score
+                              - passed
+                          description: Those that have finished, in that order.
+                        costUsd:
+                          description: What they cost, if every model's price is known.
+                          type: number
+                      required:
+                        - id
+                        - leaves
+                        - state
+                        - total
+                        - cases
+                      description: The eval cases.
+                    activeAt:
+                      description: "While checks run: when one of their leaves was last seen at work."
+                      type: string
+                      format: date-time
+                    lastHandledRetryAt:
+                      description: The retry-checks-at annotation last seen.
+                      type: string
+                  required:
+                    - digest
+                  description: The checks' progress and verdicts.
                 lastHandledPushAt:
                   description: The pushed-at annotation last acted on.
                   type: string

@@ -1,5 +1,5 @@
 import { revokedDigests } from "../core/resource/revocation.ts";
-import type { PromotedBundle } from "../core/resource/schema.ts";
+import { listedRevisions, type PromotedBundle } from "../core/resource/schema.ts";
 import type { Copy } from "../core/sandbox/copy.ts";
 import type { Placement } from "../core/store/pins.ts";
 
@@ -92,7 +92,7 @@ export class Claims {
       const claims = this.#claims.get(metadata.uid);
       if (!claims) return undefined;
       // A harness admits from status, so that counts until the write that drops a revision is seen.
-      for (const placement of [spec, ...claims, ...(status?.revisions ?? [])]) {
+      for (const placement of [spec, ...claims, ...listedRevisions(status)]) {
         if (placement.pool === pool) needed.add(placement.digest);
       }
     }

@@ -1,5 +1,5 @@
 import { purgedDigests, revokedDigests } from "../core/resource/revocation.ts";
-import type { PromotedBundle } from "../core/resource/schema.ts";
+import { listedRevisions, type PromotedBundle } from "../core/resource/schema.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import { Claims } from "./claims.ts";
 import type { CacheUse } from "./pods/cache-room.ts";
@@ -87,7 +87,7 @@ export class Controller {
   namedDigests(): NamedDigests {
     return new Map(
       [...this.#world.bundles].map(([name, { metadata, spec, status }]) => {
-        const listed = [spec, ...(status?.revisions ?? [])].map(({ digest }) => digest);
+        const listed = [spec, ...listedRevisions(status)].map(({ digest }) => digest);
         return [name, new Set([...listed, ...this.#claims.digestsOf(metadata.uid)])];
       }),
     );
@@ -119,6 +119,7 @@ export class Controller {
     this.#bundleQueue.stop();
     this.#podQueue.stop();
     this.#purgeQueue.stop();
+    for (const { checks } of this.#reconcilers.values()) checks.close();
     for (const keeper of this.#keepers.values()) keeper.close();
   }
 
@@ -127,6 +128,7 @@ export class Controller {
     const bundle = seen?.metadata.deletionTimestamp ? undefined : seen;
     const known = this.#reconcilers.get(name);
     if (known && known.uid !== bundle?.metadata.uid) {
+      known.checks.run([]);
       this.#reconcilers.delete(name);
       this.#claims.delete(known.uid);
     }
@@ -156,8 +158,9 @@ export class Controller {
     for (const digest of purged) this.#purgeQueue.add(digest);
   }
 
-  #newReconciler({ metadata }: PromotedBundle): Reconciler {
-    return new Reconciler(metadata.uid, {
+  #newReconciler(bundle: PromotedBundle): Reconciler {
+    const { metadata } = bundle;
+    return new Reconciler(bundle, {
       world: this.#world,
       verifier: this.#verifier,
       retirements: this.#retirements,
@@ -169,6 +172,7 @@ export class Controller {
         [...this.#keepers.values()]
           .filter((keeper) => keeper.pod.pool === pool)
           .sort((a, b) => (a.pod.name < b.pod.name ? -1 : 1)),
+      requeue: () => this.#bundleQueue.add(metadata.name),
     });
   }
 

@@ -11,6 +11,7 @@ const env = z
   .object({
     PROMOTE_INSTALLATION: z.string(),
     PROMOTE_REDIS_PASSWORD: z.string().optional(),
+    PROMOTE_TOKEN: z.string().trim().optional(),
     PROMOTE_IDENTITY: z.string().default(hostname()),
     PROMOTE_PORT: z.coerce.number().default(8080),
     PROMOTE_LEASE_SECONDS: z.coerce.number().default(15),
@@ -27,6 +28,7 @@ const operator = new BundleOperator(
   {
     installation: parseInstallation(env.PROMOTE_INSTALLATION),
     redisPassword: env.PROMOTE_REDIS_PASSWORD,
+    harnessToken: env.PROMOTE_TOKEN,
     identity: env.PROMOTE_IDENTITY,
     port: env.PROMOTE_PORT,
     leaseSeconds: env.PROMOTE_LEASE_SECONDS,

@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "@prometheus-io/client";
+import { isOfKind } from "../core/reasons/index.ts";
 import { conditionOf, type PromotedBundle, surplusRevisions } from "../core/resource/schema.ts";
 import type { Usage } from "../core/store/usage.ts";
 import type { CacheUse } from "./pods/cache-room.ts";
@@ -71,6 +72,31 @@ export function createMetrics(sources: MetricSources) {
 
   perBundle("promote_bundle_ready", "1 while the resource is Ready.", ({ status }) =>
     Number(conditionOf(status, "Ready")?.status === "True"),
+  );
+  const perReason = (
+    name: string,
+    help: string,
+    type: string,
+    holds: (reason: string) => boolean,
+  ) =>
+    perBundle(name, help, ({ status }) => Number(holds(conditionOf(status, type)?.reason ?? "")));
+  perReason(
+    "promote_bundle_held",
+    "1 while the wanted revision is a candidate, or its checks are at work.",
+    "Ready",
+    (reason) => reason === "Candidate" || reason === "Checking",
+  );
+  perReason(
+    "promote_bundle_checks_failed",
+    "1 while the wanted revision has failed a check.",
+    "Checked",
+    (reason) => isOfKind(reason, "check_failed"),
+  );
+  perReason(
+    "promote_bundle_checks_waiting",
+    "1 while its checks wait for the harness, the model or a pod.",
+    "Checked",
+    (reason) => reason === "ChecksWaiting",
   );
   perBundle(
     "promote_bundle_warm_pods",

@@ -13,6 +13,7 @@ import { openServiceStore } from "../core/store/service.ts";
 import { Controller } from "./controller.ts";
 import { campaign } from "./leader.ts";
 import { liveCluster } from "./live-cluster.ts";
+import { liveHarness } from "./live-harness.ts";
 import { liveStore } from "./live-store.ts";
 import { createMetrics } from "./metrics.ts";
 import { serveProbes } from "./probes.ts";
@@ -24,6 +25,7 @@ import type { World } from "./world.ts";
 export interface OperatorSettings extends StoreSettings {
   installation: Installation;
   redisPassword: string | undefined;
+  harnessToken: string | undefined;
   /** This replica's name in the Lease. */
   identity: string;
   port: number;
@@ -50,7 +52,7 @@ export class BundleOperator extends base.default {
   }
 
   protected override async init(): Promise<void> {
-    const { installation, redisPassword, port } = this.#settings;
+    const { installation, redisPassword, harnessToken, port } = this.#settings;
     const api = new KubeApi(this.kubeConfig);
     const redis = this.#listen(openServiceStore(installation, redisPassword));
     const store = liveStore(redis);
@@ -84,6 +86,7 @@ export class BundleOperator extends base.default {
       pods,
       cluster: liveCluster(api),
       store,
+      openHarness: liveHarness(installation, harnessToken),
       report,
     });
   }

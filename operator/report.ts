@@ -3,6 +3,7 @@ import { shortDigest } from "../core/digest.ts";
 import { messageOf } from "../core/error.ts";
 import type { KubeApi } from "../core/kube/api.ts";
 import { isStatus } from "../core/kube/api-error.ts";
+import { isOfKind } from "../core/reasons/index.ts";
 import { API_VERSION, KIND } from "../core/resource/names.ts";
 import { conditionOf, type PromotedBundle, type Status } from "../core/resource/schema.ts";
 import type { Metrics } from "./metrics.ts";
@@ -89,9 +90,11 @@ function transitions(before: Status | undefined, after: Status): Notice[] {
       reason: ready.reason,
       message: `${after.shortDigest}: ${ready.message}`,
     });
-  } else if (ready?.status === "False" && changed("Ready") && ready.reason !== "Warming") {
-    notices.push({ type: "Warning", reason: ready.reason, message: ready.message });
+  } else if (ready?.status === "False" && changed("Ready") && isNews(ready.reason)) {
+    const type = ready.reason === "Candidate" ? "Normal" : "Warning";
+    notices.push({ type, reason: ready.reason, message: ready.message });
   }
+  notices.push(...checkedTransition(before, after));
   const verified = conditionOf(after, "Verified");
   if (verified?.reason === "StoreEvicts" && changed("Verified")) {
     notices.push({ type: "Warning", reason: verified.reason, message: verified.message });
@@ -101,4 +104,19 @@ function transitions(before: Status | undefined, after: Status): Notice[] {
     notices.push({ type: "Warning", reason: cacheFull.reason, message: cacheFull.message });
   }
   return notices;
+}
+
+/** What the checks have to say comes from `Checked`, since Ready may stay true meanwhile. */
+function isNews(reasonNotReady: string): boolean {
+  return reasonNotReady !== "Warming" && !isOfKind(reasonNotReady, "checking", "check_failed");
+}
+
+function checkedTransition(before: Status | undefined, after: Status): Notice[] {
+  const [was, checked] = [conditionOf(before, "Checked"), conditionOf(after, "Checked")];
+  if (!checked || checked.reason === "Checking" || checked.reason === "Candidate") return [];
+  const { status, reason, message } = checked;
+  // A pass is repeated for each edit of prose, and the cause of a wait changes often.
+  const onlyOnce = status === "True" || reason === "ChecksWaiting";
+  if (was?.reason === reason && (onlyOnce || was.message === message)) return [];
+  return [{ type: status === "True" ? "Normal" : "Warning", reason, message }];
 }

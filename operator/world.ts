@@ -1,3 +1,5 @@
+import type { PromoteError } from "../core/error.ts";
+import type { HarnessClient } from "../core/leaf/client.ts";
 import type { HistoryEntry } from "../core/resource/history.ts";
 import type { PromotedBundle, Status } from "../core/resource/schema.ts";
 import type { PodCache } from "../core/sandbox/cache.ts";
@@ -15,6 +17,8 @@ export interface World {
   pods: ReadonlyMap<string, SandboxPod>;
   cluster: Cluster;
   store: BlobStore;
+  /** `onAway` is called each time that no replica can be reached. */
+  openHarness(onAway: (error: PromoteError) => void): Harness;
   report(event: OperatorEvent): void;
 }
 
@@ -29,10 +33,17 @@ export interface Cluster {
 
 export type Cache = Pick<PodCache, keyof PodCache>;
 
+export type Harness = Pick<
+  HarnessClient,
+  "submit" | "wait" | "status" | "list" | "cancel" | "close"
+>;
+
 /** A bundle that has verified, still compressed. */
 export interface VerifiedBlob extends BundleHead {
   copy: Copy;
   parts: GzippedPart[];
+  /** The hash of what its start check depends on. Absent if it needs none. */
+  startKey: string | undefined;
 }
 
 /** Commands take effect in the order in which they are called. */

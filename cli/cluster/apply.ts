@@ -18,14 +18,8 @@ export function mayWriteSpec(
   takeOver = false,
 ): boolean {
   if (!existing) return true;
-  const { name, annotations } = existing.metadata;
-  const rollbackTo = annotations?.[ANNOTATIONS.rollbackTo];
-  if (rollbackTo && rollbackTo !== digest) {
-    throw new PromoteError(
-      "RolledBack",
-      `${name} is held at ${shortDigest(rollbackTo)} by a rollback.`,
-    );
-  }
+  const { name } = existing.metadata;
+  refuseIfRolledBack(existing, digest);
   const tool = managingTool(existing);
   if (!tool || takeOver) return true;
   if (existing.spec.digest === digest) return false;
@@ -35,20 +29,40 @@ export function mayWriteSpec(
   );
 }
 
+export function refuseIfRolledBack({ metadata }: PromotedBundle, digest: string): void {
+  const rollbackTo = metadata.annotations?.[ANNOTATIONS.rollbackTo];
+  if (!rollbackTo || rollbackTo === digest) return;
+  throw new PromoteError(
+    "RolledBack",
+    `${metadata.name} is held at ${shortDigest(rollbackTo)} by a rollback.`,
+  );
+}
+
+export interface CheckRequests {
+  skipChecks?: boolean;
+  retryChecks?: boolean;
+}
+
 export function applyBundle(
   api: KubeApi,
   lockfile: Lockfile,
   origin: Origin,
+  { candidate, ...requests }: CheckRequests & { candidate?: boolean } = {},
 ): Promise<PromotedBundle> {
   const resource = resourceFor(lockfile);
   const { name } = resource.metadata;
   const rolledBack = origin.rolledBackFrom && `${origin.rolledBackFrom},${lockfile.digest}`;
-  const annotations = { ...pushAnnotations(origin), [ANNOTATIONS.rolledBack]: rolledBack };
+  const annotations = {
+    ...pushAnnotations(origin),
+    ...checkAnnotations(lockfile.digest, requests),
+    [ANNOTATIONS.rolledBack]: rolledBack,
+  };
+  const spec = { ...resource.spec, candidate: candidate || undefined };
   return api.request(bundlesPath(api, name), {
     method: "PATCH",
     contentType: APPLY_PATCH,
     query: { fieldManager: FIELD_MANAGER, force: "true" },
-    body: { ...resource, metadata: { name, annotations } },
+    body: { ...resource, metadata: { name, annotations }, spec },
   });
 }
 
@@ -78,5 +92,12 @@ export function pushAnnotations({ commit, pushedBy, personalFilesOf }: Origin) {
     [ANNOTATIONS.commit]: commit,
     [ANNOTATIONS.pushedBy]: pushedBy,
     [ANNOTATIONS.personalFilesOf]: personalFilesOf,
+  };
+}
+
+export function checkAnnotations(digest: string, { skipChecks, retryChecks }: CheckRequests) {
+  return {
+    [ANNOTATIONS.skipChecks]: skipChecks ? digest : undefined,
+    [ANNOTATIONS.retryChecksAt]: retryChecks ? new Date().toISOString() : undefined,
   };
 }

@@ -1,4 +1,4 @@
-import type { PromotedBundle } from "../../core/resource/schema.ts";
+import type { PromotedBundle, Spec } from "../../core/resource/schema.ts";
 
 export const FIELD_MANAGER = "promote";
 
@@ -14,10 +14,18 @@ const MARKS: Record<string, string> = {
 export function managingTool({ metadata }: PromotedBundle): string | undefined {
   const keys = Object.keys({ ...metadata.labels, ...metadata.annotations });
   const marked = keys.map((key) => MARKS[key]).find(Boolean);
+  return marked ?? toolThatOwns(metadata, "digest");
+}
+
+/** The tool that would set `spec.candidate` again if promote removed it, if there is one. */
+export function candidateOwner({ metadata }: PromotedBundle): string | undefined {
+  return toolThatOwns(metadata, "candidate");
+}
+
+function toolThatOwns({ managedFields }: PromotedBundle["metadata"], field: keyof Spec) {
   // kubectl is a person, who does not sync.
-  const owner = metadata.managedFields?.find(({ manager, fieldsV1 }) => {
+  return managedFields?.find(({ manager, fieldsV1 }) => {
     const spec = (fieldsV1 as { "f:spec"?: object } | undefined)?.["f:spec"] ?? {};
-    return "f:digest" in spec && manager !== FIELD_MANAGER && !manager.startsWith("kubectl");
-  });
-  return marked ?? owner?.manager;
+    return `f:${field}` in spec && manager !== FIELD_MANAGER && !manager.startsWith("kubectl");
+  })?.manager;
 }

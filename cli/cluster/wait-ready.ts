@@ -1,12 +1,8 @@
-import { EventEmitter, once } from "node:events";
 import { MiB } from "../../core/bundle/limits.ts";
-import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
-import { isStatus } from "../../core/kube/api-error.ts";
-import { WatchCache } from "../../core/kube/watch-cache.ts";
 import { isOfKind, isReason } from "../../core/reasons/index.ts";
-import { ANNOTATIONS, bundlesPath } from "../../core/resource/names.ts";
+import { ANNOTATIONS } from "../../core/resource/names.ts";
 import {
   type Condition,
   conditionOf,
@@ -15,12 +11,20 @@ import {
 } from "../../core/resource/schema.ts";
 import { describeFailure } from "../output/pods.ts";
 import type { Progress } from "../output/progress.ts";
+import { CheckProgress, checkError } from "./check-progress.ts";
+import { follow } from "./follow.ts";
 import { listPool } from "./pool.ts";
 
 export interface WaitOptions {
   poolLabel: string;
   progress: Progress;
+  /** While checks are at work, it counts from their last sign of that. */
   timeoutMs?: number;
+  /**
+   * `checked` also heeds the start check of a revision that is current already. `candidate` is
+   * that, or being held as a candidate. Without one, Ready is enough.
+   */
+  goal?: "checked" | "candidate";
   /** A large bundle is given more time to be verified and copied. */
   bundleBytes?: number;
   /** Uploads again. The operator deletes a corrupt part, which the first upload took for sound. */
@@ -31,21 +35,26 @@ export interface WaitOptions {
 const OPERATOR_GRACE_MS = 25_000;
 /** How long a failure must last before it counts: the operator retries a pod within this time. */
 const SETTLE_MS = 2500;
+/** The operator gives a sign of checks at work at least twice in this time. */
+const CHECK_SILENCE_MS = 30_000;
 
 /** Follows a resource from the version that was just written until it is Ready, or cannot be. */
 export async function waitUntilReady(api: KubeApi, written: PromotedBundle, options: WaitOptions) {
   const startedAt = Date.now();
-  const deadline = startedAt + (options.timeoutMs ?? 120_000 + extraMs(options));
+  const timeoutMs = timeoutOf(options);
+  let deadline = startedAt + timeoutMs;
+  const checks = new CheckProgress(written, options.progress);
   using follower = follow(api, written);
   let repairs = 0;
   for (;;) {
     const bundle = follower.current();
-    const ready = freshReady(bundle);
-    if (ready?.status === "True") return bundle;
-    options.progress.show(describeProgress(bundle, ready));
+    const ready = decisiveCondition(bundle, options);
+    if (checks.update(bundle, ready)) deadline = Date.now() + Math.max(timeoutMs, CHECK_SILENCE_MS);
+    if (isGoal(ready, options)) return bundle;
+    showProgress(options.progress, bundle, ready);
     if (isBlobLost(ready) && repairs++ < 3) await options.repair?.();
 
-    const isFinal = Date.now() >= deadline || (ready && conditionOf(bundle.status, "Stalled"));
+    const isFinal = Date.now() >= deadline || isStalled(bundle, ready);
     const quietMs = Math.max(0, Math.min(deadline - Date.now(), SETTLE_MS));
     if (!isFinal && (await follower.next(bundle, quietMs))) continue;
     if (isFinal || !(await mayImprove(api, bundle, startedAt, options))) {
@@ -54,13 +63,28 @@ export async function waitUntilReady(api: KubeApi, written: PromotedBundle, opti
   }
 }
 
+function timeoutOf(options: WaitOptions): number {
+  return options.timeoutMs ?? 120_000 + extraMs(options);
+}
+
 /** A second for each MiB, as the operator gives a pod. */
 function extraMs({ bundleBytes = 0 }: WaitOptions): number {
   return Math.floor(bundleBytes / MiB) * 1000;
 }
 
-function describeProgress({ status }: PromotedBundle, ready: Condition | undefined): string {
-  return ready ? `${status?.pods?.summary} warm. ${ready.message}` : "Waiting for the operator";
+function isGoal(ready: Condition | undefined, { goal }: WaitOptions): boolean {
+  return ready?.status === "True" || (goal === "candidate" && ready?.reason === "Candidate");
+}
+
+function isStalled({ status }: PromotedBundle, ready: Condition | undefined): boolean {
+  return Boolean(ready && (conditionOf(status, "Stalled") || ready.reason === "StartFailed"));
+}
+
+function showProgress(progress: Progress, bundle: PromotedBundle, ready: Condition | undefined) {
+  if (!ready) progress.show("Waiting for the operator");
+  // The error that follows says that.
+  else if (isOfKind(ready.reason, "check_failed")) progress.clear();
+  else progress.show(`${bundle.status?.pods?.summary} warm. ${ready.message}`);
 }
 
 function isBlobLost(ready: Condition | undefined): boolean {
@@ -73,59 +97,24 @@ function freshReady(bundle: PromotedBundle): Condition | undefined {
   return bundle.status?.lastHandledPushAt === pushedAt ? currentReady(bundle) : undefined;
 }
 
-function follow(api: KubeApi, written: PromotedBundle) {
-  const { name, uid, annotations } = written.metadata;
-  const changes = new EventEmitter();
-  const stop = new AbortController();
-  let refusal: unknown;
-  const cache = new WatchCache<PromotedBundle>(api, bundlesPath(api), {
-    query: { fieldSelector: `metadata.name=${name}` },
-    from: written,
-    onChange: () => changes.emit("change"),
-    onError: (error) => {
-      if (isStatus(error, 401, 403)) refusal = error;
-      if (refusal) changes.emit("change");
-    },
-  });
-  void cache.start(stop.signal);
-  return {
-    current(): PromotedBundle {
-      if (refusal) throw refusal;
-      const bundle = cache.items.get(name);
-      if (bundle?.metadata.uid !== uid)
-        throw new PromoteError("superseded", `${name} was deleted.`);
-      const rollbackTo = bundle.metadata.annotations?.[ANNOTATIONS.rollbackTo];
-      if (
-        bundle.spec.digest === written.spec.digest &&
-        rollbackTo === annotations?.[ANNOTATIONS.rollbackTo]
-      ) {
-        return bundle;
-      }
-      throw new PromoteError(
-        "superseded",
-        `${name} now asks for ${shortDigest(rollbackTo ?? bundle.spec.digest)}.`,
-      );
-    },
-    /** Says whether a version other than `seen` came in time. */
-    async next(seen: PromotedBundle, ms: number): Promise<boolean> {
-      if (refusal || cache.items.get(name) !== seen) return true;
-      const signal = AbortSignal.timeout(Math.ceil(ms));
-      return once(changes, "change", { signal }).then(Boolean, () => false);
-    },
-    [Symbol.dispose]: () => stop.abort(),
-  };
+/** Ready, or in its place the start check of a current revision, while that runs or has failed. */
+function decisiveCondition(bundle: PromotedBundle, { goal }: WaitOptions): Condition | undefined {
+  const ready = freshReady(bundle);
+  if (!goal || ready?.status !== "True") return ready;
+  const checked = conditionOf(bundle.status, "Checked");
+  return checked?.reason === "Checking" || checked?.status === "False" ? checked : ready;
 }
 
-/** Waiting helps while pods are being warmed or are starting, and while Redis is coming back. */
+/** Waiting helps while pods are being warmed or are starting, checks run, or Redis is coming back. */
 async function mayImprove(
   api: KubeApi,
   bundle: PromotedBundle,
   startedAt: number,
   options: WaitOptions,
 ) {
-  const ready = freshReady(bundle);
+  const ready = decisiveCondition(bundle, options);
   if (!ready) return Date.now() < startedAt + OPERATOR_GRACE_MS + extraMs(options);
-  if (ready.reason === "Warming" || isOfKind(ready.reason, "unreachable")) return true;
+  if (ready.reason === "Warming" || isOfKind(ready.reason, "unreachable", "checking")) return true;
   if (!isOfKind(ready.reason, "pool")) return false;
   const pods = await listPool(api, options.poolLabel, bundle.spec.pool);
   return pods.some(
@@ -135,12 +124,14 @@ async function mayImprove(
 }
 
 async function explain(api: KubeApi, bundle: PromotedBundle, options: WaitOptions) {
-  const ready = freshReady(bundle);
+  const ready = decisiveCondition(bundle, options);
   if (!ready)
     return new PromoteError(
       "operator_silent",
       `The operator has not answered for ${bundle.metadata.name}.`,
     );
+  const ofChecks = checkError(bundle, ready, api.namespace);
+  if (ofChecks) return ofChecks;
   const failures = bundle.status?.pods?.failures ?? [];
   const aboutPods = isOfKind(ready.reason, "pool");
   const pods = aboutPods ? await listPool(api, options.poolLabel, bundle.spec.pool) : [];

@@ -3,8 +3,8 @@ import type { BundleFile } from "../../core/bundle/tar.ts";
 import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
-import { describeAdditions, describeBundle, type Lockfile } from "../../core/lockfile.ts";
-import { type Built, buildBundle } from "../build-bundle.ts";
+import { describeAdditions, describeBundle } from "../../core/lockfile.ts";
+import { buildBundle } from "../build-bundle.ts";
 import type { BuildOptions } from "../build-options.ts";
 import { type Change, fileChanges, lockfileChanges } from "../changes.ts";
 import { committedLockfile } from "../gates.ts";
@@ -17,55 +17,81 @@ interface Options extends BuildOptions, ClusterOptions {
   exitCode?: boolean;
 }
 
-interface Comparison {
+/** A bundle whose files are at hand. */
+interface Contents {
   digest: string;
+  manifest: Manifest;
+  files: BundleFile[];
+}
+
+interface Comparison {
+  against: "lockfile" | "cluster" | "revision";
+  from: string;
+  to: string;
   changes: Change[];
 }
 
-export async function diff(options: Options): Promise<Outcome> {
-  const built = buildBundle(options);
-  const { cluster, namespace, context, kubeconfig, redisUrl } = options;
-  const against =
-    (cluster ?? namespace ?? context ?? kubeconfig ?? redisUrl) ? "cluster" : "lockfile";
-  const { digest, changes } =
-    against === "cluster" ? await withCluster(built, options) : withLockfile(built);
-  const same = digest === built.bundle.digest && changes.length === 0;
+/** Compares the second reference, or else this machine, with the first, the cluster or the lockfile. */
+export async function diff(options: Options, from?: string, to?: string): Promise<Outcome> {
+  const comparison = await compare(options, from, to);
+  const { against, changes } = comparison;
+  const same = comparison.from === comparison.to && changes.length === 0;
+  const before = from ?? `the ${against}`;
+  const after = to ?? "this machine";
+  const withDigest = (label: string, digest: string) =>
+    digest.includes(label) ? shortDigest(digest) : `${label} (${shortDigest(digest)})`;
   const heading = same
-    ? `No change from the ${against} (${shortDigest(digest)}).`
-    : `From the ${against} (${shortDigest(digest)}) to this machine (${shortDigest(built.bundle.digest)}):`;
+    ? `No change from ${withDigest(before, comparison.from)}.`
+    : `From ${withDigest(before, comparison.from)} to ${withDigest(after, comparison.to)}:`;
   const rows = changes.map(({ change, kind, name }) => [change, kind, name]);
   return {
-    json: { against, same, from: digest, to: built.bundle.digest, changes },
+    json: { ...comparison, same },
     text: [heading, table(rows)].filter(Boolean).join("\n"),
     error:
       options.exitCode && !same
-        ? new PromoteError("drift", `This machine differs from the ${against}.`)
+        ? new PromoteError("drift", `${to ?? "This machine"} differs from ${before}.`)
         : undefined,
   };
 }
 
-function withLockfile(built: Built): Comparison {
-  const committed = committedLockfile(built);
-  return { digest: committed.digest, changes: lockfileChanges(committed, built.lockfile) };
+async function compare(options: Options, from?: string, to?: string): Promise<Comparison> {
+  if (from !== undefined && to !== undefined) {
+    const [before, after] = await Promise.all([
+      fetchContents(from, options),
+      fetchContents(to, options),
+    ]);
+    return { against: "revision", ...compareContents(before, after) };
+  }
+  const built = buildBundle(options);
+  const { bundle, lockfile, configuration } = built;
+  const { cluster, namespace, context, kubeconfig, redisUrl } = options;
+  if (from === undefined && !(cluster ?? namespace ?? context ?? kubeconfig ?? redisUrl)) {
+    const committed = committedLockfile(built);
+    const changes = lockfileChanges(committed, lockfile);
+    return { against: "lockfile", from: committed.digest, to: bundle.digest, changes };
+  }
+  const stored = await fetchContents(from ?? lockfile.options.name, options);
+  const local = { ...bundle, files: configuration.files };
+  return { against: from ? "revision" : "cluster", ...compareContents(stored, local) };
+}
+
+async function fetchContents(reference: string, options: Options): Promise<Contents> {
+  const { fetchBundle } = await import("../cluster/fetch-bundle.ts");
+  const { digest, manifest, parts } = await fetchBundle(reference, options);
+  return { digest, manifest, files: parts.flatMap((part) => part.files) };
 }
 
 /** Only the cluster has the files themselves, so only this comparison names each one. */
-async function withCluster(built: Built, options: Options): Promise<Comparison> {
-  const { fetchBundle } = await import("../cluster/fetch-bundle.ts");
-  const stored = await fetchBundle(built.lockfile.options.name, options);
-  // The lockfile's parts are left out, since the files say more.
-  const storedFiles = stored.parts.flatMap((part) => part.files);
-  const described = (manifest: Manifest, files: BundleFile[]): Lockfile => ({
-    ...built.lockfile,
+function compareContents(before: Contents, after: Contents) {
+  // A lockfile's parts are left out, since the files say more.
+  const described = ({ manifest, files }: Contents) => ({
     ...describeBundle(manifest),
     ...describeAdditions(manifest, files),
-    parts: undefined,
-    options: { name: built.lockfile.options.name, entry: manifest.entry },
+    options: { name: "", entry: manifest.entry },
   });
-  const definitions = lockfileChanges(
-    described(stored.manifest, storedFiles),
-    described(built.bundle.manifest, built.configuration.files),
-  ).filter(({ kind }) => kind !== "instructions" && kind !== "memory" && kind !== "file");
-  const files = fileChanges(storedFiles, built.configuration.files);
-  return { digest: stored.digest, changes: [...definitions, ...files] };
+  const definitions = lockfileChanges(described(before), described(after)).filter(
+    ({ kind }) => kind !== "instructions" && kind !== "memory" && kind !== "file",
+  );
+  const changes = [...definitions, ...fileChanges(before.files, after.files)];
+  return { from: before.digest, to: after.digest, changes };
 }

@@ -1,6 +1,7 @@
 import { shortDigest } from "../../core/digest.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
+import { describeScores, type Verdicts } from "../../core/resource/checks.ts";
 import { getBundle } from "../../core/resource/read.ts";
 import { listRevisions } from "../cluster/revisions.ts";
 import type { Outcome } from "../output/print.ts";
@@ -11,27 +12,39 @@ export async function history(options: ClusterOptions, given?: string): Promise<
   const name = bundleName(given);
   const api = connect(options);
   const revisions = (await listRevisions(api, await getBundle(api, name))).map(
-    ({ number, digest, state, pool, readyAt, commit, pushedBy }) => ({
+    ({ number, digest, state, checks, pool, readyAt, commit, pushedBy }) => ({
       number,
       digest,
       state,
+      checks,
       pool,
       readyAt,
       commit,
       pushedBy,
     }),
   );
-  const rows = revisions.map(({ number, digest, state, pool, readyAt, commit, pushedBy }) => [
-    String(number),
-    shortDigest(digest),
-    state,
-    pool,
-    readyAt,
-    commit?.slice(0, 12) ?? "-",
-    pushedBy ?? "-",
-  ]);
+  const hasChecks = revisions.some(({ checks }) => checks);
+  const rows = revisions.map(
+    ({ number, digest, state, checks, pool, readyAt, commit, pushedBy }) => [
+      String(number),
+      shortDigest(digest),
+      state,
+      pool,
+      readyAt,
+      commit?.slice(0, 12) ?? "-",
+      pushedBy ?? "-",
+      ...(hasChecks ? [describeVerdicts(checks)] : []),
+    ],
+  );
   const heading = ["REVISION", "DIGEST", "STATE", "POOL", "READY AT", "COMMIT", "PUSHED BY"];
+  if (hasChecks) heading.push("CHECKS");
   const text =
     rows.length > 0 ? table([heading, ...rows]) : `${name} has no admitted revision yet.`;
   return { json: { name, revisions }, text };
+}
+
+function describeVerdicts({ skipped, started, evals }: Verdicts = {}): string {
+  if (skipped) return "skipped";
+  if (evals) return describeScores(evals);
+  return started ? "started" : "-";
 }

@@ -1,3 +1,4 @@
+import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { readInstallation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -43,6 +44,11 @@ export async function rollback(options: RollbackOptions, given?: string): Promis
     ["current", digest],
     ["pods", describePods(ready)],
   ];
+  const left = bundle.metadata.annotations?.[ANNOTATIONS.rollbackTo] ?? bundle.spec.digest;
+  if (!options.release && digest === bundle.status?.digest && digest !== left) {
+    const note = `${shortDigest(left)} had not become current, so leaves run what they ran before`;
+    rows.push(["unchanged", `${note}; \`--to\` names an earlier revision`]);
+  }
   if (held) rows.push(["held", `against any sync, until \`promote rollback ${name} --release\``]);
   return { json: { name, digest, held, pods: ready.status?.pods }, text: table(rows) };
 }

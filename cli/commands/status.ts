@@ -7,6 +7,7 @@ import { isReason, reasons } from "../../core/reasons/index.ts";
 import { getBundle, listBundles } from "../../core/resource/read.ts";
 import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
 import { listPool } from "../cluster/pool.ts";
+import { checksJson, describeCase, describeFailedCases, finishedCases } from "../output/checks.ts";
 import { describeFailure } from "../output/pods.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
@@ -57,8 +58,10 @@ async function explainOne(api: KubeApi, name: string): Promise<Outcome> {
     ["name", name],
     ["ready", `${state.ready ? "True" : "False"}: ${state.message}`],
     ...state.conditions
-      .filter(({ type }) => ["Verified", "Isolated", "CacheFull"].includes(type))
+      .filter(({ type }) => ["Verified", "Checked", "Isolated", "CacheFull"].includes(type))
       .map(({ type, status, message }) => [type.toLowerCase(), `${status}: ${message}`]),
+    ["cases", finishedCases(bundle).map(describeCase).join("\n")],
+    ["failed", describeFailedCases(bundle, `-n ${api.namespace}`).join("\n")],
     ["digest", state.digest ?? "none admitted yet"],
     ["wanted", state.digest === bundle.spec.digest ? "" : bundle.spec.digest],
     ["path", bundle.status?.path ?? ""],
@@ -89,5 +92,7 @@ function describe(bundle: PromotedBundle) {
     pods: status?.pods,
     conditions: status?.conditions ?? [],
     revisions: status?.revisions ?? [],
+    candidates: status?.candidates ?? [],
+    checks: checksJson(bundle),
   };
 }

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { retryChecksOption, skipChecksOption } from "./checks.ts";
 import { examples, runs, withClusterOptions, withTimeout } from "./define.ts";
 
 const REDIS_URL = [
@@ -43,6 +44,14 @@ export function defineBundleCommands(program: Command): void {
     .addOption(
       new Option("-w, --watch", "push again at every save, until Ctrl-C").conflicts("locked"),
     )
+    .addOption(
+      new Option(
+        "--candidate",
+        "warm it and check its start, but do not make it current",
+      ).conflicts("apply"),
+    )
+    .addOption(retryChecksOption().conflicts(["apply", "watch"]))
+    .addOption(skipChecksOption().conflicts(["apply", "watch", "candidate"]))
     .option("--no-wait", "do not wait for Ready")
     .option(...VERBOSE)
     .addHelpText(
@@ -52,11 +61,16 @@ export function defineBundleCommands(program: Command): void {
   runs(push, async () => (await import("../commands/push.ts")).push);
 
   const diff = withClusterOptions(withBuildOptions(program.command("diff")))
-    .description("Show how this machine differs from the lockfile, or from the cluster")
+    .description("Show how this machine differs from the lockfile or the cluster, or two revisions")
+    .argument("[from]", "a PromotedBundle's name, or a digest (implies --cluster)")
+    .argument("[to]", "the same (default: this machine)")
     .option("--cluster", "compare with the cluster, file by file (any cluster option implies it)")
     .option("--exit-code", "exit 4 if there is a difference")
     .option(...REDIS_URL)
-    .addHelpText("after", examples("promote diff", "promote diff --cluster"));
+    .addHelpText(
+      "after",
+      examples("promote diff", "promote diff --cluster", "promote diff billing 4f2a19c07be3"),
+    );
   runs(diff, async () => (await import("../commands/diff.ts")).diff);
 
   const pull = withClusterOptions(program.command("pull"))
@@ -85,6 +99,9 @@ function withBuildOptions(command: Command): Command {
     .option("--drop-interactive", "keep back the skills that ask a person")
     .option("--strict", "make warnings block")
     .option("--no-strict", "let warnings pass (default, except after promote init)")
+    .option("--check-threshold <score>", "what each eval case must score (default: 1)", number)
+    .option("--check-runs <count>", "how often each case runs (default: its own number)", number)
+    .option("--check-cost <usd>", "what a revision's cases may cost (default: 10)", number)
     .option("--inventory <file>", "the programs of a custom sandbox image, one on each line")
     .option(
       "--accept-secret <fingerprint>",
@@ -113,4 +130,9 @@ function withBuildOptions(command: Command): Command {
 
 function collect(value: string, previous: string[] = []): string[] {
   return [...previous, value];
+}
+
+function number(text: string): number {
+  if (!/^\d*\.?\d+$/.test(text)) throw new InvalidArgumentError("Give a number, such as 3 or 0.8.");
+  return Number(text);
 }

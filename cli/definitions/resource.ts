@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { retryChecksOption, skipChecksOption } from "./checks.ts";
 import { examples, runs, withClusterOptions, withTimeout } from "./define.ts";
 
 /** The commands that start from a PromotedBundle. */
@@ -19,9 +20,24 @@ export function defineResourceCommands(program: Command): void {
   runs(manifest, async () => (await import("../commands/manifest.ts")).manifest);
 
   const history = withBundleName(program.command("history"))
-    .description("List a bundle's revisions, with who pushed each and from which commit")
+    .description("List a bundle's revisions, with their scores, pushers and commits")
     .addHelpText("after", examples("promote history billing"));
   runs(history, async () => (await import("../commands/history.ts")).history);
+
+  const accept = withTimeout(withClusterOptions(program.command("accept")))
+    .description("Run a candidate's cases, and make it current if they pass")
+    .argument("[bundle]", "the candidate's digest, or a name (default: the project's revision)")
+    .addOption(retryChecksOption())
+    .addOption(skipChecksOption())
+    .addHelpText(
+      "after",
+      examples(
+        "promote accept",
+        "promote accept 4f2a19c07be3",
+        "promote accept billing --retry-checks",
+      ),
+    );
+  runs(accept, async () => (await import("../commands/accept.ts")).accept);
 
   const rollback = withTimeout(withBundleName(program.command("rollback")))
     .description("Make an earlier revision current again; needs no checkout")

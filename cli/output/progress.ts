@@ -13,6 +13,12 @@ export class Progress {
     else stderr.write(`\r\x1b[K${paint("dim", line.slice(0, (stderr.columns || 80) - 1), stderr)}`);
   }
 
+  /** Prints a line that stays, above the live one. */
+  keep(text: string): void {
+    this.clear();
+    process.stderr.write(`${printable(text).replaceAll("\n", " ")}\n`);
+  }
+
   clear(): void {
     if (this.#last && process.stderr.isTTY) process.stderr.write("\r\x1b[K");
     this.#last = "";

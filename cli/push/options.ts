@@ -1,9 +1,11 @@
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import type { BuildOptions } from "../build-options.ts";
+import type { CheckRequests } from "../cluster/apply.ts";
 
-export interface PushOptions extends BuildOptions, ClusterOptions {
+export interface PushOptions extends BuildOptions, ClusterOptions, CheckRequests {
   redisUrl?: string;
   apply: boolean;
+  candidate?: boolean;
   takeOver?: boolean;
   wait: boolean;
   timeout?: number;

@@ -1,12 +1,19 @@
 import { setImmediate } from "node:timers/promises";
 import { findBundle } from "../../core/resource/read.ts";
-import type { PromotedBundle } from "../../core/resource/schema.ts";
+import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
 import { type Upload, uploadBundle } from "../../core/store/upload.ts";
 import { headOf } from "../../workflow/git.ts";
 import type { Built } from "../build-bundle.ts";
-import { annotateBundle, applyBundle, mayWriteSpec, pushAnnotations } from "../cluster/apply.ts";
+import {
+  annotateBundle,
+  applyBundle,
+  checkAnnotations,
+  mayWriteSpec,
+  pushAnnotations,
+} from "../cluster/apply.ts";
 import { waitUntilReady } from "../cluster/wait-ready.ts";
 import { writeLockfile } from "../lockfile-io.ts";
+import { checksJson, checksRows } from "../output/checks.ts";
 import { describePods } from "../output/pods.ts";
 import { Progress } from "../output/progress.ts";
 import { table } from "../output/style.ts";
@@ -17,6 +24,7 @@ import {
   personalIdentity,
   refuseReplacing,
 } from "../personal-files.ts";
+import { describeCandidate, isCandidate } from "./candidate.ts";
 import { checkAgainstCluster, isLocked, sendsPersonalFilesFirst } from "./guards.ts";
 import type { PushOptions } from "./options.ts";
 import type { Session } from "./session.ts";
@@ -26,7 +34,7 @@ export type Sent = ReturnType<typeof summarize>;
 /** Takes a build to Ready: check, upload, apply, write the lockfile, wait. */
 export async function send(local: Built, session: Session, options: PushOptions): Promise<Sent> {
   const { api } = session;
-  const { built, apply } = await plan(local, session, options);
+  const { built, apply, candidate } = await plan(local, session, options);
   const { bundle, lockfile, locations, previousLockfile } = built;
   const store = await session.store;
   using progress = new Progress();
@@ -50,7 +58,7 @@ export async function send(local: Built, session: Session, options: PushOptions)
   const waiting = { poolLabel, progress, timeoutMs: options.timeout, bundleBytes, repair };
   // The warnings are found while the pods are being warmed.
   const [ready] = await Promise.all([
-    waitUntilReady(api, resource, waiting),
+    waitUntilReady(api, resource, { ...waiting, goal: candidate ? "candidate" : "checked" }),
     setImmediate().then(() => built.warnings),
   ]);
   return summarize(built, summary, ready);
@@ -87,27 +95,38 @@ async function plan(local: Built, session: Session, options: PushOptions) {
   // Pushing someone's bundle again, unchanged, does not make its files ours.
   const owner = (existing?.spec.digest === digest && ownerOf(existing)) || me;
   const personalFilesOf = personalFiles ? owner : undefined;
-  const apply = async () =>
-    writeSpec
-      ? applyBundle(api, built.lockfile, { commit: await commit, pushedBy, personalFilesOf })
-      : annotateBundle(api, name, pushAnnotations({}));
-  return { built, apply };
+  const candidate = isCandidate(built, existing, await session.installation, options);
+  const apply = async () => {
+    if (!writeSpec) {
+      const annotations = { ...pushAnnotations({}), ...checkAnnotations(digest, options) };
+      return annotateBundle(api, name, annotations);
+    }
+    const origin = { commit: await commit, pushedBy, personalFilesOf };
+    return applyBundle(api, built.lockfile, origin, { ...options, candidate });
+  };
+  return { built, apply, candidate };
 }
 
-/** `end` is the Ready resource, or says why there is none. */
+/** `end` is the resource once it is Ready or holds the candidate, or says why it was not awaited. */
 function summarize(
   built: Built,
   summary: SummaryOptions & { upload: Upload },
   end: PromotedBundle | string,
 ) {
-  const ready = typeof end !== "string";
+  const resource = typeof end === "string" ? undefined : end;
+  const candidate = resource !== undefined && currentReady(resource)?.reason === "Candidate";
+  const ending =
+    typeof end === "string" ? [["pods", end]] : [...checksRows(end), ["pods", describePods(end)]];
+  if (candidate) ending.push(["candidate", describeCandidate(resource)]);
   return {
     json: {
       ...summaryJson(built),
       uploaded: summary.upload,
-      ready,
-      pods: ready ? end.status?.pods : undefined,
+      ready: resource !== undefined && !candidate,
+      candidate: candidate || undefined,
+      checks: resource && checksJson(resource),
+      pods: resource?.status?.pods,
     },
-    text: table([...summaryRows(built, summary), ["pods", ready ? describePods(end) : end]]),
+    text: table([...summaryRows(built, summary), ...ending]),
   };
 }

@@ -91,7 +91,9 @@ class Watch {
   #report({ bundle, warnings }: Built, { json, text }: Sent, startedAt: number): void {
     const line = [
       shortDigest(bundle.digest),
-      json.pods ? `Ready on ${json.pods.summary} pods` : "pushed",
+      json.pods
+        ? `${json.candidate ? "candidate" : "Ready"} on ${json.pods.summary} pods`
+        : "pushed",
       `${formatBytes(json.uploaded.bytes)} uploaded`,
       count(warnings.length, "warning"),
       `${Math.round(performance.now() - startedAt)} ms`,

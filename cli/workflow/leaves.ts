@@ -6,6 +6,7 @@ import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import { listBundles } from "../../core/resource/read.ts";
+import { runnableRevisions } from "../../core/resource/schema.ts";
 import { readManifest, readParts } from "../../core/store/read.ts";
 import { leafSpawner } from "../../workflow/spawners/leaf.ts";
 import { bundleToRun } from "../cluster/bundle-to-run.ts";
@@ -37,7 +38,7 @@ export async function openLeaves(options: LeafOptions) {
 
 async function bundleTokens(api: KubeApi, digest: string): Promise<number | undefined> {
   const [bundles, installation] = await Promise.all([listBundles(api), readInstallation(api)]);
-  const revisions = bundles.flatMap(({ status }) => status?.revisions ?? []);
+  const revisions = bundles.flatMap(({ status }) => runnableRevisions(status));
   const revision = revisions.find((each) => each.digest === digest);
   if (!revision) return undefined;
   const store = await openStore(api, installation);

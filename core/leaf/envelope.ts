@@ -99,3 +99,8 @@ export const envelopeSchema = z
   });
 
 export type LeafEnvelope = z.infer<typeof envelopeSchema>;
+
+/** A check goes to the head of the queue, and may run a revision that is not admitted yet. */
+export function isCheck({ startCheck, evalCase }: LeafEnvelope): boolean {
+  return startCheck === true || evalCase !== undefined;
+}

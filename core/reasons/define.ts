@@ -13,6 +13,8 @@ export const KINDS = {
   blob_unusable: "The bytes are intact, and this release cannot use them.",
   stalled: "The resource waits for someone to change it.",
   pool: "The bundle is sound, and too few pods hold it.",
+  checking: "The revision's checks have no verdict yet. The one before goes on serving.",
+  check_failed: "The revision failed a check. If it is new, the one before goes on serving.",
   pod_unreachable: "A pod cannot be worked in at all, whatever the bundle.",
   cut_short: "A leaf ended early. Its changes so far come back as partialPatch.",
   lost: "A leaf lost its pod or its harness. It starts again if it had run nothing yet.",

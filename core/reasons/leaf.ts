@@ -59,7 +59,7 @@ export const leafReasons = {
   },
   config_not_ready: {
     kind: "refused",
-    meaning: "The bundle is not verified and warm yet, or no longer.",
+    meaning: "The bundle is not verified, warm and checked yet, or no longer.",
     remedy: "`promote status NAME` says why.",
   },
   bundle_differs: {

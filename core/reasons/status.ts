@@ -47,6 +47,37 @@ export const statusReasons = {
     meaning: "Fewer pods are warm than minReady asks for.",
     remedy: "`promote status` gives the cause for each pod.",
   },
+  Checking: {
+    kind: "checking",
+    meaning: "The start check or the eval cases are running.",
+    remedy: "Wait. `promote status NAME` shows the cases that have finished.",
+  },
+  ChecksWaiting: {
+    kind: "checking",
+    meaning: "The checks wait for the harness, the model or a free pod. That is no verdict.",
+    remedy: "Mend what the message names, and they go on by themselves.",
+  },
+  StartFailed: {
+    kind: "check_failed",
+    meaning: "The pool lacks a program or a variable, or the runtime cannot load the bundle.",
+    remedy: "Mend the bundle or the pool. New pods, or any new push, have it checked again.",
+  },
+  EvalsFailed: {
+    kind: "check_failed",
+    meaning: "A case scored below spec.checks.threshold, or the cases reached their cost limit.",
+    remedy:
+      "Push a fix. If the cause was outside the bundle, run `promote accept NAME --retry-checks`.",
+  },
+  ChecksSkipped: {
+    kind: "finding",
+    meaning: "The revision was admitted with --skip-checks.",
+    remedy: "`promote eval` scores it. The next revision is checked as usual.",
+  },
+  Candidate: {
+    kind: "stalled",
+    meaning: "spec.candidate holds the revision back. Leaves may name its digest.",
+    remedy: "`promote accept NAME` runs its cases, and makes it current if they pass.",
+  },
   Suspended: {
     kind: "stalled",
     meaning: "spec.suspend is set, so nothing is admitted, warmed or retired.",

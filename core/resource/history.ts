@@ -1,5 +1,6 @@
 import { digestOf, hexOf } from "../digest.ts";
 import type { KubeApi } from "../kube/api.ts";
+import type { Verdicts } from "./checks.ts";
 import { ANNOTATIONS, API_VERSION, GROUP, KIND } from "./names.ts";
 import type { PromotedBundle, Revision, Spec } from "./schema.ts";
 
@@ -10,16 +11,18 @@ export interface HistoryEntry extends Revision {
   lockfile: Spec["lockfile"];
   commit?: string;
   pushedBy?: string;
+  checks?: Verdicts;
 }
 
 interface ControllerRevision {
   metadata: { annotations?: Record<string, string | undefined> };
   revision: number;
-  data: Omit<HistoryEntry, "number" | "readyAt" | "commit" | "pushedBy">;
+  data: Omit<HistoryEntry, "number" | "readyAt" | "commit" | "pushedBy" | "checks">;
 }
 
 const OWNER_LABEL = `${GROUP}/owner-uid`;
 const READY_AT = `${GROUP}/ready-at`;
+const CHECKS = `${GROUP}/checks`;
 
 /** Newest first. */
 export async function listHistory(api: KubeApi, bundle: PromotedBundle): Promise<HistoryEntry[]> {
@@ -34,6 +37,7 @@ export async function listHistory(api: KubeApi, bundle: PromotedBundle): Promise
       readyAt: annotations?.[READY_AT] ?? new Date(0).toISOString(),
       commit: annotations?.[ANNOTATIONS.commit],
       pushedBy: annotations?.[ANNOTATIONS.pushedBy],
+      checks: annotations?.[CHECKS] ? JSON.parse(annotations[CHECKS]) : undefined,
     }))
     .sort((a, b) => b.number - a.number);
 }
@@ -41,7 +45,7 @@ export async function listHistory(api: KubeApi, bundle: PromotedBundle): Promise
 /** `data` is immutable, so what changes when a revision returns is outside it. */
 export function toControllerRevision(bundle: PromotedBundle, entry: HistoryEntry) {
   const { name, uid } = bundle.metadata;
-  const { number, readyAt, commit, pushedBy, ...data } = entry;
+  const { number, readyAt, commit, pushedBy, checks, ...data } = entry;
   return {
     apiVersion: "apps/v1",
     kind: "ControllerRevision",
@@ -52,6 +56,7 @@ export function toControllerRevision(bundle: PromotedBundle, entry: HistoryEntry
         [READY_AT]: readyAt,
         [ANNOTATIONS.commit]: commit,
         [ANNOTATIONS.pushedBy]: pushedBy,
+        [CHECKS]: checks && JSON.stringify(checks),
       },
       ownerReferences: [{ apiVersion: API_VERSION, kind: KIND, name, uid, controller: true }],
     },

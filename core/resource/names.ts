@@ -18,6 +18,10 @@ export const ANNOTATIONS = {
   rollbackTo: `${GROUP}/rollback-to`,
   /** Set by a rollback that rewrites the spec: the digest that was pushed, a comma, and the spec's. */
   rolledBack: `${GROUP}/rolled-back`,
+  /** A digest that is admitted without its checks. */
+  skipChecks: `${GROUP}/skip-checks`,
+  /** Any new value makes the operator drop its verdicts on the wanted revision, and check again. */
+  retryChecksAt: `${GROUP}/retry-checks-at`,
   /** Comma-separated digests that no leaf may run. */
   revoked: `${GROUP}/revoked`,
   /** Comma-separated digests that are revoked, and also erased from the store. */

@@ -1,10 +1,11 @@
+import { isEvalPath } from "../bundle/paths.ts";
 import { hexOf } from "../digest.ts";
 import { PromoteError } from "../error.ts";
 import type { KubeApi } from "../kube/api.ts";
 import { nameSchema } from "../lockfile.ts";
 import { findBundle, listBundles } from "./read.ts";
 import { revokedDigests } from "./revocation.ts";
-import { currentReady, type PromotedBundle } from "./schema.ts";
+import { currentReady, listedRevisions, type PromotedBundle } from "./schema.ts";
 
 // A reference is what a user types for a revision: a PromotedBundle's name, a digest, or the first
 // digits of one, as `promote status` prints them.
@@ -41,7 +42,7 @@ export function completeDigest(known: string[], reference: string): string | und
 
 /** Every digest that these resources ask for, have admitted or have revoked. */
 export function digestsOf(bundles: PromotedBundle[]): string[] {
-  const revisions = bundles.flatMap(({ spec, status }) => [spec, ...(status?.revisions ?? [])]);
+  const revisions = bundles.flatMap(({ spec, status }) => [spec, ...listedRevisions(status)]);
   return [...revisions.map(({ digest }) => digest), ...revokedDigests(bundles)];
 }
 
@@ -50,14 +51,30 @@ export function latestDigest({ spec, status }: PromotedBundle): string {
   return status?.digest ?? spec.digest;
 }
 
-/** While a newer spec is not Ready, running the revision before it would look like the new one. */
+/**
+ * While a newer spec is not Ready, running the revision before it would look like the new one. A
+ * spec that has to pass checks is the exception, since the one before is meant to serve meanwhile.
+ */
 export function readyDigest(bundle: PromotedBundle): string {
   const { metadata, status } = bundle;
   const ready = currentReady(bundle);
   if (ready?.status === "True" && status?.digest) return status.digest;
+  if (status?.digest && servesBehindGate(bundle)) return status.digest;
   const cause = ready?.message ?? "The operator has not seen its spec yet.";
   throw new PromoteError(
     "config_not_ready",
     `The bundle "${metadata.name}" is not Ready. ${cause}`,
   );
+}
+
+/** Whether the current revision can run, and the spec asks for another that is held to checks. */
+export function servesBehindGate(bundle: PromotedBundle): boolean {
+  const { spec, status } = bundle;
+  const current = status?.revisions?.[0];
+  if (!current || current.digest !== status?.digest) return false;
+  if (current.digest === spec.digest && current.pool === spec.pool) return false;
+  // The lockfile tells before the operator has read the blob.
+  const { parts = [], env } = spec.lockfile;
+  const declaresChecks = env !== undefined || parts.some(({ name }) => isEvalPath(name));
+  return spec.candidate === true || declaresChecks || status.checks?.digest === spec.digest;
 }

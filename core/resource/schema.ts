@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { digestSchema } from "../digest.ts";
 import { lockfileSchema, nameSchema } from "../lockfile.ts";
+import { checkSettingsSchema, checksStatusSchema } from "./checks.ts";
 
 // The CRD is generated from these schemas. A structural schema allows no unions, and `.refine()`
 // does not reach it: rules go into `.meta()` as CEL.
@@ -47,6 +48,13 @@ export const specSchema = z
       .describe(
         "Warm pods needed to admit a revision: a count, or a percentage of the ready pods.",
       ),
+    checks: checkSettingsSchema.optional(),
+    candidate: z
+      .boolean()
+      .optional()
+      .describe(
+        "Holds digest back once it is warm and starts. Leaves may name it, and the revision before stays current.",
+      ),
     revisionHistoryLimit: z
       .int()
       .min(0)
@@ -69,7 +77,9 @@ export const specSchema = z
   });
 
 const conditionSchema = z.object({
-  type: z.string().describe("Ready, Verified, Isolated, CacheFull, Reconciling or Stalled."),
+  type: z
+    .string()
+    .describe("Ready, Verified, Checked, Isolated, CacheFull, Reconciling or Stalled."),
   status: z.enum(["True", "False", "Unknown"]).describe("Whether the condition holds."),
   reason: z.string().describe("A code for the cause."),
   message: z.string().describe("The cause, for people."),
@@ -88,7 +98,7 @@ const revisionSchema = z.object({
   manifestDigest: digestSchema.describe("The hash of the manifest, which names every other part."),
   cacheDigest: digestSchema.describe("The fingerprint of an intact copy in a pod's cache."),
   pool: z.string().describe("The pool that is warm with it."),
-  readyAt: timestamp.describe("When it was admitted."),
+  readyAt: timestamp.describe("When it was admitted, or else when it was warm."),
 });
 
 export const statusSchema = z
@@ -117,6 +127,14 @@ export const statusSchema = z
       .array(revisionSchema)
       .optional()
       .describe("What a leaf may reference, newest first."),
+    pending: revisionSchema
+      .optional()
+      .describe("The wanted revision, while it is warm and not admitted. Checks may run it."),
+    candidates: z
+      .array(revisionSchema)
+      .optional()
+      .describe("Revisions that are not admitted, and that a leaf may reference all the same."),
+    checks: checksStatusSchema.optional(),
     lastHandledPushAt: z.string().optional().describe("The pushed-at annotation last acted on."),
     lastHandledReconcileAt: z
       .string()
@@ -156,6 +174,16 @@ export function conditionOf(status: Status | undefined, type: string): Condition
 export function currentReady({ metadata, status }: PromotedBundle): Condition | undefined {
   const seen = status?.observedGeneration === metadata.generation;
   return seen ? conditionOf(status, "Ready") : undefined;
+}
+
+/** What any leaf may reference by its digest. */
+export function runnableRevisions(status: Status | undefined): Revision[] {
+  return [...(status?.revisions ?? []), ...(status?.candidates ?? [])];
+}
+
+/** Those, and the revision that only checks may run. */
+export function listedRevisions(status: Status | undefined): Revision[] {
+  return [...runnableRevisions(status), ...(status?.pending ? [status.pending] : [])];
 }
 
 /** How many revisions status lists beyond the current one and the history limit. */

@@ -1,4 +1,5 @@
 import type { V1Container, V1Pod } from "@kubernetes/client-node";
+import { digestOf } from "../digest.ts";
 import { ANNOTATIONS } from "../resource/names.ts";
 import { CACHE_ROOT } from "./paths.ts";
 
@@ -13,6 +14,8 @@ export interface SandboxPod {
   cacheContainer: string;
   /** Whether leaves are unable to write the cache. */
   isolated: boolean;
+  /** The hash of what decides the programs and variables that a leaf finds. */
+  environment: string;
   /** The size past which the kubelet evicts the pod, as a quantity, if the cache's volume has one. */
   cacheSizeLimit?: string;
 }
@@ -39,6 +42,7 @@ export function describeSandbox(pod: V1Pod, poolLabel: string): SandboxPod | und
     sandboxContainer,
     cacheContainer,
     isolated: cacheContainer !== sandboxContainer && isReadOnlyCache(pod, sandboxContainer),
+    environment: environmentOf(pod, sandboxContainer),
     cacheSizeLimit: sizeLimitOfCache(pod, cacheContainer),
   };
 }
@@ -61,6 +65,15 @@ export function whyNotReady(pod: V1Pod): string | undefined {
   return [cause?.reason ?? pod.status?.phase ?? "Pending", cause?.message]
     .filter(Boolean)
     .join(": ");
+}
+
+/** A Secret's content does not show in a pod. The restart that brings in a new one does. */
+function environmentOf({ metadata, spec, status }: V1Pod, container: string): string {
+  const { image, env, envFrom } = spec?.containers.find(({ name }) => name === container) ?? {};
+  const imageId = status?.containerStatuses?.find(({ name }) => name === container)?.imageID;
+  const { "pod-template-hash": ofDeployment, "controller-revision-hash": ofSet } =
+    metadata?.labels ?? {};
+  return digestOf(JSON.stringify([image, imageId, env, envFrom, ofDeployment ?? ofSet]));
 }
 
 function isReadOnlyCache(pod: V1Pod, sandboxContainer: string): boolean {

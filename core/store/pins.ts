@@ -27,26 +27,28 @@ redis.call('ZREMRANGEBYSCORE', pins, '-inf', now)`;
 /**
  * Keeps a bundle in the pods for `ttlMs`, or says that it has been retired. Pin again to extend.
  * A pin protects the digest in every pool, since a pod can be relabelled under a running leaf.
+ * A revision that has been used retires later, which having been checked is no reason for.
  */
 export async function pin(
   store: Store,
   placement: Placement,
   holder: string,
   ttlMs: number,
+  { isUse = true } = {},
 ): Promise<boolean> {
   const script = `
     if redis.call('EXISTS', retired) == 1 then return 0 end
     redis.call('ZADD', pins, now + ARGV[2], ARGV[1])
     redis.call('PEXPIREAT', pins, redis.call('ZRANGE', pins, -1, -1, 'WITHSCORES')[2])
-    redis.call('SET', used, now, 'EX', ${MARK_SECONDS})
+    if ARGV[3] == 'true' then redis.call('SET', used, now, 'EX', ${MARK_SECONDS}) end
     return 1`;
-  return run(store, placement, script, holder, ttlMs);
+  return run(store, placement, script, holder, ttlMs, String(isUse));
 }
 
 export async function unpin(store: Store, placement: Placement, holder: string): Promise<void> {
   const script = `
     redis.call('ZREM', pins, ARGV[1])
-    redis.call('SET', used, now, 'EX', ${MARK_SECONDS})`;
+    redis.call('SET', used, now, 'EX', ${MARK_SECONDS}, 'XX')`;
   await run(store, placement, script, holder);
 }
 

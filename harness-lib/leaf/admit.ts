@@ -8,7 +8,13 @@ import { bundlesPath } from "../../core/resource/names.ts";
 import { listBundles } from "../../core/resource/read.ts";
 import { digestsOf } from "../../core/resource/reference.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
-import { currentReady, type PromotedBundle, type Revision } from "../../core/resource/schema.ts";
+import {
+  currentReady,
+  listedRevisions,
+  type PromotedBundle,
+  type Revision,
+  runnableRevisions,
+} from "../../core/resource/schema.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { pin } from "../../core/store/pins.ts";
 
@@ -21,6 +27,8 @@ export interface AdmitRequest {
   /** Whose pin it is. Give the same to `unpin`. */
   holder: string;
   ttlMs: number;
+  /** A start check or an eval case, which may also run a revision that waits for its checks. */
+  isCheck?: boolean;
 }
 
 /** Decides which digests leaves may run, from the namespace's PromotedBundles. */
@@ -52,15 +60,16 @@ export class Admission {
   }
 
   /** Gives the revision, pinned, or throws the reason why no leaf may run it. */
-  async admit({ configRef, pool, holder, ttlMs }: AdmitRequest): Promise<Revision> {
+  async admit(request: AdmitRequest): Promise<Revision> {
+    const { configRef, holder, ttlMs, isCheck } = request;
     if (!digestSchema.safeParse(configRef).success) throw invalidConfigRef(configRef);
-    let found = findRevision([...this.bundles.items.values()], configRef, pool);
+    let found = findRevision([...this.bundles.items.values()], request);
     // The watch may lag behind a push that has just returned.
     if (found instanceof PromoteError) {
-      found = findRevision(await listBundles(this.#api), configRef, pool);
+      found = findRevision(await listBundles(this.#api), request);
     }
     if (found instanceof PromoteError) throw found;
-    if (await pin(this.#store, found, holder, ttlMs)) return found;
+    if (await pin(this.#store, found, holder, ttlMs, { isUse: !isCheck })) return found;
     throw new PromoteError("config_deleted", `${configRef} has retired.`);
   }
 
@@ -102,13 +111,10 @@ export function revokedError(digest: string): PromoteError {
   return new PromoteError("config_revoked", `${digest} was revoked.`);
 }
 
-function findRevision(
-  bundles: PromotedBundle[],
-  digest: string,
-  pool?: string,
-): Revision | PromoteError {
+function findRevision(bundles: PromotedBundle[], request: AdmitRequest): Revision | PromoteError {
+  const { configRef: digest, pool } = request;
   if (revokedDigests(bundles).has(digest)) return revokedError(digest);
-  const matches = bundles.flatMap((bundle) => revisionIn(bundle, digest, pool) ?? []);
+  const matches = bundles.flatMap((bundle) => revisionIn(bundle, request) ?? []);
   const where = pool ? ` in the pool "${pool}"` : "";
   return (
     matches.find((match) => !(match instanceof PromoteError)) ??
@@ -118,11 +124,11 @@ function findRevision(
 }
 
 /** Gives nothing if the resource does not know the digest, and an error if it may not run. */
-function revisionIn(bundle: PromotedBundle, digest: string, pool?: string) {
+function revisionIn(bundle: PromotedBundle, { configRef: digest, pool, isCheck }: AdmitRequest) {
   const { metadata, spec, status } = bundle;
   const isWanted = (each: { digest: string; pool: string }) =>
     each.digest === digest && (pool === undefined || each.pool === pool);
-  const revision = status?.revisions?.find(isWanted);
+  const revision = (isCheck ? listedRevisions(status) : runnableRevisions(status)).find(isWanted);
   if (!revision && !isWanted(spec)) return undefined;
   const subject = `${digest}, of the bundle "${metadata.name}",`;
   if (metadata.deletionTimestamp) {

@@ -1,5 +1,5 @@
 import { runtimeOf } from "../../core/bundle/manifest.ts";
-import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { isCheck, type LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { throughOutage } from "../../core/outage.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Lease, LeaseRef } from "../pool/lease.ts";
@@ -55,7 +55,8 @@ export async function admitLeaf(
   await spending?.budgetFor(envelope).check(0);
   const { configRef, pool } = envelope;
   if (configRef === undefined) return { envelope, pool: pool ?? "default" };
-  const revision = await admission.admit({ configRef, pool, holder, ttlMs: PIN_MS });
+  const request = { configRef, pool, holder, ttlMs: PIN_MS, isCheck: isCheck(envelope) };
+  const revision = await admission.admit(request);
   return { envelope, revision, pool: revision.pool };
 }
 

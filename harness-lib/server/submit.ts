@@ -1,6 +1,6 @@
 import { digestOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
-import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { isCheck, type LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
@@ -34,7 +34,9 @@ export async function submit(
     );
   }
   const result = await records.result(sessionId);
-  if (result.status === "queued") await queue.add(result.pool, [sessionId]);
+  if (result.status === "queued") {
+    await queue.add(result.pool, [sessionId], { first: isCheck(envelope) });
+  }
   return result;
 }
 

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
+import { ENV_PATH, parseEnv } from "../../core/bundle/env.ts";
 import { LIMITS, MiB } from "../../core/bundle/limits.ts";
 import { digestOf } from "../../core/digest.ts";
 import { hasReason } from "../../core/error.ts";
@@ -19,6 +20,7 @@ import {
   type StoredPart,
   scanBundle,
 } from "../../core/store/read.ts";
+import { startKeyOf } from "../checks/start-key.ts";
 import type { VerifiedBlob } from "../world.ts";
 
 /** What a digest's verification found. It holds for as long as the same bytes are stored. */
@@ -27,6 +29,7 @@ interface Proof {
   /** The hash of each part's compressed bytes. */
   stored: string[];
   copy: Copy;
+  startKey: string | undefined;
 }
 
 const LARGE_BUNDLE_BYTES = 64 * MiB;
@@ -54,15 +57,20 @@ export function blobReader(store: Store): (digest: string) => Promise<VerifiedBl
       if (!hasReason(error, "BlobMissing")) throw error;
     });
     const isSame = parts?.every(({ gzipped }, index) => digestOf(gzipped) === proof.stored[index]);
-    return parts && isSame ? { ...head, copy: proof.copy, parts } : undefined;
+    const { copy, startKey } = proof;
+    return parts && isSame ? { ...head, copy, startKey, parts } : undefined;
   }
 
   async function verify(head: BundleHead): Promise<VerifiedBlob> {
     const { digest, manifestDigest } = head;
     const parts = await scanBundle(store, head, summarize, memo);
     const copy = describeCopy(digest, parts);
-    proofs.set(digest, { manifestDigest, stored: parts.map((part) => part.stored), copy });
-    return { ...head, copy, parts };
+    const files = parts.flatMap((part) => part.files);
+    const env = head.manifest.env ? parts.find((part) => part.env)?.env : undefined;
+    const startKey = startKeyOf(head.manifest, files, env && parseEnv(env));
+    const stored = parts.map((part) => part.stored);
+    proofs.set(digest, { manifestDigest, stored, copy, startKey });
+    return { ...head, copy, startKey, parts };
   }
 
   return async (digest) => {
@@ -76,7 +84,8 @@ export function blobReader(store: Store): (digest: string) => Promise<VerifiedBl
 const summarize = onceForEach((part: StoredPart) => {
   const listing = listPart(part);
   const { gzipped } = part;
-  return { ...listing, files: listing.files.map(intern), gzipped, stored: digestOf(gzipped) };
+  const env = part.files.find(({ path }) => path === ENV_PATH)?.data;
+  return { ...listing, files: listing.files.map(intern), env, gzipped, stored: digestOf(gzipped) };
 });
 
 const knownFiles = new LRUCache<string, CopyFile>({

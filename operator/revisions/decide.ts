@@ -1,6 +1,8 @@
 import { MiB } from "../../core/bundle/limits.ts";
 import { shortDigest } from "../../core/digest.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
 import type { PodFailure, Spec } from "../../core/resource/schema.ts";
+import { type Gate, type GateFacts, judgeChecks, type StepName } from "../checks/gate.ts";
 import type { Warmth } from "../pods/pod-keeper.ts";
 import type { Problem } from "./verifier.ts";
 
@@ -17,7 +19,7 @@ export interface PodView {
   since: number;
 }
 
-export interface Observation {
+export interface Observation extends GateFacts {
   spec: Pick<Spec, "pool" | "minReady">;
   /** The digest that should be current. */
   digest: string;
@@ -29,6 +31,8 @@ export interface Observation {
   isCurrent: boolean;
   /** Whether status called this digest Ready. */
   wasReady: boolean;
+  /** Where status lists it, which is how the harness learns that it may run it. */
+  listedAs: "revision" | "pending" | undefined;
   pods: PodView[];
   now: number;
 }
@@ -38,6 +42,14 @@ export interface Decision {
   blocker: Problem | undefined;
   /** Whether to add the digest to the history now. */
   admit: boolean;
+  /** Whether it is warm, and held back by its checks or as a candidate. */
+  isPending: boolean;
+  /** Whether leaves may name it all the same. */
+  isOffered: boolean;
+  /** The checks that should be running. Undefined leaves them as they are. */
+  checksToRun: StepName[] | undefined;
+  /** The check that has failed, or has no verdict yet. */
+  openCheck: Problem | undefined;
   warm: number;
   failures: PodFailure[];
   /** The pods that are still at their attempt. */
@@ -46,9 +58,38 @@ export interface Decision {
 
 /** Whether a revision is ready: the operator's one judgement, as a pure function. */
 export function decide(observation: Observation): Decision {
+  const { problem, isCurrent, wasAdmitted, listedAs } = observation;
   const tally = tallyPods(observation);
-  const blocker = findBlocker(observation, tally);
-  return { ...tally, blocker, admit: !blocker && !observation.isCurrent && !observation.problem };
+  const cold = findBlocker(observation, tally);
+  const gate = judgeChecks(observation);
+  const storeIsAway = problem?.reason === "StoreUnavailable";
+  // Once its checks have begun, a pod that joins or leaves does not stop them.
+  const wasPending = listedAs === "pending" && !wasAdmitted;
+  const isHeld = !problem && !wasAdmitted && gate.blocker !== undefined;
+  const isPending = storeIsAway ? wasPending : isHeld && (!cold || wasPending);
+  const blocker = problem ? cold : firstCause(cold, gate, isPending);
+  return {
+    ...tally,
+    blocker,
+    admit: !blocker && !isCurrent && !problem,
+    isPending,
+    isOffered: isPending && !problem && gate.isOffered,
+    checksToRun: chooseChecks(observation, gate),
+    openCheck: gate.open,
+  };
+}
+
+function chooseChecks({ problem, listedAs }: Observation, { due }: Gate) {
+  if (!listedAs) return [];
+  if (!problem) return due;
+  return problem.reason === "StoreUnavailable" ? undefined : [];
+}
+
+/** A failed check says more than the state of the pods, as does any check beside a new pod. */
+function firstCause(cold: Problem | undefined, { blocker }: Gate, isPending: boolean) {
+  const outranks =
+    isOfKind(blocker?.reason, "check_failed") || (isPending && cold?.reason === "Warming");
+  return outranks ? blocker : (cold ?? blocker);
 }
 
 type Tally = Pick<Decision, "warm" | "failures" | "pending">;

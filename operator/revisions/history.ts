@@ -53,6 +53,10 @@ export class History {
     return this.entries;
   }
 
+  find(placement: Placement): HistoryEntry | undefined {
+    return this.entries.find((entry) => samePlacement(entry, placement));
+  }
+
   /** Makes a revision the newest. */
   async add(bundle: PromotedBundle, revision: Omit<HistoryEntry, "number">): Promise<void> {
     const entry = { ...revision, number: (this.entries[0]?.number ?? 0) + 1 };

@@ -1,19 +1,23 @@
 import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
-import { conditionOf, type PromotedBundle } from "../../core/resource/schema.ts";
+import { conditionOf, type PromotedBundle, type Revision } from "../../core/resource/schema.ts";
 import type { Placement } from "../../core/store/pins.ts";
+import { Checks } from "../checks/checks.ts";
+import { verdictsOf } from "../checks/gate.ts";
 import type { Claim } from "../claims.ts";
 import type { PodKeeper } from "../pods/pod-keeper.ts";
 import type { World } from "../world.ts";
 import { type Decision, decide, type Observation } from "./decide.ts";
 import { History } from "./history.ts";
+import { findMisfits } from "./misfits.ts";
 import type { Retirements } from "./retirements.ts";
 import { Rounds } from "./rounds.ts";
-import { describeStatus, describeSuspended, type Misfit, timestamp } from "./status.ts";
+import { describeStatus, describeSuspended, timestamp } from "./status.ts";
 import { StatusWriter } from "./status-writer.ts";
 import { checkLockfile, samePlacement, type Target, targetOf } from "./target.ts";
-import type { Verdict, Verified, Verifier } from "./verifier.ts";
+import { listUnadmitted, type Unadmitted } from "./unadmitted.ts";
+import type { Verdict, Verifier } from "./verifier.ts";
 
 export interface ReconcileContext {
   world: World;
@@ -23,6 +27,8 @@ export interface ReconcileContext {
   /** Tells the pods what the resource needs. */
   claim(claims: Claim[]): void;
   keepersOf(pool: string): PodKeeper[];
+  /** Asks for another reconcile. */
+  requeue(): void;
 }
 
 /** What one reconcile has established before it looks at the pods. */
@@ -31,7 +37,7 @@ interface Pass {
   target: Target;
   /** On the target: its blob and its lockfile. */
   verdict: Verdict;
-  /** On the blob of the target and of each revision. */
+  /** On the blob of the target, of each revision and of each candidate. */
   verdicts: Map<string, Verdict>;
 }
 
@@ -41,12 +47,14 @@ export class Reconciler {
   readonly #context: ReconcileContext;
   readonly #history: History;
   readonly #status: StatusWriter;
+  readonly checks: Checks;
   readonly #rounds = new Rounds();
   /** What the pods are being warmed with, and since when. */
   #attempt?: Placement & { since: number };
 
-  constructor(uid: string, context: ReconcileContext) {
-    this.uid = uid;
+  constructor(bundle: PromotedBundle, context: ReconcileContext) {
+    this.uid = bundle.metadata.uid;
+    this.checks = new Checks(context.world, bundle, context.requeue);
     this.#context = context;
     this.#history = new History(context.world, context.retirements);
     this.#status = new StatusWriter(context.world);
@@ -60,12 +68,14 @@ export class Reconciler {
 
     const observation = this.#observe(pass);
     const decision = decide(observation);
-    if (decision.admit && pass.verdict.verified) await this.#admit(pass, pass.verdict.verified);
+    if (decision.checksToRun) this.checks.run(decision.checksToRun);
+    if (decision.admit) await this.#admit(pass, observation);
+    const unadmitted = await this.#listUnadmitted(pass, decision);
     const retirementAt = await this.#retire(pass, decision);
-    await this.#report(pass, observation, decision);
+    await this.#report(pass, observation, decision, unadmitted);
 
     retryIfStoreIsAway(pass);
-    const deadlines = decision.pending.map((pod) => pod.deadline);
+    const deadlines = [unadmitted.dueAt, ...decision.pending.map((pod) => pod.deadline)];
     return Math.min(this.#rounds.nextAt(bundle), this.#status.dueAt, retirementAt, ...deadlines);
   }
 
@@ -94,7 +104,8 @@ export class Reconciler {
         ? { problem: { reason: "Revoked", message: `${shortDigest(digest)} is revoked.` } }
         : await verifier.check(digest, this.#rounds.startedAt),
     ];
-    const [own, ...others] = await Promise.all([check(target), ...history.map(check)]);
+    const earlier = [...history, ...(bundle.status?.candidates ?? [])];
+    const [own, ...others] = await Promise.all([check(target), ...earlier.map(check)]);
     return {
       bundle,
       target,
@@ -112,7 +123,7 @@ export class Reconciler {
       auditSince: this.#rounds.startedAt,
       current: bundle.status?.digest === digest,
     });
-    const earlier = this.#history.entries.map((entry) =>
+    const earlier = [...this.#history.entries, ...(bundle.status?.candidates ?? [])].map((entry) =>
       claimOn(entry, verdicts.get(entry.digest)),
     );
     this.#context.claim([claimOn(target, verdict), ...earlier]);
@@ -121,6 +132,7 @@ export class Reconciler {
   async #holdSuspended(pass: Pass): Promise<number> {
     this.#attempt = undefined;
     this.#history.isHurried = false;
+    this.checks.run([]);
     const revisions = this.#admitted(pass);
     const holds =
       samePlacement(revisions[0], pass.target) && pass.bundle.status?.digest === pass.target.digest;
@@ -129,8 +141,13 @@ export class Reconciler {
     return this.#rounds.nextAt(pass.bundle);
   }
 
-  #observe({ bundle: { spec, status }, target, verdict }: Pass): Observation {
+  #observe({ bundle, target, verdict }: Pass): Observation {
+    const { spec, status } = bundle;
     const { problem, verified } = verdict;
+    const keepers = this.#context.keepersOf(target.pool);
+    const environments = keepers.map(({ pod }) => pod.environment);
+    const admitted = this.#history.find(target);
+    const isCurrent = samePlacement(this.#history.entries[0], target);
     const now = Date.now();
     const since = (samePlacement(this.#attempt, target) && this.#attempt?.since) || now;
     this.#attempt = problem ? undefined : { digest: target.digest, pool: target.pool, since };
@@ -139,11 +156,15 @@ export class Reconciler {
       digest: target.digest,
       bytes: verified?.copy.bytes ?? 0,
       problem,
-      isCurrent: samePlacement(this.#history.entries[0], target),
+      isCurrent,
+      wasAdmitted: admitted !== undefined,
+      isCandidate: target.isCandidate && !isCurrent,
+      listedAs: listingOf(bundle, target),
+      checks: verified && this.checks.observe({ bundle, target, verified, admitted, environments }),
       wasReady:
         conditionOf(status, "Ready")?.status === "True" &&
         samePlacement(status?.revisions?.[0], target),
-      pods: this.#context.keepersOf(target.pool).map((keeper) => ({
+      pods: keepers.map((keeper) => ({
         name: keeper.pod.name,
         isolated: keeper.pod.isolated,
         warmth: keeper.warmth(target.digest),
@@ -153,10 +174,23 @@ export class Reconciler {
     };
   }
 
-  #admit({ bundle, target }: Pass, { manifestDigest, copy }: Verified): Promise<void> {
-    const { digest, pool, lockfile, commit, pushedBy } = target;
-    const proof = { manifestDigest, cacheDigest: copy.fingerprint, readyAt: timestamp(Date.now()) };
-    return this.#history.add(bundle, { digest, pool, lockfile, commit, pushedBy, ...proof });
+  async #admit(pass: Pass, observation: Observation): Promise<void> {
+    const { lockfile, commit, pushedBy } = pass.target;
+    const revision = wantedRevision(pass);
+    if (!revision || !observation.checks) return;
+    const earlier = this.#history.find(revision);
+    const checks = earlier ? earlier.checks : verdictsOf(observation.checks);
+    await this.#history.add(pass.bundle, { ...revision, lockfile, commit, pushedBy, checks });
+  }
+
+  #listUnadmitted(pass: Pass, decision: Decision): Promise<Unadmitted> {
+    const { world, retirements } = this.#context;
+    const mayStay = (candidate: Revision) => {
+      const { problem } = pass.verdicts.get(candidate.digest) ?? {};
+      return !this.#history.find(candidate) && (!problem || problem.reason === "StoreUnavailable");
+    };
+    const facts = { status: pass.bundle.status, wanted: wantedRevision(pass), decision, mayStay };
+    return listUnadmitted(world.store, retirements, facts);
   }
 
   /** Gives the time at which there is more to retire. */
@@ -169,20 +203,6 @@ export class Reconciler {
     return history.retirementAt(...args);
   }
 
-  /** The revisions that some pod has no room for. */
-  #misfits({ target }: Pass): Misfit[] {
-    const earlier = this.#history.entries.filter((entry) => !samePlacement(entry, target));
-    const byPool = Map.groupBy([target, ...earlier], ({ pool }) => pool);
-    return [...byPool].flatMap(([pool, placements]) =>
-      this.#context.keepersOf(pool).flatMap(({ pod, failures }) =>
-        placements.flatMap(({ digest }) => {
-          const problem = failures.problem(digest);
-          return problem?.reason === "DiskFull" ? [{ digest, pod: pod.name, ...problem }] : [];
-        }),
-      ),
-    );
-  }
-
   /** The revisions whose blob is sound. While Redis is away, those that status already lists. */
   #admitted({ bundle, verdicts }: Pass) {
     return this.#history.entries.filter((entry) => {
@@ -192,18 +212,34 @@ export class Reconciler {
     });
   }
 
-  #report(pass: Pass, observation: Observation, decision: Decision): Promise<void> {
+  #report(pass: Pass, observation: Observation, decision: Decision, unadmitted: Unadmitted) {
     const status = describeStatus(pass.bundle, {
       observation,
       decision,
       current: this.#history.entries[0]?.digest,
       revisions: this.#admitted(pass),
-      misfits: this.#misfits(pass),
+      unadmitted,
+      checks: this.checks.describe(),
+      verdicts: this.#history.find(pass.target)?.checks,
+      misfits: findMisfits(pass.target, this.#history.entries, this.#context.keepersOf),
       evictionPolicy: this.#context.world.store.evictionPolicy,
       roundStartedAt: this.#rounds.startedAt,
     });
     return this.#status.write(pass.bundle, status, decision);
   }
+}
+
+/** The target as status would list it from now on, if it is verified. */
+function wantedRevision({ target: { digest, pool }, verdict }: Pass): Revision | undefined {
+  if (!verdict.verified) return undefined;
+  const { manifestDigest, copy } = verdict.verified;
+  const readyAt = timestamp(Date.now());
+  return { digest, pool, manifestDigest, cacheDigest: copy.fingerprint, readyAt };
+}
+
+function listingOf({ status }: PromotedBundle, target: Placement): Observation["listedAs"] {
+  if (samePlacement(status?.pending, target)) return "pending";
+  return status?.revisions?.some((each) => samePlacement(each, target)) ? "revision" : undefined;
 }
 
 /** Throws, so that the queue backs off. */

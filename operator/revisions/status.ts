@@ -1,24 +1,21 @@
 import { shortDigest } from "../../core/digest.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
+import { type ChecksStatus, describeScores, type Verdicts } from "../../core/resource/checks.ts";
 import { ANNOTATIONS } from "../../core/resource/names.ts";
 import {
   type Condition,
   conditionOf,
-  type PodFailure,
   type PromotedBundle,
   type Revision,
   type Status,
 } from "../../core/resource/schema.ts";
 import { cachePath } from "../../core/sandbox/paths.ts";
 import type { Decision, Observation } from "./decide.ts";
+import type { Misfit } from "./misfits.ts";
+import type { Unadmitted } from "./unadmitted.ts";
 import type { Problem } from "./verifier.ts";
 
 const MAX_FAILURES = 20;
-
-/** A revision that a pod has no room for. */
-export interface Misfit extends PodFailure {
-  digest: string;
-}
 
 export interface StatusFacts {
   observation: Observation;
@@ -26,6 +23,10 @@ export interface StatusFacts {
   /** The newest revision in the history, even if its blob is lost: nothing falls back in silence. */
   current: string | undefined;
   revisions: Revision[];
+  unadmitted: Unadmitted;
+  checks: ChecksStatus | undefined;
+  /** What the history has on the wanted revision. */
+  verdicts: Verdicts | undefined;
   misfits: Misfit[];
   evictionPolicy: string | undefined;
   roundStartedAt: number;
@@ -40,6 +41,7 @@ export function describeStatus(bundle: PromotedBundle, facts: StatusFacts): Stat
   const drafts = [
     ...readiness(decision.blocker, readyDraft(bundle, facts)),
     verifiedDraft(facts),
+    ...checkedDraft(bundle, facts),
     isolatedDraft(observation),
     ...cacheFullDraft(facts.misfits),
   ];
@@ -56,6 +58,9 @@ export function describeStatus(bundle: PromotedBundle, facts: StatusFacts): Stat
       failures: decision.failures.slice(0, MAX_FAILURES),
     },
     revisions: revisions.map(listed),
+    pending: facts.unadmitted.pending,
+    candidates: facts.unadmitted.candidates,
+    checks: facts.checks,
     lastHandledPushAt: annotations[ANNOTATIONS.pushedAt],
     lastHandledReconcileAt: roundIsDone(facts)
       ? annotations[ANNOTATIONS.reconcileAt]
@@ -77,7 +82,9 @@ export function describeSuspended(
       reason: "Suspended",
       message,
     }),
-    ...(status?.conditions ?? []).filter(({ type }) => type === "Verified" || type === "Isolated"),
+    ...(status?.conditions ?? []).filter(({ type }) =>
+      ["Verified", "Checked", "Isolated"].includes(type),
+    ),
   ];
   return {
     ...status,
@@ -108,7 +115,9 @@ function readiness(
   ready: Pick<Draft, "reason" | "message">,
 ): Draft[] {
   if (!blocker) return [{ type: "Ready", status: "True", ...ready }];
-  const type = isOfKind(blocker.reason, "stalled", "blob_unusable") ? "Stalled" : "Reconciling";
+  const type = isOfKind(blocker.reason, "stalled", "blob_unusable", "check_failed")
+    ? "Stalled"
+    : "Reconciling";
   return [
     { type: "Ready", status: "False", ...blocker },
     { type, status: "True", ...blocker },
@@ -119,6 +128,10 @@ function readyDraft({ spec }: PromotedBundle, { observation, decision }: StatusF
   if (observation.digest !== spec.digest) {
     const message = `Rolled back by annotation; the spec asks for ${shortDigest(spec.digest)}.`;
     return { reason: "RolledBack", message };
+  }
+  const { openCheck } = decision;
+  if (openCheck?.reason === "StartFailed") {
+    return { reason: "Warm", message: `Verified and warm, but ${openCheck.message}` };
   }
   const failed = decision.failures.length;
   const except = failed > 0 ? `, except in ${failed} ${failed === 1 ? "pod" : "pods"}` : "";
@@ -143,6 +156,34 @@ function verifiedDraft({ observation: { problem }, evictionPolicy }: StatusFacts
     reason: "Verified",
     message: "The blob matches the digest and the lockfile.",
   };
+}
+
+/** Absent for a revision that has nothing to check. */
+function checkedDraft(bundle: PromotedBundle, facts: StatusFacts): Draft[] {
+  const type = "Checked";
+  const { checks, digest, problem, listedAs, isCandidate } = facts.observation;
+  const { openCheck } = facts.decision;
+  const name = shortDigest(digest);
+  if (!checks) {
+    const last = conditionOf(bundle.status, type);
+    return last && listedAs && problem?.reason === "StoreUnavailable" ? [last] : [];
+  }
+  if (checks.isSkipped) {
+    const message = `${name} is let through without its checks.`;
+    return [{ type, status: "Unknown", reason: "ChecksSkipped", message }];
+  }
+  if (openCheck) {
+    const status = isOfKind(openCheck.reason, "check_failed") ? "False" : "Unknown";
+    return [{ type, status, ...openCheck }];
+  }
+  if (isCandidate && checks.evals) {
+    const message = `The cases of ${name} run when it is accepted.`;
+    return [{ type, status: "Unknown", reason: "Candidate", message }];
+  }
+  const scores = facts.verdicts?.evals;
+  if (!checks.start && !checks.evals && !scores) return [];
+  const message = scores ? `${name} passed ${describeScores(scores)}.` : `${name} starts.`;
+  return [{ type, status: "True", reason: "Passed", message }];
 }
 
 function isolatedDraft({ pods }: Observation): Draft {

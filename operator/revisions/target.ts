@@ -8,6 +8,8 @@ import type { Problem, Verdict } from "./verifier.ts";
 
 /** The revision that should be current. */
 export interface Target extends Placement, Pick<HistoryEntry, "lockfile" | "commit" | "pushedBy"> {
+  /** Whether the spec holds it back. A rollback is never held. */
+  isCandidate: boolean;
   problem?: Problem;
 }
 
@@ -21,7 +23,7 @@ export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEnt
       commit: annotations[ANNOTATIONS.commit],
       pushedBy: annotations[ANNOTATIONS.pushedBy],
     };
-    return { digest, pool, lockfile, ...origin };
+    return { digest, pool, lockfile, ...origin, isCandidate: spec.candidate === true };
   }
   const entry = history.find((candidate) => candidate.digest === rollbackTo);
   if (entry) {
@@ -31,10 +33,12 @@ export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEnt
       lockfile: entry.lockfile,
       commit: entry.commit,
       pushedBy: entry.pushedBy,
+      isCandidate: false,
     };
   }
   const message = `The rollback annotation names ${rollbackTo.slice(0, 71)}, which is not in the history.`;
-  return { digest, pool, lockfile, problem: { reason: "RollbackUnknown", message } };
+  const problem: Problem = { reason: "RollbackUnknown", message };
+  return { digest, pool, lockfile, isCandidate: false, problem };
 }
 
 /** Narrows the verdict on a blob to one on a target, whose lockfile must describe that blob. */

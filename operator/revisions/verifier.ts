@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import type { EvalCaseRef } from "../../core/bundle/manifest.ts";
 import { hasKind, hasReason, messageOf } from "../../core/error.ts";
 import { describeBundle } from "../../core/lockfile.ts";
 import type { Reason } from "../../core/reasons/index.ts";
@@ -16,6 +17,8 @@ export interface Verified {
   entry: string | undefined;
   description: ReturnType<typeof describeBundle>;
   copy: Copy;
+  startKey: string | undefined;
+  cases: EvalCaseRef[];
 }
 
 export type Verdict =
@@ -125,6 +128,8 @@ export class Verifier {
           entry: bundle.manifest.entry,
           description: describeBundle(bundle.manifest),
           copy: bundle.copy,
+          startKey: bundle.startKey,
+          cases: bundle.manifest.evals ?? [],
         },
       }));
     } catch (error) {

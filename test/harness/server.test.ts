@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { digestOf } from "../../core/digest.ts";
 import { partKey } from "../../core/store/keys.ts";
-import { retireUnlessPinned } from "../../core/store/pins.ts";
+import { isIdle, retireUnlessPinned } from "../../core/store/pins.ts";
 import { fakeRuntime } from "../support/fake-runtime.ts";
 import { localSandboxes, pushLocally } from "../support/local-leaf.ts";
 import { useRedis } from "../support/redis.ts";
@@ -9,7 +9,7 @@ import { startReplica, TOKEN } from "../support/replica.ts";
 
 const store = useRedis();
 const sandboxes = localSandboxes();
-const runtime = fakeRuntime(["env"]);
+const runtime = fakeRuntime(["programs"]);
 const NEVER = new Promise(() => {});
 const resources = [];
 let replica: Awaited<ReturnType<typeof startReplica>>;
@@ -126,8 +126,23 @@ test("a bundle that requires what the runtime lacks is refused, and one that it 
     message: "The runtime fake lacks what the bundle requires: effort (the setting effortLevel).",
   });
   expect([runtime.turns, await pins()]).toEqual([[], []]);
-  const served = await promoted("served", { contents: { env: "memory/MEMORY.md" } });
+  const served = await promoted("served", { contents: { programs: ["cat"] } });
   expect(await post({ configRef: served.digest })).toMatchObject({ status: "responded" });
+});
+
+test("only checks may run a pending revision, and they do not count as its use", async () => {
+  const revision = await promoted("pending", { ready: { reason: "Checking" }, admitted: false });
+  const { status } = resources.at(-1);
+  const leaf = { configRef: revision.digest };
+  status.pending = revision;
+  expect(await post(leaf)).toMatchObject({ reason: "config_not_ready" });
+  const check = { ...leaf, prompt: undefined, startCheck: true };
+  expect(await post(check)).toMatchObject({ status: "responded" });
+  expect(await isIdle(store, revision, 3600_000)).toBe(true);
+
+  status.candidates = [revision];
+  expect(await post(leaf)).toMatchObject({ status: "responded" });
+  expect(await isIdle(store, revision, 3600_000)).toBe(false);
 });
 
 test("one sessionId is one leaf", async () => {

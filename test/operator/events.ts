@@ -18,13 +18,21 @@ const changePod = (model, name, changes) => Object.assign(model.pods.get(name) ?
 
 /** What can happen to a model. A blob is given by its index in the model's catalogue. */
 export const events = {
-  push(model, name, blob, pool) {
+  push(model, name, blob, pool, candidate = false) {
     events.upload(model, blob);
-    events.apply(model, name, blob, pool, false);
+    events.apply(model, name, blob, pool, false, candidate);
   },
-  apply(model, name, blob, pool, lies) {
+  accept: (model, name) =>
+    model.resources.has(name) && changeSpec(model, name, { candidate: false }),
+  setChecks: (model, name, checks) =>
+    model.resources.has(name) && changeSpec(model, name, { checks }),
+  skipChecks(model, name, blob, pool) {
+    events.push(model, name, blob, pool);
+    events.annotate(model, name, "skipChecks", blob);
+  },
+  apply(model, name, blob, pool, lies, candidate = false) {
     const lockfile = { ...lockfileOf(model.catalogue[blob]), commands: lies ? ["lie"] : [] };
-    changeSpec(model, name, { digest: lockfile.digest, lockfile, pool });
+    changeSpec(model, name, { digest: lockfile.digest, lockfile, pool, candidate });
   },
   upload(model, blob) {
     const { digest } = model.catalogue[blob];
@@ -46,8 +54,22 @@ export const events = {
   delete: (model, name) => model.resources.delete(name),
   corrupt: (model, blob) => model.blobs.set(model.catalogue[blob].digest, "corrupt"),
   flush: (model) => model.blobs.clear(),
-  createPod: (model, name, pool, isolated) =>
-    model.pods.set(name, { identity: model.next(), pool, isolated, copies: new Map() }),
+  /** A pod's environment is the one program that it has. */
+  createPod(model, name, pool, isolated, environment = "jq") {
+    model.pods.set(name, {
+      identity: model.next(),
+      pool,
+      isolated,
+      environment,
+      copies: new Map(),
+    });
+  },
+  rollPool(model, environment) {
+    for (const [name, { pool, isolated }] of model.pods) {
+      events.createPod(model, name, pool, isolated, environment);
+    }
+  },
+  killHarness: (model) => model.harness.kill(),
   deletePod: (model, name) => model.pods.delete(name),
   restartPod: (model, name) => changePod(model, name, { identity: model.next() }),
   relabelPod: (model, name, pool) => changePod(model, name, { pool }),
@@ -72,7 +94,14 @@ const event = (weight, name, ...args) => ({
 });
 
 export const anyEvent = fc.oneof(
-  event(7, "push", resource, blob, pool),
+  event(9, "push", resource, blob, pool, fc.constantFrom(false, false, false, true)),
+  event(2, "accept", resource),
+  event(1, "skipChecks", resource, blob, pool),
+  event(1, "setChecks", resource, fc.constantFrom({ threshold: 0.5 }, {})),
+  event(1, "annotate", resource, fc.constantFrom("retryChecksAt", "pushedAt"), blob),
+  event(2, "fault", fc.constantFrom("harness", "model", "queue"), fc.boolean()),
+  event(1, "killHarness"),
+  event(1, "rollPool", fc.constantFrom("jq", "bare")),
   event(2, "apply", resource, blob, pool, fc.constantFrom(false, false, true)),
   event(1, "upload", blob),
   event(1, "suspend", resource, fc.boolean()),

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { ANNOTATIONS } from "../../core/resource/names.ts";
-import { conditionOf } from "../../core/resource/schema.ts";
+import { conditionOf, listedRevisions } from "../../core/resource/schema.ts";
 import { anyEvent, events } from "./events.ts";
 import { BLOBS, Model } from "./model.ts";
 
@@ -10,8 +10,16 @@ const anyRun = fc.array(fc.tuple(anyEvent, anyPause), { minLength: 5, maxLength:
 
 afterEach(() => void vi.useRealTimers());
 
-test("in any order of events, nothing unverified is admitted, nothing in use is removed, and all converges", async () => {
-  const seen = { ready: 0, leaves: 0 };
+test("in any order of events, nothing unverified or unchecked is admitted, nothing in use is removed, and all converges", async () => {
+  const seen = {
+    leaves: 0,
+    Warm: 0,
+    Candidate: 0,
+    StartFailed: 0,
+    EvalsFailed: 0,
+    Passed: 0,
+    ChecksSkipped: 0,
+  };
   const property = fc.property(fc.nat(), anyRun, async (seed, run) => {
     vi.useFakeTimers({ now: 1e12, toFake: ["setTimeout", "clearTimeout", "Date"] });
     const model = new Model(seed);
@@ -25,16 +33,21 @@ test("in any order of events, nothing unverified is admitted, nothing in use is 
       seen.leaves += model.leaves.length;
       await heal(model);
       expect(model.violations).toEqual([]);
-      seen.ready += [...model.resources.values()].filter((resource) =>
-        expectConverged(model, resource),
-      ).length;
+      expect(model.harness.openLeaves(), "checks that were left running").toEqual([]);
+      for (const resource of model.resources.values()) {
+        expectConverged(model, resource);
+        const reasons = new Set(resource.status.conditions.map(({ reason }) => reason));
+        for (const reason of reasons) if (reason in seen) seen[reason] += 1;
+      }
       expectPodsHoldWhatIsNamed(model);
 
       const writes = model.writes;
+      const checks = model.harness.leaves.size;
       await vi.advanceTimersByTimeAsync(5 * 60_000);
       model.restartOperator();
       await vi.advanceTimersByTimeAsync(60_000);
       expect(model.writes - writes, "writes at steady state, across a restart").toBe(0);
+      expect(model.harness.leaves.size - checks, "checks that ran again").toBe(0);
     } finally {
       model.stop();
       vi.clearAllTimers();
@@ -42,12 +55,12 @@ test("in any order of events, nothing unverified is admitted, nothing in use is 
   });
   await fc.assert(property, { numRuns: Number(process.env.RUNS ?? 1000) });
   // The runs must reach the states that the promises are about.
-  expect(Math.min(seen.ready, seen.leaves)).toBeGreaterThan(50);
+  expect(Math.min(...Object.values(seen)), JSON.stringify(seen)).toBeGreaterThan(20);
 }, 600_000);
 
 /** Removes every fault, and waits for two rounds. */
 async function heal(model: Model) {
-  for (const what of ["api", "store", "watch"]) events.fault(model, what, false);
+  for (const what of Object.keys(model.faults)) events.fault(model, what, false);
   for (const name of model.pods.keys()) events.breakPod(model, name, undefined);
   for (const name of [...model.resources.keys()]) events.suspend(model, name, false);
   while (model.leaves.length > 0) model.endLeaf();
@@ -62,8 +75,7 @@ async function heal(model: Model) {
 const wantedBy = ({ metadata, spec }) =>
   metadata.annotations?.[ANNOTATIONS.rollbackTo] ?? spec.digest;
 
-/** Says whether the resource is Ready. */
-function expectConverged(model: Model, resource): boolean {
+function expectConverged(model: Model, resource) {
   const { metadata, spec, status } = resource;
   const revoked = [...model.resources.values()].map(
     (other) => other.metadata.annotations?.[ANNOTATIONS.revoked],
@@ -73,10 +85,17 @@ function expectConverged(model: Model, resource): boolean {
   const pods = [...model.pods.values()].filter(({ pool }) => pool === spec.pool).length;
   const isBad =
     digest === spec.digest ? spec.lockfile.commands.includes("lie") : !history.includes(digest);
-  const stalled = isBad || revoked.includes(digest);
+  const isUnusable = isBad || revoked.includes(digest);
+  const holds = isUnusable ? [undefined] : possibleHolds(model, resource);
+  const { reason } = conditionOf(status, "Ready");
+  const isHeld = ["Candidate", "StartFailed", "EvalsFailed"].includes(reason);
+  if (pods > 0) expect(holds).toContain(isHeld ? reason : undefined);
+  const stalled = isUnusable || isHeld;
   const ready = !stalled && pods > 0;
 
   expect(status.observedGeneration).toBe(metadata.generation);
+  expect(status.digest).toBe(history[0]);
+  expect(status.candidates?.map((each) => each.digest) ?? [digest]).toEqual([digest]);
   expect(conditionOf(status, "Stalled") !== undefined, "stalled").toBe(stalled);
   expect(conditionOf(status, "Ready").status).toBe(ready ? "True" : "False");
   expect(
@@ -88,12 +107,29 @@ function expectConverged(model: Model, resource): boolean {
   );
   if (ready)
     expect(status).toMatchObject({ digest, pods: { warm: pods, total: pods, failures: [] } });
-  return ready;
+}
+
+/** What may keep a sound revision from being current. A start check lands on any pod of its pool. */
+function possibleHolds(model: Model, resource) {
+  const { metadata, spec } = resource;
+  const digest = wantedBy(resource);
+  const { needs, scores = {} } = BLOBS.find((blob) => blob.digest === digest);
+  const place = (model.history.get(metadata.uid) ?? []).findIndex(
+    (entry) => entry.digest === digest && entry.pool === spec.pool,
+  );
+  const candidate =
+    spec.candidate && digest === spec.digest && place !== 0 ? "Candidate" : undefined;
+  if (place >= 0 || metadata.annotations?.[ANNOTATIONS.skipChecks] === digest) return [candidate];
+  const fails = Object.values(scores).some((score) => score < (spec.checks?.threshold ?? 1));
+  const onceStarted = candidate ?? (fails ? "EvalsFailed" : undefined);
+  return [...model.pods.values()]
+    .filter(({ pool }) => pool === spec.pool)
+    .map(({ environment }) => (needs && environment !== needs ? "StartFailed" : onceStarted));
 }
 
 function expectPodsHoldWhatIsNamed(model: Model) {
   const resources = [...model.resources.values()];
-  const admitted = resources.flatMap(({ status }) => status.revisions);
+  const admitted = resources.flatMap(({ status }) => listedRevisions(status));
   const wanted = resources.flatMap((resource) => [
     resource.spec,
     { ...resource.spec, digest: wantedBy(resource) },

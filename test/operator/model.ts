@@ -1,24 +1,39 @@
 import { isDeepStrictEqual } from "node:util";
 import { PromoteError } from "../../core/error.ts";
+import { ANNOTATIONS } from "../../core/resource/names.ts";
+import { runnableRevisions } from "../../core/resource/schema.ts";
 import { Controller } from "../../operator/controller.ts";
 import { asStored, bundleOf } from "../support/bundles.ts";
+import { ModelHarness } from "./model-harness.ts";
 
-export const BLOBS = [0, 1, 2, 3].map((i) => {
+/** `needs` is a program that a pod may have, and `scores` is what each eval case gets. */
+const KINDS = [
+  {},
+  {},
+  { needs: "jq" },
+  { needs: "jq", scores: { a: 1, b: 1 } },
+  { scores: { a: 1, b: 0.5 } },
+  { needs: "absent", scores: { a: 1 } },
+];
+
+export const BLOBS = KINDS.map(({ needs, scores }, i) => {
   const bundle = bundleOf({ "skills/same/SKILL.md": "same", "skills/own/SKILL.md": `v${i}` });
-  return { ...bundle, stored: asStored(bundle) };
+  const evals = scores && Object.keys(scores).map((name) => ({ name, runs: 2 }));
+  const stored = { ...asStored(bundle), manifest: { ...bundle.manifest, evals }, startKey: needs };
+  return { ...bundle, needs, scores, stored };
 });
 
 const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 const never = () => new Promise(() => {});
 
 /**
- * A cluster, a Redis and pods in memory, under a real controller. Every operation takes a seeded
+ * A cluster, a Redis, a harness and pods in memory, under a real controller. Every operation takes a seeded
  * time, and watches lag. Whatever breaks a promise of the operator is noted in `violations`.
  */
 export class Model {
   resources = new Map();
   history = new Map();
-  /** By name: { identity, pool, isolated, cacheSizeLimit, fault, copies: digest => "intact" | "damaged" }. */
+  /** By name: { identity, pool, isolated, environment, cacheSizeLimit, fault, copies: digest => "intact" | "damaged" }. */
   pods = new Map();
   /** By digest: "sound" or "corrupt". */
   blobs = new Map();
@@ -27,11 +42,13 @@ export class Model {
   leaves = [];
   /** Every revision that a status has listed. A harness's view can be that stale. */
   everListed = [];
-  faults = { api: false, store: false, watch: false };
+  faults = { api: false, store: false, watch: false, harness: false, model: false, queue: false };
   violations = [];
   writes = 0;
+  harness = new ModelHarness(this);
   #verified = new Set();
   #warmed = new Set();
+  #skipped = new Set();
   #counter = 0;
   #random;
   #operator;
@@ -45,6 +62,10 @@ export class Model {
       return state / 2 ** 32;
     };
     this.restartOperator();
+  }
+
+  random() {
+    return this.#random();
   }
 
   get controller() {
@@ -62,6 +83,7 @@ export class Model {
       ...operator,
       cluster: this.#cluster(operator),
       store: this.#store(operator),
+      openHarness: (onAway) => this.harness.open(operator, onAway),
       report() {},
     };
     operator.controller = new Controller(world, { retireAfterMs: this.retireAfterMs });
@@ -77,6 +99,7 @@ export class Model {
   save(resource) {
     const saved = { ...resource, metadata: { ...resource.metadata, resourceVersion: this.next() } };
     this.resources.set(resource.metadata.name, saved);
+    this.#skipped.add(saved.metadata.annotations?.[ANNOTATIONS.skipChecks]);
     this.notify();
     return saved;
   }
@@ -107,15 +130,25 @@ export class Model {
 
   #readyPods() {
     return new Map(
-      [...this.pods].map(([name, { identity, pool, isolated, cacheSizeLimit }]) => [
+      [...this.pods].map(([name, { identity, pool, isolated, environment, cacheSizeLimit }]) => [
         name,
-        { name, identity, pool, isolated, cacheSizeLimit },
+        { name, identity, pool, isolated, environment, cacheSizeLimit },
       ]),
     );
   }
 
   #check(holds: unknown, promise: string) {
     if (!holds) this.violations.push(promise);
+  }
+
+  #checkGate({ metadata, spec }, entry) {
+    const { harness } = this;
+    const isSkipped = metadata.annotations?.[ANNOTATIONS.skipChecks] === entry.digest;
+    const isRollback = entry.digest !== spec.digest;
+    this.#check(isRollback || !spec.candidate, "admitted a candidate");
+    const passed = harness.hasStarted(entry) && harness.hasPassed(entry, spec.checks?.threshold);
+    this.#check(passed || isSkipped, "admitted a revision that was not checked");
+    this.#check(passed || entry.checks?.skipped, "did not record that checks were skipped");
   }
 
   /** A call that takes time both ways, and whose answer may be lost after it took effect. */
@@ -151,6 +184,8 @@ export class Model {
             "admitted a digest that no pod had",
           );
           this.#check(!entry.lockfile.commands.includes("lie"), "admitted a false lockfile");
+          const isNew = without(bundle, entry).length === entriesOf(bundle).length;
+          if (isNew) this.#checkGate(bundle, entry);
           this.history.set(bundle.metadata.uid, [entry, ...without(bundle, entry)]);
         }),
       deleteHistory: (bundle, entry) =>
@@ -166,7 +201,12 @@ export class Model {
             );
             this.#check(known, "listed a revision that is not in the history");
           }
-          this.everListed.push(...status.revisions);
+          for (const candidate of status.candidates ?? []) {
+            const mayRun =
+              this.harness.hasStarted(candidate) || this.#skipped.has(candidate.digest);
+            this.#check(mayRun, "offered a candidate that was not seen to start");
+          }
+          this.everListed.push(...runnableRevisions(status));
           return this.save({ ...stored, status: JSON.parse(JSON.stringify(status)) }).metadata
             .resourceVersion;
         }),
@@ -185,7 +225,8 @@ export class Model {
         await Promise.allSettled([result, sleep(this.#random() * 30)]);
         return result;
       };
-    const isPinned = (digest) => this.leaves.some((leaf) => leaf.digest === digest);
+    const isPinned = (digest) =>
+      this.leaves.some((leaf) => leaf.digest === digest) || this.harness.pins(digest);
     return {
       read: command((digest) => {
         const state = this.blobs.get(digest);

@@ -20,6 +20,10 @@ spec:
           {{- include "promote.securityContext" (list $workload 10001 .Values.operator.securityContext) | nindent 10 }}
           env:
             {{- include "promote.serviceEnv" . | nindent 12 }}
+            # The checks of a revision are leaves, which the operator asks the harness to run.
+            - name: PROMOTE_TOKEN
+              valueFrom:
+                secretKeyRef: { name: {{ include "promote.harnessSecret" . | quote }}, key: token }
             - { name: PROMOTE_LOG_LEVEL, value: {{ .Values.operator.logLevel | quote }} }
             - { name: PROMOTE_LEASE_SECONDS, value: {{ .Values.operator.leaseSeconds | int | quote }} }
             - { name: PROMOTE_RETIRE_AFTER_SECONDS, value: {{ .Values.operator.retireAfterSeconds | int | quote }} }

@@ -1,0 +1,52 @@
+import { shortDigest } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
+import { isOfKind, isReason } from "../../core/reasons/index.ts";
+import type { Condition, PromotedBundle } from "../../core/resource/schema.ts";
+import { describeCase, describeFailedCases, finishedCases } from "../output/checks.ts";
+import type { Progress } from "../output/progress.ts";
+
+/** Prints each case once as it finishes, and tells whether the checks are getting on. */
+export class CheckProgress {
+  readonly #progress: Progress;
+  readonly #shown = new Set<string>();
+  #activeAt?: string;
+
+  constructor(written: PromotedBundle, progress: Progress) {
+    this.#progress = progress;
+    // Pushing the current revision again runs no case.
+    const isCurrent = written.status?.digest === written.spec.digest;
+    for (const { name } of isCurrent ? finishedCases(written) : []) this.#shown.add(name);
+  }
+
+  /** Says whether they have done work since the last call. Without `ready`, status is out of date. */
+  update(bundle: PromotedBundle, ready: Condition | undefined): boolean {
+    if (!ready) return false;
+    const news = finishedCases(bundle).filter(({ name }) => !this.#shown.has(name));
+    for (const each of news) {
+      this.#shown.add(each.name);
+      this.#progress.keep(describeCase(each));
+    }
+    const before = this.#activeAt;
+    this.#activeAt = bundle.status?.checks?.activeAt;
+    return news.length > 0 || (ready.reason === "Checking" && this.#activeAt !== before);
+  }
+}
+
+/** The error for a check that has failed or has no verdict, or nothing for any other condition. */
+export function checkError(
+  bundle: PromotedBundle,
+  { reason, message }: Condition,
+  namespace: string,
+): PromoteError | undefined {
+  if (!isReason(reason) || !isOfKind(reason, "check_failed", "checking")) return undefined;
+  const { metadata, spec, status } = bundle;
+  const cases = describeFailedCases(bundle, `-n ${namespace}`);
+  const serving = status?.digest && status.digest !== spec.digest && shortDigest(status.digest);
+  const lines = [
+    message,
+    ...cases,
+    ...(isOfKind(reason, "checking") ? ["The checks go on in the cluster."] : []),
+    ...(serving ? [`${metadata.name} still serves ${serving}.`] : []),
+  ];
+  return new PromoteError(reason, lines.join("\n  "));
+}

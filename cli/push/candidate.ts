@@ -1,0 +1,34 @@
+import { isEvalPath } from "../../core/bundle/paths.ts";
+import { shortDigest } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
+import type { Installation } from "../../core/installation.ts";
+import type { PromotedBundle } from "../../core/resource/schema.ts";
+import type { Built } from "../build-bundle.ts";
+import type { PushOptions } from "./options.ts";
+
+/** Under `--watch` a save must cost no model call, nor get past the cases by deleting them. */
+export function isCandidate(
+  { bundle }: Built,
+  existing: PromotedBundle | undefined,
+  { version }: Installation,
+  { candidate, watch }: PushOptions,
+): boolean {
+  // Its operator would overlook the field, and make the revision current.
+  if (candidate && /^0\.[12]\./.test(version)) {
+    throw new PromoteError("usage", `The cluster has promote ${version}, without candidates.`, {
+      hint: "Upgrade the chart.",
+    });
+  }
+  if (candidate || !watch) return candidate === true;
+  const hadEvals = existing?.spec.lockfile.parts?.some(({ name }) => isEvalPath(name));
+  return Boolean(bundle.manifest.evals ?? (hadEvals || existing?.spec.candidate));
+}
+
+export function describeCandidate({ spec, status }: PromotedBundle): string {
+  const digest = shortDigest(spec.digest);
+  return [
+    status?.digest ? `${shortDigest(status.digest)} stays current` : "no revision is current yet",
+    `try it:    promote run --bundle ${digest}`,
+    `admit it:  promote accept ${digest}`,
+  ].join("\n");
+}

@@ -1,0 +1,97 @@
+import type { EvalCaseRef } from "../../core/bundle/manifest.ts";
+import { PromoteError } from "../../core/error.ts";
+import { type CaseReport, failureOf } from "../../core/evals/report.ts";
+import { runSuite } from "../../core/evals/suite.ts";
+import { hasEnded } from "../../core/leaf/result.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
+import type {
+  CaseRecord,
+  CheckSettings,
+  EvalsRecord,
+  StartRecord,
+} from "../../core/resource/checks.ts";
+import type { Placement } from "../../core/store/pins.ts";
+import type { Attempt, Outage } from "./job.ts";
+
+/** Time for a server that npx or uvx has to install first. */
+const START_SECONDS = 300;
+/** Status holds a cause for each case that failed, and must stay far below etcd's limit. */
+const MAX_CAUSE = 300;
+const MAX_MESSAGE = 900;
+
+/** Has the harness load the bundle in a pod, and writes the verdict into `record`. */
+export function attemptStart(record: StartRecord, { digest, pool }: Placement): Attempt {
+  const leaf = { kind: "prompt", configRef: digest, pool, startCheck: true } as const;
+  return async (harness, signal) => {
+    for (let number = 1; ; number++) {
+      const sessionId = `${record.leaves}/start-${number}`;
+      const submitted = await harness.submit({ ...leaf, sessionId, timeoutSeconds: START_SECONDS });
+      const result = hasEnded(submitted) ? submitted : await harness.wait(sessionId, signal);
+      const { reason = "harness_error", message = "" } = result;
+      if (result.status === "responded") return conclude(record, "passed");
+      if (isBundlesFault(reason) || reason === "timed_out") {
+        return conclude(record, "failed", message);
+      }
+      // One that had ended before met an earlier outage, and the next number takes its place.
+      if (result !== submitted) return { reason, message };
+    }
+  };
+}
+
+/** Runs the cases, and writes each into `record` as it finishes, and then the verdict. */
+export function attemptCases(
+  record: EvalsRecord,
+  { digest, pool }: Placement,
+  options: CheckSettings & { cases: EvalCaseRef[]; onCase(): void },
+): Attempt {
+  const onCase = (report: CaseReport) => {
+    // Each attempt reports again the cases that those before it finished.
+    if (record.cases.some(({ name }) => name === report.name)) return;
+    record.cases.push(recordOf(report));
+    options.onCase();
+  };
+  return async (harness, signal) => {
+    const suite = { ...options, configRef: digest, pool, idPrefix: record.leaves, signal, onCase };
+    const { verdict, stopped, costUsd } = await runSuite(harness, suite);
+    if (signal.aborted) return stopped;
+    record.costUsd = costUsd ?? undefined;
+    if (verdict === "passed") return conclude(record, "passed");
+    if (verdict === "failed") return conclude(record, "failed", describeFailures(record));
+    if (!stopped) throw new PromoteError("harness_error", "The cases ended without a verdict.");
+    return concludeIfFinal(record, stopped);
+  };
+}
+
+function concludeIfFinal(record: EvalsRecord, stopped: Outage): Outage | undefined {
+  if (stopped.reason === "cost_limit") {
+    return conclude(record, "failed", `${stopped.message} Raise spec.checks.maxCostUsd.`);
+  }
+  return isBundlesFault(stopped.reason) ? conclude(record, "failed", stopped.message) : stopped;
+}
+
+/** Whatever else ends a leaf says nothing of its bundle, so the check waits and tries again. */
+function isBundlesFault(reason: string): boolean {
+  return isOfKind(reason, "failed", "blob_unusable") && reason !== "no_sandbox";
+}
+
+function conclude(
+  record: StartRecord | EvalsRecord,
+  state: "passed" | "failed",
+  message?: string,
+): undefined {
+  Object.assign(record, { state, message: message?.slice(0, MAX_MESSAGE) });
+}
+
+function recordOf(report: CaseReport): CaseRecord {
+  const { name, score, passed } = report;
+  const failure = passed ? undefined : failureOf(report);
+  const cause = failure?.cause.slice(0, MAX_CAUSE);
+  return { name, score, passed, cause, sessionId: failure?.sessionId };
+}
+
+function describeFailures({ cases, total }: EvalsRecord): string {
+  const failed = cases.filter(({ passed }) => !passed);
+  const [first] = failed.toSorted((a, b) => a.score - b.score);
+  const count = `${failed.length} of ${total} ${total === 1 ? "case" : "cases"}`;
+  return `${count}. ${first?.name} scored ${first?.score.toFixed(2)}: ${first?.cause}`;
+}
