@@ -12,6 +12,7 @@ export interface Change {
     | "instructions"
     | "memory"
     | "setting"
+    | "case"
     | "part"
     | "option"
     | "file";
@@ -41,6 +42,7 @@ export function lockfileChanges(before: Compared, after: Compared): Change[] {
     ...by("setting", ({ env = [] }) => names(env.map((name) => `env/${name}`))),
     ...by("setting", ({ effortHash }) => (effortHash ? [["effortLevel", effortHash]] : [])),
     ...by("setting", ({ restrictions = [] }) => names(restrictions)),
+    ...by("case", ({ evals = [] }) => names(evals)),
     ...(before.parts
       ? by("part", ({ parts = [] }) => parts.map(({ name, hash }) => [name, hash]))
       : []),

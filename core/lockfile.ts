@@ -74,6 +74,7 @@ export const lockfileSchema = z.object({
     .optional()
     .describe("The hash of the setting effortLevel, if it travels."),
   restrictions: names("What the settings forbid a leaf, besides their rules.").optional(),
+  evals: names("The eval cases that a revision must pass.").optional(),
   parts: z
     .array(
       z.object({
@@ -124,7 +125,7 @@ export function describeBundle(manifest: Manifest) {
 
 /** The fields that format 2 added. They are for people and for `diff`, and absent when empty. */
 export function describeAdditions(
-  { namedFiles = [], effort, restrictions }: Manifest,
+  { namedFiles = [], effort, restrictions, evals }: Manifest,
   files: BundleFile[],
 ) {
   const under = (folder: string, paths: string[]) =>
@@ -138,6 +139,7 @@ export function describeAdditions(
     env: env && Object.keys(parseEnv(env.data)),
     effortHash: effort === undefined ? undefined : digestOf(effort),
     restrictions,
+    evals: evals?.map(({ name }) => name),
   } satisfies Partial<Lockfile>;
 }
 

@@ -225,6 +225,11 @@ spec:
                       items:
                         type: string
                       description: What the settings forbid a leaf, besides their rules.
+                    evals:
+                      type: array
+                      items:
+                        type: string
+                      description: The eval cases that a revision must pass.
                     parts:
                       description: The parts that hold no skill, so that drift in one can be named.
                       type: array

@@ -1,4 +1,5 @@
 import { relative } from "node:path";
+import type { EvalCaseRef } from "../../core/bundle/manifest.ts";
 import type { Upload } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
 import { displayPath } from "../resolve/locations.ts";
@@ -21,7 +22,7 @@ export function summaryRows(
   { lockfileState, upload, verbose }: SummaryOptions,
 ): string[][] {
   const { bundle, configuration, locations } = built;
-  const { skills, commands, agents, entry, requires } = bundle.manifest;
+  const { skills, commands, agents, entry, requires, evals } = bundle.manifest;
   const bySource = (source: string) => skills.filter((skill) => skill.source === source).length;
   const sources = ["user", "project", "plugin"].map((source) => `${bySource(source)} ${source}`);
   const left = configuration.dropped.filter(({ kind }) => kind === "skill").length;
@@ -34,6 +35,7 @@ export function summaryRows(
     ["travels", `${count(skills.length, "skill")} (${sources.join(", ")}), ${travels.join(", ")}`],
     ["dropped", droppedLines(built, verbose).join("\n") || "nothing"],
     ["context", contextCounts(built).join(", ")],
+    ...(evals ? [["evals", describeEvals(evals)]] : []),
     ...(requires ? [["requires", requires.join(", ")]] : []),
     ...(limits ? [["limits", limits]] : []),
     [
@@ -59,6 +61,11 @@ export function summaryJson(built: Built) {
     dropped: configuration.dropped,
     warnings,
   };
+}
+
+function describeEvals(cases: EvalCaseRef[]): string {
+  const runs = cases.reduce((sum, each) => sum + each.runs, 0);
+  return `${count(cases.length, "case")}, ${count(runs, "run")}`;
 }
 
 function contextCounts({ lockfile }: Built): string[] {

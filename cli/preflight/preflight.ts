@@ -1,3 +1,4 @@
+import { isEvalPath } from "../../core/bundle/paths.ts";
 import { isRuleFile } from "../../core/bundle/rule-files.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
@@ -24,8 +25,10 @@ export function preflight(
   options: LockedOptions,
   locations: Locations,
 ): { findWarnings(): Warning[]; programs: Programs } {
-  const documents = configuration.files.map(documentOnce);
-  const doubtful = scan(documents, new Set(options.acceptSecret), locations);
+  const all = configuration.files.map(documentOnce);
+  // A case's prompt and fixtures are no instructions to a leaf, so only the scan reads them.
+  const documents = all.filter(({ file }) => !isEvalPath(file.path));
+  const doubtful = scan(all, new Set(options.acceptSecret), locations);
   const findWarnings = () =>
     [
       ...doubtful,

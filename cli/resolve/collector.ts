@@ -48,6 +48,8 @@ export class Collector {
   readonly warnings: Warning[] = [];
   readonly locations: Locations;
   readonly repositoryOnly: boolean;
+  /** The real path of the eval cases, while everything else is collected. */
+  reserved?: string;
   readonly #deny: DenyList;
   readonly #ignored: Set<string>;
   readonly #kept: SourceFile[] = [];
@@ -73,7 +75,10 @@ export class Collector {
   /** Says whether a thing may travel, and drops it if not. */
   admits(candidate: Candidate): boolean {
     const denied = this.#denial(candidate);
-    const reason = denied ? "user_denied" : this.#whyNotInRepository(candidate.origin);
+    const { origin } = candidate;
+    const reason = denied
+      ? "user_denied"
+      : (this.#whyNotInRepository(origin) ?? this.#whyReserved(candidate));
     if (reason) this.drop(candidate, reason);
     return !reason;
   }
@@ -228,6 +233,11 @@ export class Collector {
     if (!isWithin(this.locations.repository, real)) return "outside_repository";
     const paths = [...ancestorsOf(origin), ...ancestorsOf(real)];
     return paths.some((path) => this.#ignored.has(path)) ? "local_debris" : undefined;
+  }
+
+  #whyReserved({ origin, real }: Candidate): Reason | undefined {
+    const isReserved = this.reserved && isWithin(this.reserved, real ?? realPathOf(origin));
+    return isReserved ? "hidden_from_leaves" : undefined;
   }
 
   #isPersonal(origin: string, real: string): boolean {

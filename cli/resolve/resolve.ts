@@ -11,6 +11,7 @@ import { collectCommands } from "./commands.ts";
 import { DenyList } from "./deny.ts";
 import { ancestorsOf, isWithin, portablePath, statOf } from "./disk.ts";
 import { effortOfSettings } from "./effort.ts";
+import { collectEvals, findEvals } from "./evals.ts";
 import type { Dropped, Warning } from "./findings.ts";
 import { collectInstructions } from "./instructions.ts";
 import type { Locations } from "./locations.ts";
@@ -43,6 +44,7 @@ export function resolveConfiguration(
   const deny = new DenyList(locations, options.deny ?? [], repositoryOnly);
   const collector = new Collector(locations, deny, repositoryOnly, earlier);
   const subfolders = subfoldersOf(collector, deny);
+  const evals = findEvals(collector);
   const settings = readSettings(collector);
   const contents: Contents = {
     ...collectDefinitions(collector, settings, subfolders, options),
@@ -57,6 +59,7 @@ export function resolveConfiguration(
     contents.effort = effortOfSettings(settings.effortLevel, collector);
     contents.env = collectVariables(settings.variables, collector);
     contents.restrictions = collectRestrictions(settings.byFile, collector);
+    contents.evals = collectEvals(evals, collector);
   }
   Object.assign(contents, collectPermissionRules(collector, settings));
   const named = new Set(namedPaths(contents));

@@ -75,7 +75,7 @@ const claudeSchema = z.strictObject({
 const evalCaseSchema = z.strictObject({
   name: z.string().min(1),
   /** Its folder in the bundle. */
-  path: z.string(),
+  path: z.string().startsWith("evals/"),
   runs: z.int().min(1).max(50),
 });
 
@@ -161,6 +161,5 @@ export function namedPaths(contents: Contents): string[] {
     Object.values(claude?.settings ?? {}),
     claude?.mcpServers,
     claude?.files,
-    contents.evals?.map(({ path }) => path),
   ].flatMap((paths) => paths ?? []);
 }

@@ -3,9 +3,8 @@ import type { Grade } from "./grade.ts";
 export interface RunReport extends Grade {
   /** `promote leaves logs` takes it. */
   sessionId: string;
-  /** Null if a price is unknown. The judges' calls count in this and in `turns`. */
+  /** Null if a price is unknown. It includes the judges' calls. */
   costUsd: number | null;
-  turns: number;
   seconds: number;
 }
 

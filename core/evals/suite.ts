@@ -23,6 +23,10 @@ export interface SuiteOptions {
   pool?: string;
   /** `manifest.evals`, or some of it. */
   cases: Pick<EvalCaseRef, "name" | "runs">[];
+  /** The digest that has the cases, if that is not `configRef`. */
+  casesFrom?: string;
+  /** For every case, in place of its own. */
+  model?: string;
   /**
    * Starts each leaf's sessionId, with at most 100 characters. A second call with the same prefix
    * takes up the leaves of the first, and runs again only those that ended without a grade.
@@ -140,10 +144,10 @@ class SuiteRun {
   }
 
   #envelope(name: string, number: number, attempt: number): LeafEnvelope {
-    const { idPrefix, configRef, pool } = this.#options;
+    const { idPrefix, configRef, pool, casesFrom, model } = this.#options;
     const again = attempt > 1 ? `.${attempt}` : "";
     const sessionId = `${idPrefix}/${spelledForId(name)}/${number}${again}`;
-    return { sessionId, kind: "prompt", configRef, pool, evalCase: name };
+    return { sessionId, kind: "prompt", configRef, pool, evalCase: name, casesFrom, model };
   }
 
   #charge({ usage }: LeafResult): void {
@@ -162,7 +166,7 @@ const STOPPED_BY_CALLER = { reason: "cancelled", message: "The cases were stoppe
 function reportRun(result: LeafResult, grade: Grade): RunReport {
   const { sessionId, usage, queuedAt, startedAt = queuedAt, endedAt = startedAt } = result;
   const seconds = (Date.parse(endedAt) - Date.parse(startedAt)) / 1000;
-  return { sessionId, ...grade, costUsd: usage.costUsd, turns: usage.turns, seconds };
+  return { sessionId, ...grade, costUsd: usage.costUsd, seconds };
 }
 
 /** A case may have any name. Where a sessionId cannot hold it, a hash keeps two names apart. */

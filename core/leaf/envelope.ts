@@ -30,7 +30,18 @@ const EXCLUSIONS = [
   ["prompt", ["entry", "arguments"]],
   ["startCheck", ["prompt", "entry", "arguments"]],
   // A case starts in an empty folder, also because a checkout may hold its graders.
-  ["evalCase", ["prompt", "entry", "arguments", "startCheck", "repoUrl"]],
+  [
+    "evalCase",
+    ["prompt", "entry", "arguments", "startCheck", "repoUrl", "maxTurns", "timeoutSeconds"],
+  ],
+] as const;
+
+/** For each field, the one without which it means nothing. */
+const NEEDS = [
+  ["maxRunCostUsd", "run"],
+  ["ref", "repoUrl"],
+  ["repoInstructions", "repoUrl"],
+  ["casesFrom", "evalCase"],
 ] as const;
 
 /** What `POST /runs` takes. An unknown field is refused: a misspelt configRef must not run plain. */
@@ -73,6 +84,8 @@ export const envelopeSchema = z
     startCheck: z.literal(true).optional(),
     /** Runs this case of the bundle once, and gives the result a grade. The case sets the rest. */
     evalCase: label.optional(),
+    /** The revision that has that case, so that two revisions can be compared on the same one. */
+    casesFrom: digestSchema.optional(),
     /** Kept in the leaf's record, to find it and to add up usage by. */
     labels: labelsSchema.optional(),
     /** Where the default branch and the bundle have the same instruction file, load the branch's. */
@@ -92,9 +105,8 @@ export const envelopeSchema = z
       const needsBundle = has("entry") || has("startCheck") || has("evalCase");
       refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
     }
-    if (has("maxRunCostUsd") && !has("run")) refuse("maxRunCostUsd", "needs run");
-    for (const field of (["ref", "repoInstructions"] as const).filter(has)) {
-      if (!has("repoUrl")) refuse(field, "needs repoUrl");
+    for (const [field, needed] of NEEDS) {
+      if (has(field) && !has(needed)) refuse(field, `needs ${needed}`);
     }
   });
 

@@ -11,6 +11,11 @@ export const dropReasons = {
     meaning: "A promote.deny file, --deny or --no-memory keeps it back.",
     remedy: "Remove the pattern, or pass --forget deny or --memory.",
   },
+  hidden_from_leaves: {
+    kind: "finding",
+    meaning: "Something names or links to a file of .claude/evals, which no leaf may read.",
+    remedy: "If leaves need the file, move it out of that folder.",
+  },
   shadowed: {
     kind: "finding",
     meaning: "Claude Code loads another of the same name, or the same file under another name.",

@@ -2,6 +2,7 @@ import { buildReasons } from "./build.ts";
 import { clusterReasons } from "./cluster.ts";
 import type { Kind, ReasonInfo } from "./define.ts";
 import { dropReasons } from "./dropped.ts";
+import { evalReasons } from "./evals.ts";
 import { leafReasons } from "./leaf.ts";
 import { statusReasons } from "./status.ts";
 import { warningReasons } from "./warnings.ts";
@@ -15,6 +16,7 @@ export const reasonGroups = {
   "Reaching the cluster": clusterReasons,
   "The status of a PromotedBundle": statusReasons,
   "Running a leaf": leafReasons,
+  Evals: evalReasons,
   "Running a workflow": workflowReasons,
 };
 

@@ -6,7 +6,15 @@ import { type CallOptions, type CallResult, Channel } from "./channel.ts";
 export const LEAVES_ROOT = "/workspace/leaves";
 
 const MAX_IDLE_CHANNELS = 8;
-const LIBRARIES = ["leaf.sh", "git.sh", "mirror.sh", "overlay.sh", "reattach.sh", "claude.sh"];
+const LIBRARIES = [
+  "leaf.sh",
+  "git.sh",
+  "mirror.sh",
+  "overlay.sh",
+  "reattach.sh",
+  "evals.sh",
+  "claude.sh",
+];
 
 export interface LeafCallOptions extends CallOptions {
   /** Keeps a call from being sent, or sent again. It does not end one that runs. */

@@ -14,6 +14,8 @@ export interface BundleConfig {
   manifest: Manifest;
   /** The context, the prompt fragments and the memory: what never enters a pod's shared cache. */
   privateFiles: BundleFile[];
+  /** Every file of a part that is not shared, such as an eval case's. */
+  part(name: string): Promise<BundleFile[]>;
   /** A file's text from `bodyOffset` on. Its part is fetched and verified on first use. */
   text(file: { path: string; bodyOffset?: number }): Promise<string>;
   /** The same for a file's bytes, if the bundle has the file. */
@@ -69,6 +71,11 @@ export class ConfigResolver {
       digest,
       manifest,
       privateFiles: (await Promise.all(privateParts.map((ref) => filesOf(ref)))).flat(),
+      async part(name) {
+        const ref = manifest.parts.find((each) => each.name === name);
+        if (!ref) throw new PromoteError("BlobInvalid", `${digest} does not hold ${name}.`);
+        return filesOf(ref);
+      },
       async text({ path, bodyOffset = 0 }) {
         const data = await find(path);
         if (!data) throw new PromoteError("BlobInvalid", `${digest} does not hold ${path}.`);

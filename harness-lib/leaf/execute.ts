@@ -16,6 +16,8 @@ import type { Runtimes } from "./runtime.ts";
 
 /** How often a leaf that has run nothing yet may be given a pod. */
 export const MAX_STARTS = 3;
+/** How long a revision is pinned when only its cases are read. */
+const READ_MS = 60_000;
 
 export interface LeafServices {
   admission: Pick<Admission, "admit" | "namesOf" | "revoked" | "watchRevocation">;
@@ -61,12 +63,16 @@ export async function admitLeaf(
 }
 
 export async function planAdmitted(
-  { configs, runtimes }: LeafServices,
+  { admission, configs, runtimes }: LeafServices,
   { envelope, revision }: AdmittedLeaf,
 ): Promise<LeafPlan> {
   const config = revision && (await configs.resolve(revision));
+  const { casesFrom: configRef, sessionId: holder } = envelope;
+  const withCases = configRef && (await admission.admit({ configRef, holder, ttlMs: READ_MS }));
+  const cases = withCases ? await configs.resolve(withCases) : undefined;
   // Without the runtime that a bundle is for, Pi refuses it and names what is in the way.
-  return planLeaf(envelope, config, runtimes[runtimeOf(config?.manifest)] ?? runtimes.pi);
+  const runtime = runtimes[runtimeOf(config?.manifest)] ?? runtimes.pi;
+  return planLeaf(envelope, config, runtime, { cases, judge: runtimes.pi.judge });
 }
 
 /** Throws if the leaf cannot start. One that loses its pod before it has run anything gets another. */

@@ -3,13 +3,15 @@ import { findEntry } from "../../core/bundle/manifest.ts";
 import { refuseUnmet } from "../../core/bundle/requirements.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { type CaseSources, planCase } from "../evals/plan-case.ts";
+import type { GradedTurn } from "../evals/run-case.ts";
 import type { BundleConfig } from "./bundle-config.ts";
 import type { Runtime, Turn, TurnRequest } from "./runtime.ts";
 
 /** An envelope with every name in it looked up. */
 export interface LeafPlan extends TurnRequest {
   runtime: Runtime;
-  turn: Turn;
+  turn: GradedTurn;
 }
 
 /** Throws for whatever would make the leaf fail, and can be known without a sandbox or a model call. */
@@ -17,12 +19,15 @@ export async function planLeaf(
   envelope: LeafEnvelope,
   config: BundleConfig | undefined,
   runtime: Runtime,
+  caseSources: CaseSources = {},
 ): Promise<LeafPlan> {
   if (envelope.configRef !== config?.digest) {
     throw new TypeError("The configuration is not the one that the envelope names.");
   }
   if (config) refuseUnmet(config.manifest, runtime.features, `The runtime ${runtime.name}`);
-  if (envelope.evalCase) throw new PromoteError("invalid_request", "evalCase: no such case.");
+  if (envelope.evalCase && config) {
+    return planCase(envelope.evalCase, envelope, config, runtime, caseSources);
+  }
   if (envelope.startCheck) return planStartCheck({ envelope, config }, runtime);
   const entry =
     config && envelope.prompt === undefined ? await loadEntry(config, envelope.entry) : undefined;

@@ -1,3 +1,4 @@
+import type { Grade } from "../../core/evals/grade.ts";
 import { type EventBody, type Finding, NO_USAGE, type Usage } from "../../core/leaf/result.ts";
 
 const MAX_EVENTS = 2000;
@@ -7,6 +8,7 @@ const MAX_FINDINGS = 100;
 export interface Progress {
   usage: Usage;
   findings: Finding[];
+  grade?: Grade;
   /** What was checked out. */
   commit?: string;
 }
@@ -61,6 +63,12 @@ export class Recorder {
     if (findings.length >= MAX_FINDINGS)
       throw new Error(`A leaf may report ${MAX_FINDINGS} findings.`);
     this.#update({ findings: [...findings, { title: this.#mask(title), body: this.#mask(body) }] });
+  }
+
+  grade({ graders, error, ...rest }: Grade): void {
+    const shown = (text: string) => shorten(this.#mask(text));
+    const verdicts = graders.map((each) => ({ ...each, explanation: shown(each.explanation) }));
+    this.#update({ grade: { ...rest, graders: verdicts, error: error && shown(error) } });
   }
 
   #update(change: Partial<Progress>): void {

@@ -36,15 +36,7 @@ export interface RunOptions {
 export type Outcome = Progress &
   Pick<
     LeafResult,
-    | "status"
-    | "text"
-    | "patch"
-    | "partialPatch"
-    | "otherWork"
-    | "grade"
-    | "reason"
-    | "cause"
-    | "message"
+    "status" | "text" | "patch" | "partialPatch" | "otherWork" | "reason" | "cause" | "message"
   >;
 
 /** Runs a leaf in a sandbox that the caller has leased, and will release. It does not throw. */
@@ -76,6 +68,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       beginCall: () => meter.beginCall(),
       spend: (usage) => meter.spend(usage),
       report: (finding) => recorder.report(finding),
+      grade: (grade) => recorder.grade(grade),
     });
     changes = commit ? await changesSince(workspace, commit) : undefined;
     const { patch, otherWork, notices = [], incomplete } = changes ?? {};

@@ -14,6 +14,8 @@ export interface Runtime {
   readonly features: readonly Requirement[];
   /** The runtime's own credentials, which are masked in all that leaves a leaf. */
   readonly secrets: Secrets;
+  /** For eval cases. Pi's also serves those that run on Claude Code. */
+  readonly judge?: Judge;
   /** Throws for whatever would make the turn fail, and can be known without a pod or a model call. */
   plan(request: TurnRequest): Turn;
   /**
@@ -35,6 +37,8 @@ export interface TurnRequest {
   config?: BundleConfig;
   /** Absent if the envelope has a prompt. */
   entry?: { definition: Definition; body: string };
+  /** An eval case's list. core/evals/tools.ts says which tools the leaf then goes without. */
+  allowedTools?: string[];
 }
 
 /** Gives the model's last message. Anything less is thrown. It may be run again, in another pod. */
@@ -56,4 +60,18 @@ export interface RunningLeaf {
   spend(usage: Usage): void;
   /** Throws if the leaf has reported too many. */
   report(finding: Finding): void;
+  /** Set for an eval case. It takes every message, whole, as a line of Claude Code's stream-json. */
+  trace?(message: object): void;
+}
+
+/** The model behind the `llm` and `baseline` graders. It is called from the harness, on any runtime. */
+export interface Judge {
+  /** Makes one model call, which is metered with the leaf. It throws unless it gets a whole answer. */
+  ask(leaf: RunningLeaf, question: Question): Promise<string>;
+}
+
+export interface Question {
+  system: string;
+  text: string;
+  image?: { path: string; data: Buffer; type: string };
 }

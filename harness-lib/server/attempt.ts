@@ -28,7 +28,7 @@ const FIELDS = [
 
 const ROOM_POLL_MS = 1000;
 
-type Ending = Omit<Outcome, keyof Progress>;
+type Ending = Omit<Outcome, keyof Progress> & Pick<Progress, "grade">;
 
 /** One replica's turn at a leaf: from taking it over, through any clean-up, to its result. */
 export class Attempt {

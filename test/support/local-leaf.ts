@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { Duplex } from "node:stream";
 import { afterAll, beforeAll, beforeEach } from "vitest";
@@ -55,6 +56,7 @@ export async function pushLocally(store, tree: Record<string, string | Buffer>, 
   const stored = await readBundle(store, packed.digest);
   const dir = join(tempDir(), "bundle");
   await unpackBundle(stored, dir);
+  rmSync(join(dir, "evals"), { recursive: true, force: true });
   return { digest: stored.digest, manifestDigest: stored.manifestDigest, pool: "default", dir };
 }
 

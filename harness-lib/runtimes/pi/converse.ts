@@ -14,6 +14,7 @@ import { type Answer, observe, textOf } from "./observe.ts";
 import { resourcesFor } from "./resources.ts";
 import { systemPromptOf } from "./system-prompt.ts";
 import { toolsFor } from "./tools/index.ts";
+import { traceEvents } from "./trace.ts";
 
 /** As in Claude Code, an answer that is cut off may go on three times, and an empty one once. */
 const MAX_CONTINUATIONS = 3;
@@ -34,6 +35,7 @@ export async function converse(
   const abort = () => void session.abort();
   signal.addEventListener("abort", abort);
   session.subscribe(observe(conversation, stop));
+  if (leaf.trace) session.subscribe(traceEvents(leaf, conversation));
   // The answers since the last tool call. Pi drops a failed one from its own list of messages.
   let answers: Answer[] = [];
   session.subscribe((event) => {

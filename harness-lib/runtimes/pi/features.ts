@@ -11,6 +11,7 @@ export const PI_FEATURES: Requirement[] = [
   "disallowed-tools",
   "effort",
   "env",
+  "evals",
   "named-files",
   "no-embedded-commands",
   "plan-mode",

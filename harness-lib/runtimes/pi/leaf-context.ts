@@ -21,6 +21,8 @@ export interface LeafContext extends RunningLeaf {
   models: Models;
   subagents: boolean;
   tools: boolean;
+  /** The tools that an eval case goes without, by Claude Code's names. */
+  withheld: string[];
 }
 
 /** What expanding a command or skill needs of that. */

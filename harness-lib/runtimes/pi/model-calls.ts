@@ -11,6 +11,7 @@ import type { Answer } from "./observe.ts";
 import { type Failure, RetryPolicy } from "./retry.ts";
 
 type Stream = AgentSession["agent"]["streamFunction"];
+type Caller = Pick<LeafContext, "models" | "signal" | "beginCall" | "spend" | "trace">;
 type Context = Parameters<Stream>[1];
 
 /** A model call that has ended. Its events wait for Pi to read them. */
@@ -34,8 +35,8 @@ const IMAGE_LEFT_OUT = {
  */
 export function rideOutFailures(
   stream: Stream,
-  leaf: LeafContext,
-  conversation: Conversation,
+  leaf: Caller,
+  conversation: Pick<Conversation, "notify">,
 ): Stream {
   const send = withinSizeLimit(metered(stream, leaf));
   return async (model, context, options) => {
@@ -48,6 +49,7 @@ export function rideOutFailures(
       const failure = failureOf(attempt);
       const wait = failure && policy.next(failure, leaf.models.everReached);
       if (wait === undefined) return events;
+      leaf.trace?.({ type: "system", subtype: "api_retry", error: answer.errorMessage });
       conversation.notify(`Retrying in ${Math.ceil(wait / 1000)} s: ${answer.errorMessage}`);
       await sleep(wait, undefined, { signal }).catch(() => {});
       if (signal.aborted) return events;
@@ -56,7 +58,7 @@ export function rideOutFailures(
 }
 
 /** Asks the meter before each call, and tells it what the call used. */
-function metered(stream: Stream, leaf: LeafContext): Stream {
+function metered(stream: Stream, leaf: Caller): Stream {
   return async (model, context, options) => {
     using _inFlight = await leaf.beginCall();
     const events = await stream(model, context, options);

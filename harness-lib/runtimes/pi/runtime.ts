@@ -1,8 +1,9 @@
 import { ruleListsIn } from "../../../core/bundle/rule-files.ts";
 import { PermissionRules } from "../../../core/claude/permissions.ts";
+import { withheldTools } from "../../../core/evals/tools.ts";
 import { agentsOf, findAgent } from "../../leaf/agents.ts";
 import { PLAN_MODE_NOTICE } from "../../leaf/plan-mode.ts";
-import type { RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
+import type { Judge, RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
 import type { Secrets } from "../../workspace/mask.ts";
 import { overlayBundle } from "../../workspace/overlay.ts";
 import { setVariables } from "../../workspace/variables.ts";
@@ -11,6 +12,7 @@ import { converse } from "./converse.ts";
 import { loadEntry } from "./entry/load.ts";
 import { PI_FEATURES } from "./features.ts";
 import { loadInstructions } from "./instructions.ts";
+import { judgeWith } from "./judge.ts";
 import type { LeafContext } from "./leaf-context.ts";
 import { type ModelSettings, Models } from "./models.ts";
 
@@ -19,12 +21,14 @@ export class PiRuntime implements Runtime {
   readonly name = "pi";
   readonly features = PI_FEATURES;
   readonly secrets: Secrets;
+  readonly judge: Judge;
   /** The gateway takes the same, so that a name or a price means one thing on both runtimes. */
   readonly models: Models;
 
   private constructor(models: Models) {
     this.models = models;
     this.secrets = models.secrets;
+    this.judge = judgeWith(models);
   }
 
   /** Takes the chart's `model` values, with the key as `apiKey`. */
@@ -62,7 +66,7 @@ export class PiRuntime implements Runtime {
   }
 
   async #enter(running: RunningLeaf, request: TurnRequest): Promise<LeafContext> {
-    const { envelope, config } = request;
+    const { envelope, config, allowedTools } = request;
     const { workspace, memory } = running;
     const variables = config ? await setVariables(workspace, config, running.emit) : {};
     const displaced = config ? await overlayBundle(workspace, config) : [];
@@ -89,6 +93,7 @@ export class PiRuntime implements Runtime {
       instructions: await loadInstructions(request, memory, workspace, denied),
       subagents: envelope.subagents ?? true,
       tools: envelope.tools !== false,
+      withheld: allowedTools ? withheldTools(allowedTools) : [],
     };
     return leaf;
   }

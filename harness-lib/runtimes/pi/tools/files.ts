@@ -5,12 +5,13 @@ import {
   createWriteToolDefinition,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
+import { imageType } from "../../../workspace/image-type.ts";
 import { countMasks, MASK } from "../../../workspace/mask.ts";
 import type { Workspace } from "../../../workspace/workspace.ts";
 import type { Conversation } from "../conversation.ts";
 import { resolvePathVariables } from "../entry/expand.ts";
 import type { LeafContext } from "../leaf-context.ts";
-import { imageType, showImage } from "./images.ts";
+import { showImage } from "./images.ts";
 import { afterReading, skillAt } from "./reading.ts";
 
 /** As git does, take a file for binary if it has a NUL this early. */

@@ -2,24 +2,11 @@ import { formatDimensionNote, resizeImage } from "@earendil-works/pi-coding-agen
 import { imageMeta } from "image-meta";
 import pLimit from "p-limit";
 
-const SIGNATURES = {
-  png: /^\x89PNG/,
-  jpeg: /^\xff\xd8\xff/,
-  gif: /^GIF8[79]a/,
-  webp: /^RIFF.{4}WEBP/s,
-};
-
 /** Providers refuse larger sides once a request has many images. `maxBytes` counts base64. */
 const SHOWN_SIZE = { maxWidth: 2000, maxHeight: 2000, maxBytes: 900_000 };
 /** A small file can decode to gigabytes, in the process that runs every leaf. */
 const MAX_PIXELS = 50_000_000;
 const oneAtATime = pLimit(1);
-
-export function imageType(data: Buffer): string | undefined {
-  const start = data.toString("latin1", 0, 12);
-  const [type] = Object.entries(SIGNATURES).find(([, signature]) => signature.test(start)) ?? [];
-  return type && `image/${type}`;
-}
 
 /** Gives an image as a tool's result, shrunk if need be. A damaged one would fail every later request. */
 export async function showImage(path: string, data: Buffer, type: string) {

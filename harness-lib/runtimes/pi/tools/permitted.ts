@@ -7,7 +7,8 @@ export function permitted(tools: ToolDefinition[], leaf: LeafContext): ToolDefin
   return tools.flatMap((tool) => {
     // Claude Code overlooks a rule that says `bash`, but a person there is still asked.
     const names = [tool.name, ...CLAUDE_NAMES[tool.name as keyof typeof CLAUDE_NAMES]];
-    if (names.some((name) => leaf.denied.withholds(name))) return [];
+    if (names.some((name) => leaf.denied.withholds(name) || leaf.withheld.includes(name)))
+      return [];
     const execute: ToolDefinition["execute"] = async (id, input, ...rest) => {
       // Not the rules as they were: a skill that is loaded adds to them.
       leaf.denied.checkCall(names, asInClaudeCode(input as Record<string, unknown>));
