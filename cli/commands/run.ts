@@ -28,6 +28,7 @@ interface RunOptions
   bundle?: string;
   agent?: string;
   timeout?: number;
+  maxCost?: number;
   repo?: string;
   repoInstructions?: boolean;
   patch?: string;
@@ -59,6 +60,7 @@ export async function run(
     arguments: joinArguments(args),
     labels,
     agentType: options.agent,
+    maxCostUsd: options.maxCost,
     repoUrl: options.repo,
     repoInstructions: options.repoInstructions,
     timeoutSeconds: timeout && Math.ceil(timeout / 1000),

@@ -48,3 +48,9 @@ export function parseDuration(text: string): number {
   // A timer cannot be set for more than about 24 days.
   return Math.min(Number(count) * { s: 1e3, m: 6e4, h: 36e5 }[unit as "s" | "m" | "h"], 2e9);
 }
+
+export function parseDollars(text: string): number {
+  const amount = Number(/^\$?(\d*\.?\d+)$/.exec(text)?.[1]);
+  if (!(amount > 0)) throw new InvalidArgumentError("Give dollars above 0, such as 2.50.");
+  return amount;
+}

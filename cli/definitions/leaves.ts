@@ -1,5 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { examples, labelOption, parseDuration, runs, withClusterOptions } from "./define.ts";
+import {
+  examples,
+  labelOption,
+  parseDollars,
+  parseDuration,
+  runs,
+  withClusterOptions,
+} from "./define.ts";
 
 const BUNDLE = "a PromotedBundle's name, or a digest";
 
@@ -15,6 +22,7 @@ export function defineLeafCommands(program: Command): void {
     .option("--agent <name>", "run as one of the bundle's agents")
     .option("--model <name>", "a model's alias or id")
     .option("--max-turns <count>", "how many answers the model may give", parseCount)
+    .option("--max-cost <usd>", "what the leaf and its subagents may spend", parseDollars)
     .option("--timeout <duration>", "how long the leaf may run, such as 90s or 1h", parseDuration)
     .option("--repo <url>", "a repository to check out")
     .option("--ref <ref>", "its branch, tag, commit or full ref")

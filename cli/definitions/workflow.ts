@@ -1,5 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { examples, labelOption, parseDuration, runs, withClusterOptions } from "./define.ts";
+import {
+  examples,
+  labelOption,
+  parseDollars,
+  parseDuration,
+  runs,
+  withClusterOptions,
+} from "./define.ts";
 
 export function defineWorkflowCommands(program: Command): void {
   defineRuns(program.command("workflow").description("Fan work out to agents from a script"));
@@ -73,10 +80,4 @@ function defineCoord(coord: Command): void {
 function parseCount(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number above 0.");
   return Number(text);
-}
-
-function parseDollars(text: string): number {
-  const amount = Number(/^\$?(\d*\.?\d+)$/.exec(text)?.[1]);
-  if (!(amount > 0)) throw new InvalidArgumentError("Give dollars above 0, such as 2.50.");
-  return amount;
 }

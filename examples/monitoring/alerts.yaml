@@ -54,6 +54,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Results take over 60% of their share of Redis. New leaves are refused from 75% on.
+      - alert: PromoteDailyLimitNear
+        expr: max by (namespace) (promote_spent_today_usd) > 0.8 * min by (namespace) (promote_daily_limit_usd)
+        labels: { severity: warning }
+        annotations:
+          summary: Leaves have spent 80% of spending.dayUsd. At all of it, they stop until midnight UTC.
       - alert: PromoteHistoryGrows
         expr: promote_bundle_surplus_revisions > 50
         for: 1h

@@ -22,8 +22,6 @@ export interface GatewayOptions {
   address: string;
   /** The address to listen on. By default, all. */
   host?: string;
-  /** For a request that the gateway itself turns down. */
-  onRefusal?(refusal: Refusal): void;
 }
 
 const DIALECTS = { anthropic, bedrock };
@@ -34,6 +32,8 @@ const KEEP_ALIVE_MS = 600_000;
 /** Lets the Claude Code of this replica's leaves call the model, and keeps the key from their pods. */
 export class ModelGateway implements ModelAccess {
   readonly secrets: Secrets;
+  /** Assign to it to hear of each request that the gateway itself answers. */
+  onRefusal?: (refusal: Refusal) => void;
   readonly #models: ModelCatalogue;
   readonly #server = http.createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   /** By the hash of their tokens, so that the time of a look-up says nothing about a token. */
@@ -55,7 +55,7 @@ export class ModelGateway implements ModelAccess {
         if (response.headersSent) return void response.destroy();
         const message = models.secrets.mask(messageOf(error));
         const refusal = error instanceof Refusal ? error : new Refusal("failed", message);
-        options.onRefusal?.(refusal);
+        gateway.onRefusal?.(refusal);
         sendRefusal(response, refusal);
       });
     });
@@ -80,6 +80,9 @@ export class ModelGateway implements ModelAccess {
       ...aliasVariables(aliases),
       // Without it, an address in the bundle's settings would lead requests past the gateway.
       CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1",
+      // As on Pi: a busy provider is waited for until the deadline, and other faults get ten retries.
+      CLAUDE_CODE_RETRY_WATCHDOG: "1",
+      CLAUDE_CODE_MAX_RETRIES: "10",
     }));
     const key = digestOf(grant.token);
     this.#grants.set(key, grant);

@@ -18,7 +18,14 @@ export function send(
 ): Promise<IncomingMessage> {
   const { request } = url.protocol === "https:" ? https : http;
   return new Promise((resolve, reject) => {
-    request(url, { method: "POST", headers, signal }, resolve).on("error", reject).end(body);
+    const outgoing = request(url, { method: "POST", headers }, resolve).on("error", reject);
+    // The option `signal` would put its error on a socket that may be back in the pool, with no
+    // listener, which ends the process.
+    signal.addEventListener("abort", () => {
+      outgoing.destroy();
+      reject(signal.reason);
+    });
+    outgoing.end(body);
   });
 }
 

@@ -14,7 +14,7 @@ import type { JobServices } from "./jobs/runs.ts";
 import { Supervisor } from "./jobs/supervisor.ts";
 import { ledgerDays } from "./ledger/entry.ts";
 import { Ledger } from "./ledger/ledger.ts";
-import { createMetrics } from "./metrics.ts";
+import { createMetrics, type Metrics } from "./metrics.ts";
 import { LeafQueue } from "./queue.ts";
 import { Records } from "./records.ts";
 import type { Route } from "./request.ts";
@@ -93,6 +93,10 @@ export class Harness {
       port: await this.#listen(http.createServer(handler), options.port, options.host),
       http2Port: await this.#listen(multiplexed, options.http2Port, options.host),
     };
+  }
+
+  get metrics(): Metrics {
+    return this.#services.metrics;
   }
 
   /** Call it when a PromotedBundle changes. */
@@ -179,7 +183,14 @@ export class Harness {
   async #keepHouse(): Promise<void> {
     this.enforceRevocations();
     const { records, ledger } = this.#services;
-    await Promise.all([this.#requeue(), records.prune(), ledger.open()]);
+    await Promise.all([this.#requeue(), records.prune(), ledger.open(), this.#showSpending()]);
+  }
+
+  async #showSpending(): Promise<void> {
+    const { spending, metrics } = this.#services;
+    if (!spending) return;
+    metrics.dailyLimit.set(spending.dailyLimit);
+    metrics.spentToday.set(await spending.spentToday());
   }
 
   /**

@@ -48,8 +48,6 @@ const pi = await PiRuntime.create({
   ...JSON.parse(env.PROMOTE_MODEL),
   apiKey: env.PROMOTE_MODEL_KEY,
 });
-// It serves until the process exits, and so for as long as a draining replica has leaves.
-const gateway = await ModelGateway.start(pi.models, { port: 8082, address: env.PROMOTE_POD_IP });
 const api = new KubeApi(loadKubeConfig());
 const store = openServiceStore(installation, env.PROMOTE_REDIS_PASSWORD);
 store.redis.on("error", warn);
@@ -61,6 +59,8 @@ const admission = new Admission(api, store, {
 const pods = new Pods(api, installation.poolLabel, warn, installation.pools);
 const sandboxes = new SandboxPool(pods, store, settings);
 const configs = new ConfigResolver(store);
+// It serves until the process exits, and so for as long as a draining replica has leaves.
+const gateway = await ModelGateway.start(pi.models, { port: 8082, address: env.PROMOTE_POD_IP });
 const runtimes = { pi, claude: new ClaudeRuntime(gateway) };
 const spending = new Spending(installation.spending, store);
 const harness = new Harness({
@@ -76,6 +76,7 @@ const harness = new Harness({
   spending,
   jobs: { api, runSettings: runSettingsSchema.parse(JSON.parse(env.PROMOTE_RUNS)) },
 });
+gateway.onRefusal = ({ why }) => harness.metrics.gatewayRefusals.inc({ why });
 
 for (const signal of ["SIGTERM", "SIGINT"]) {
   process.once(signal, () => {

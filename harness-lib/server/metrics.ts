@@ -30,6 +30,13 @@ export function createMetrics() {
     open: new Gauge(metric("leaves_open", "Queued and running leaves, of all replicas.", "pool")),
     refused: new Counter(metric("requests_refused_total", "Refused requests.", "reason")),
     webhooks: new Counter(metric("webhooks_total", "Webhook messages and retries.", "outcome")),
+    spentToday: new Gauge(
+      metric("spent_today_usd", "What all replicas have counted against today's limit."),
+    ),
+    dailyLimit: new Gauge(metric("daily_limit_usd", "What may be spent in a day.")),
+    gatewayRefusals: new Counter(
+      metric("gateway_refusals_total", "Model calls that the gateway itself answered.", "why"),
+    ),
     countEnd({ pool, status, reason = "", usage, queuedAt, startedAt }: LeafSummary): void {
       ended.inc({ pool, status, reason });
       tokens.inc({ kind: "input" }, usage.inputTokens);

@@ -4,7 +4,7 @@ import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { Usage } from "../../core/leaf/result.ts";
 import { type SpendingLimits, spendingLimitsSchema } from "../../core/leaf/spending-limits.ts";
 import type { Store } from "../../core/store/keys.ts";
-import { Ledger } from "./ledger.ts";
+import { Accounts } from "./accounts.ts";
 
 /** Sums of cents are not exact, and 0.7 + 0.1 must reach a limit of 0.8. */
 const ROUNDING_USD = 1e-9;
@@ -23,13 +23,13 @@ export interface Budget {
 
 /** The installation's limits, and what has been spent of them. */
 export class Spending {
-  readonly limits: SpendingLimits;
-  readonly #ledger?: Ledger;
+  readonly #limits: SpendingLimits;
+  readonly #accounts?: Accounts;
 
   /** Without a store, no leaf knows what the others have spent. */
   constructor(limits: Partial<SpendingLimits> = {}, store?: Store) {
-    this.limits = spendingLimitsSchema.parse(limits);
-    this.#ledger = store && new Ledger(store);
+    this.#limits = spendingLimitsSchema.parse(limits);
+    this.#accounts = store && new Accounts(store);
   }
 
   /** Throws if the envelope asks for more than the installation allows. */
@@ -39,7 +39,7 @@ export class Spending {
       { usd: maxRunCostUsd, what: "a workflow run", ceiling: "maxRunUsd" },
     ] as const;
     for (const { usd = 0, what, ceiling } of asked) {
-      const most = dollars(this.limits[ceiling]);
+      const most = dollars(this.#limits[ceiling]);
       if (usd <= most) continue;
       throw new PromoteError(
         "limit_too_high",
@@ -50,34 +50,40 @@ export class Spending {
   }
 
   budgetFor(envelope: LeafEnvelope): Budget {
-    const { run } = envelope;
+    const run = envelope.firstRun ?? envelope.run;
     return {
-      weigh: (usage) => usage.costUsd ?? countedTokens(usage) / this.limits.unpricedTokensPerUsd,
+      weigh: (usage) => usage.costUsd ?? countedTokens(usage) / this.#limits.unpricedTokensPerUsd,
       charge: (usd) => {
-        this.#ledger?.add(today(), usd);
-        if (run) this.#ledger?.add(`run:${run}`, usd);
+        this.#accounts?.add(today(), usd);
+        if (run) this.#accounts?.add(`run:${run}`, usd);
       },
       check: async (usd) => {
         if (envelope.startCheck) return;
         this.#checkLeaf(envelope, usd);
         await this.#checkDay(usd);
-        if (run) await this.#checkRun(envelope, usd);
+        if (run) await this.#checkRun(run, envelope, usd);
       },
     };
   }
 
+  get dailyLimit(): number {
+    return dollars(this.#limits.dayUsd);
+  }
+
   /** What all replicas have counted against today's limit. */
   async spentToday(): Promise<number> {
-    return (await this.#ledger?.total(today())) ?? 0;
+    return (await this.#accounts?.total(today())) ?? 0;
   }
 
   async close(): Promise<void> {
-    await this.#ledger?.close(CLOSE_MS);
+    await this.#accounts?.close(CLOSE_MS);
   }
 
-  #checkLeaf({ maxCostUsd }: LeafEnvelope, spent: number): void {
-    const ceiling = dollars(this.limits.maxLeafUsd);
-    const limit = Math.min(maxCostUsd ?? dollars(this.limits.leafUsd), ceiling);
+  #checkLeaf({ maxCostUsd, maxRunCostUsd }: LeafEnvelope, spent: number): void {
+    const ceiling = dollars(this.#limits.maxLeafUsd);
+    // The default is for a leaf that nobody has given a limit, and its run's is one.
+    const asked = maxCostUsd ?? (maxRunCostUsd ? ceiling : dollars(this.#limits.leafUsd));
+    const limit = Math.min(asked, ceiling);
     if (!reaches(spent, limit)) return;
     const hint =
       limit === ceiling
@@ -86,11 +92,15 @@ export class Spending {
     throw new LimitReached("leaf", spent, limit, hint);
   }
 
-  async #checkRun({ run, maxRunCostUsd }: LeafEnvelope, spentByLeaf: number): Promise<void> {
-    const ceiling = dollars(this.limits.maxRunUsd);
+  async #checkRun(
+    run: string,
+    { maxRunCostUsd }: LeafEnvelope,
+    spentByLeaf: number,
+  ): Promise<void> {
+    const ceiling = dollars(this.#limits.maxRunUsd);
     const limit = Math.min(maxRunCostUsd ?? ceiling, ceiling);
     if (limit === Infinity) return;
-    const spent = (await this.#ledger?.total(`run:${run}`)) ?? spentByLeaf;
+    const spent = (await this.#accounts?.total(`run:${run}`)) ?? spentByLeaf;
     if (!reaches(spent, limit)) return;
     const raise = limit === ceiling ? "spending.maxRunUsd in the chart's values" : "--max-cost";
     const hint = `Raise ${raise}, and keep the finished agents with --resume-from.`;
@@ -98,9 +108,9 @@ export class Spending {
   }
 
   async #checkDay(spentByLeaf: number): Promise<void> {
-    const limit = dollars(this.limits.dayUsd);
+    const limit = this.dailyLimit;
     if (limit === Infinity) return;
-    const spent = (await this.#ledger?.total(today())) ?? spentByLeaf;
+    const spent = (await this.#accounts?.total(today())) ?? spentByLeaf;
     if (reaches(spent, limit)) throw new LimitReached("day", spent, limit);
   }
 }
@@ -131,7 +141,7 @@ function reaches(spent: number, limit: number): boolean {
   return limit === 0 || (spent > 0 && spent >= limit - ROUNDING_USD);
 }
 
-export function dollars(limit: number | "unlimited"): number {
+function dollars(limit: number | "unlimited"): number {
   return limit === "unlimited" ? Infinity : limit;
 }
 

@@ -92,3 +92,49 @@ test("what expects the project is refused on leaves without a checkout", async (
   const repoUrl = "https://example.com/a.git";
   expect((await runOn(wait, {}, { isolation: "worktree", repoUrl })).error).toBeUndefined();
 });
+
+const limited = (maxCostUsd: number) => ({
+  limits: { maxAgents: 10, concurrency: 10, agentTimeoutMs: 20, maxCostUsd },
+});
+const costing = (costUsd: number | null) => ({ usage: { ...NO_USAGE, costUsd, turns: 1 } });
+
+test("leaves carry their run and its limit, which a resume shares", async () => {
+  const failed = { status: "failed", reason: "model_error", ...costing(0.5) };
+  const first = await runOn(async (id) => ended(id, failed), limited(2));
+  const { root, state } = first;
+  expect(first.submit[0]).toMatchObject({ run: state.runId, maxRunCostUsd: 2 });
+  const resume = (usd) =>
+    runOn(async (id) => ended(id, costing(0)), { root, resumeFrom: "last", ...limited(usd) });
+  expect(await resume(1)).toMatchObject({ error: { code: "cost_limit" }, submit: [] });
+  const raised = await resume(3);
+  expect(raised.submit[0]).toMatchObject({
+    run: raised.state.runId,
+    firstRun: state.runId,
+    maxRunCostUsd: 3,
+  });
+});
+
+test.each([
+  ["cost_limit", "run"],
+  ["daily_limit", "day"],
+])(
+  "%s for the %s fails the run, and the other leaves stop by themselves",
+  async (reason, cause) => {
+    let waits = 0;
+    const run = await runOn(async (id, signal) => {
+      if (++waits === 2) await sleep(60_000, undefined, { signal });
+      return ended(id, { status: "failed", reason, cause, message: "Spent." });
+    });
+    expect(run).toMatchObject({ error: { code: reason, message: "Spent." }, cancel: [] });
+    expect(waits).toBe(3);
+  },
+);
+
+test("a leaf's own limit fails only its agent, and a model without a price does not", async () => {
+  const results = [
+    { status: "failed", reason: "cost_limit", cause: "leaf", ...costing(1) },
+    costing(null),
+  ];
+  const { state } = await runOn(async (id) => ended(id, results.shift()), limited(5));
+  expect(state.agents.map(({ status }) => status)).toEqual(["failed", "succeeded"]);
+});

@@ -59,7 +59,7 @@ export async function attemptAgent(
     const { text, childId } = reply;
     const { result, error } = outcomeOf(reply, gate);
     recordAttempt(run, job, { ...reply, error }, Date.now() - startedAt);
-    run.spending.enforce(reply);
+    run.spending.enforce(reply, job.spawner);
 
     const again = error?.code === "schema_unmet" && !run.signal.aborted;
     if (!again || attempt >= (options.maxAttempts ?? DEFAULT_ATTEMPTS)) {
@@ -96,7 +96,7 @@ async function spawnOnce(
   { number, options, spawner }: Job,
   request: Place & Pick<SpawnRequest, "prompt" | "earlierChild" | "startedAs" | "withoutTools">,
 ): Promise<Reply> {
-  const budget = run.spending.budgetFor(number);
+  const budget = run.spending.budgetFor(number, spawner);
   run.signal.throwIfAborted();
 
   const child = new AbortController();
@@ -110,7 +110,14 @@ async function spawnOnce(
       return run.journal.stored();
     };
     const { signal } = child;
-    const reply = await spawner.spawn({ ...request, options, budget, onStart, signal });
+    const reply = await spawner.spawn({
+      ...request,
+      options,
+      run: run.spending.account,
+      budget,
+      onStart,
+      signal,
+    });
     // A reply that arrived whole is kept, however late, so that a resume need not pay for it again.
     if (!reply.error || !(signal.aborted || reply.error.code === "timed_out")) return reply;
     const error: Reply["error"] = run.signal.aborted

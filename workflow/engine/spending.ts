@@ -1,34 +1,50 @@
 import { PromoteError } from "../../core/error.ts";
-import { formatCost } from "../journal/summary.ts";
-import type { Budget, Reply } from "../spawners/spawner.ts";
+import { formatCost } from "../../core/format-cost.ts";
+import type { Replay } from "../journal/replay.ts";
+import type { Budget, Reply, Spawner, SpawnRequest } from "../spawners/spawner.ts";
 
 /** What the limit needs to know of a run. */
 interface LimitedRun {
-  plan: { limits: { maxCostUsd?: number } };
-  journal: { state: { costUsd?: number } };
+  plan: { limits: { maxCostUsd?: number }; replay: Replay };
+  journal: { state: { runId: string; costUsd?: number } };
   fail(error: PromoteError): void;
 }
 
-/** Holds a run to --max-cost, counting what the children at work have spent so far. */
+/**
+ * Holds a run and its resumes to --max-cost, counting what the children at work have spent so far.
+ * The cluster does the same for leaves, and goes on doing it while this process is away.
+ */
 export class Spending {
   readonly #run: LimitedRun;
   /** By agent. The journal has a child's cost only once it has ended. */
   readonly #atWork = new Map<number, number>();
+  #noteLocalChild = () => {};
+  readonly #spentLocally = new Promise<void>((resolve) => {
+    this.#noteLocalChild = resolve;
+  });
 
   constructor(run: LimitedRun) {
     this.#run = run;
   }
 
+  /** What the cluster needs to know to keep the limit. */
+  get account(): SpawnRequest["run"] {
+    const { plan, journal } = this.#run;
+    const firstRun = plan.replay.chain?.firstRunId;
+    return { run: journal.state.runId, firstRun, maxRunCostUsd: plan.limits.maxCostUsd };
+  }
+
   /** For an agent's next child. Throws if nothing is left. */
-  budgetFor(agent: number): Budget | undefined {
+  budgetFor(agent: number, spawner: Spawner): Budget | undefined {
     const usd = this.#left();
     if (usd === undefined) return undefined;
     if (usd <= 0) throw this.#overLimit();
+    if (spawner.local || this.#run.plan.replay.chain?.hasLocalCost) this.#noteLocalChild();
     const onCost = (costUsd: number | undefined) => {
       if (costUsd !== undefined) this.#atWork.set(agent, costUsd);
-      this.enforce({ costUsd });
+      this.enforce({ costUsd }, spawner);
     };
-    return { usd, onCost };
+    return { usd, onCost, spentLocally: this.#spentLocally };
   }
 
   /** Stops counting an agent's child as at work, and gives what it last reported. */
@@ -38,18 +54,21 @@ export class Spending {
     return costUsd;
   }
 
-  enforce({ costUsd, tokens, error }: Partial<Reply>): void {
+  enforce({ costUsd, tokens, error, atSharedLimit }: Partial<Reply>, { local }: Spawner): void {
+    if (error && atSharedLimit) this.#run.fail(new PromoteError(error.code, error.message));
     const left = this.#left();
     if (left === undefined) return;
-    if (left < 0 || error?.code === "cost_limit") this.#run.fail(this.#overLimit());
-    else if (costUsd === undefined && (tokens || !error)) {
+    // A leaf also has a limit of its own, and is bounded by its tokens if its model has no price.
+    if (left < 0 || (local && error?.code === "cost_limit")) this.#run.fail(this.#overLimit());
+    else if (local && costUsd === undefined && (tokens || !error)) {
       const message = "The harness does not know its model's price, so --max-cost cannot hold.";
       this.#run.fail(new PromoteError("cost_unreported", message));
     }
   }
 
   #spent(): number {
-    const ended = this.#run.journal.state.costUsd ?? 0;
+    const { journal, plan } = this.#run;
+    const ended = (journal.state.costUsd ?? 0) + (plan.replay.chain?.costUsd ?? 0);
     return [...this.#atWork.values()].reduce((sum, costUsd) => sum + costUsd, ended);
   }
 

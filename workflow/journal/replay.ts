@@ -10,6 +10,8 @@ export interface Finished extends AgentState {
 /** What earlier runs leave to this one, by agent key. */
 export interface Replay {
   from?: RunState;
+  /** The run that began this chain of resumes, and what all its runs have spent. */
+  chain?: { firstRunId: string; costUsd: number; hasLocalCost: boolean };
   finished: Map<string, Finished>;
   /** The ids of children whose end was never seen. A leaf may still be running. */
   unfinished: Map<string, string>;
@@ -25,7 +27,12 @@ export async function loadReplay(source: RunSource, from: string | undefined): P
   const runs = await lineage(source, run);
   for (const agent of runs.flatMap(({ agents }) => agents)) noteUnfinished(replay, agent);
   for (const earlier of runs.toReversed()) noteFinished(replay, earlier);
-  return { ...replay, from: run };
+  const costUsd = runs.reduce((sum, each) => sum + (each.costUsd ?? 0), 0);
+  const hasLocalCost = runs.some(({ agents }) =>
+    agents.some((agent) => agent.harness !== "leaf" && agent.costUsd),
+  );
+  const chain = { firstRunId: (runs[0] ?? run).runId, costUsd, hasLocalCost };
+  return { ...replay, from: run, chain };
 }
 
 /**

@@ -17,6 +17,8 @@ export interface LeafTarget {
 
 /** How long a cancelled leaf is waited for, to learn what it cost. */
 const CANCEL_MS = 10_000;
+/** How long a leaf is given to come to its run's limit, at which it keeps its partial patch. */
+const LIMIT_MS = 15_000;
 /** For a leaf whose transcript is full. */
 const COST_POLL_MS = 5000;
 const MAX_SECONDS = 86_400;
@@ -51,17 +53,27 @@ async function waitOrCancel(
   sessionId: string,
   { budget, signal }: SpawnRequest,
 ): Promise<LeafResult> {
-  const unfollow = budget && followCost(client, sessionId, budget);
+  const ended = new AbortController();
+  let clusterKnowsAll = true;
+  void budget?.spentLocally.then(() => {
+    clusterKnowsAll = false;
+    if (!ended.signal.aborted) followCost(client, sessionId, budget, ended.signal);
+  });
   try {
     return await client.wait(sessionId, signal);
   } catch (error) {
     // A run that has lost the cluster leaves its leaves at work, for a resume to collect.
     if (!signal.aborted || hasKind(signal.reason, "unreachable")) throw signal.reason ?? error;
+    // A run is cut short only by a limit on spending.
+    if (clusterKnowsAll && hasKind(signal.reason, "cut_short")) {
+      const result = await client.wait(sessionId, AbortSignal.timeout(LIMIT_MS)).catch(() => {});
+      if (result) return result;
+    }
     const patience = AbortSignal.timeout(CANCEL_MS);
     await client.cancel(sessionId, patience);
     return await client.wait(sessionId, patience);
   } finally {
-    unfollow?.();
+    ended.abort();
   }
 }
 
@@ -70,25 +82,26 @@ function outOfReach(sessionId: string, cause: unknown): PromoteError {
   return new PromoteError("leaf_out_of_reach", message, { cause });
 }
 
-/** Reports a leaf's cost at each tool call, which is when it is known to go on. Gives the undo. */
-function followCost(client: HarnessClient, sessionId: string, { onCost }: Budget): () => void {
-  const stop = new AbortController();
+/** Reports a leaf's cost at each tool call, which is when it is known to go on, until `signal`. */
+function followCost(
+  client: HarnessClient,
+  sessionId: string,
+  { onCost }: Budget,
+  signal: AbortSignal,
+): void {
   const report = async () => {
     const { usage } = await client.status(sessionId);
-    if (!stop.signal.aborted) onCost(usage.costUsd ?? undefined);
+    if (!signal.aborted) onCost(usage.costUsd ?? undefined);
   };
   const follow = async () => {
-    for await (const { type } of client.events(sessionId, { signal: stop.signal })) {
+    for await (const { type } of client.events(sessionId, { signal })) {
       if (type === "tool_call") await report();
     }
   };
   // A harness that cannot be reached also fails the wait for the result, which says so.
   follow().catch(() => {});
   const timer = setInterval(() => report().catch(() => {}), COST_POLL_MS);
-  return () => {
-    clearInterval(timer);
-    stop.abort();
-  };
+  signal.addEventListener("abort", () => clearInterval(timer));
 }
 
 /** A resume starts a failed leaf again. A run that only lost its process takes whatever came of it. */
@@ -114,7 +127,7 @@ async function statusOf(client: HarnessClient, sessionId: string) {
 
 function envelopeOf(
   sessionId: string,
-  { prompt, options, withoutTools }: SpawnRequest,
+  { prompt, options, run, withoutTools }: SpawnRequest,
   { digest, pool, labels }: LeafTarget,
 ): LeafEnvelope {
   const { entry, agentType, model, maxTurns, repoUrl, ref, subagents = false } = options;
@@ -122,6 +135,7 @@ function envelopeOf(
     ...{ sessionId, kind: "prompt", configRef: digest, pool, labels },
     ...(entry ? { entry, arguments: prompt } : { prompt }),
     ...{ agentType, model, maxTurns, repoUrl, ref, subagents },
+    ...run,
     tools: withoutTools ? false : undefined,
     // It counts from when the leaf has a pod, and holds even if this process dies.
     timeoutSeconds: Math.min(Math.ceil(options.timeoutMs / 1000), MAX_SECONDS),
@@ -134,12 +148,13 @@ function envelopeOf(
 }
 
 function replyOf(result: LeafResult): Reply {
-  const { sessionId, status, text, findings, patch, usage, reason = "", message } = result;
+  const { sessionId, status, text, findings, patch, usage, reason = "", cause, message } = result;
   const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
   const code = isReason(reason) ? reason : "agent_failed";
   return {
     text,
     error: status === "responded" ? undefined : { code, message: message ?? status },
+    atSharedLimit: cause === "run" || cause === "day",
     childId: sessionId,
     costUsd: usage.costUsd ?? undefined,
     tokens: { input, output: usage.outputTokens },

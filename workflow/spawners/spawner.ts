@@ -1,3 +1,4 @@
+import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { OtherWork } from "../../core/leaf/other-work.ts";
 import type { Reason } from "../../core/reasons/index.ts";
 import type { AgentOptions } from "../api.ts";
@@ -36,6 +37,8 @@ export interface SpawnRequest {
   env: Record<string, string>;
   /** The child may only answer, because an earlier one has done the task. */
   withoutTools?: boolean;
+  /** For a harness that keeps the run's spending itself. */
+  run: Pick<LeafEnvelope, "run" | "firstRun" | "maxRunCostUsd">;
   /** Under a cost limit: what is left of it, and where to report while the child is at work. */
   budget?: Budget;
   /** A child that an earlier run started for this agent, and whose end it did not see. */
@@ -54,11 +57,15 @@ export interface Budget {
   usd: number;
   /** All that the child has spent so far. Undefined if its model has no price. */
   onCost(costUsd: number | undefined): void;
+  /** Resolves once the run has a local child, of whose cost the cluster knows nothing. */
+  spentLocally: Promise<void>;
 }
 
 export interface Reply {
   text: string;
   error?: { code: Reason; message: string };
+  /** The cluster stopped it at a limit that holds for the run's other leaves too. */
+  atSharedLimit?: boolean;
   childId?: string;
   costUsd?: number;
   tokens?: { input: number; output: number };

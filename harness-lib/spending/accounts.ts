@@ -24,7 +24,7 @@ interface Share {
  * Sums of dollars that all replicas add to. An account is a hash in which each process keeps its own
  * running total, so a write that is sent twice counts once, and one that is lost is made good by the next.
  */
-export class Ledger {
+export class Accounts {
   readonly #store: Store;
   readonly #shares = new Map<string, Share>();
   readonly #closed = new AbortController();
