@@ -38,6 +38,7 @@ const EXCLUSIONS = [
 
 /** For each field, the one without which it means nothing. */
 const NEEDS = [
+  ["firstRun", "run"],
   ["maxRunCostUsd", "run"],
   ["ref", "repoUrl"],
   ["repoInstructions", "repoUrl"],
@@ -67,6 +68,8 @@ export const envelopeSchema = z
     maxCostUsd: z.number().positive().optional(),
     /** The workflow run that the leaf belongs to. */
     run: sessionIdSchema.optional(),
+    /** If `run` resumes others: the first of them, whose spending they all share. */
+    firstRun: sessionIdSchema.optional(),
     /** For all the leaves of `run` together, those that have ended too. */
     maxRunCostUsd: z.number().positive().optional(),
     /** False withholds the tool that starts subagents. */

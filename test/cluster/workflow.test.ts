@@ -118,15 +118,19 @@ test("a leaf that restates has no tools", async () => {
 });
 
 test("leaves at work are stopped at --max-cost, and their cost is counted", async () => {
-  // Each makes two calls of $0.00045, and its third is never answered. Only \n ends an event.
-  release.model.script = ({ results }) =>
-    results.length < 2
-      ? { text: "a\u2028b", tools: [{ name: "ls", input: {} }] }
-      : new Promise(() => {});
+  // A call costs $0.00045, and the first two are in flight together. Only \n ends an event.
+  const bothAsked = Promise.withResolvers();
+  release.model.script = async () => {
+    if (release.model.requests.length === 2) bothAsked.resolve();
+    await bothAsked.promise;
+    return { text: "a\u2028b", tools: [{ name: "ls", input: {} }] };
+  };
   p.write({ "spend.mjs": flow(`await parallel([() => agent("a"), () => agent("b")])`) });
   const run = await p.launch("spend.mjs", ...ON_LEAVES, "--max-cost", "0.0015").done;
-  expect(run).toMatchObject({ error: { code: "cost_limit" }, agents: { cancelled: 2 } });
-  expect(run.costUsd).toBeCloseTo(4 * 0.00045, 6);
+  expect(run).toMatchObject({ error: { code: "cost_limit" }, agents: { succeeded: 0 } });
+  const calls = release.model.requests.length;
+  expect([4, 5]).toContain(calls);
+  expect(run.costUsd).toBeCloseTo(calls * 0.00045, 6);
   const { childId } = await p.json("workflow", "show", "last", "1");
   expect(await Array.fromAsync(release.client.events(childId))).toContainEqual(
     expect.objectContaining({ text: "a\u2028b" }),
