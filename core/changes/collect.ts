@@ -21,6 +21,8 @@ export interface Checkout {
   dir: string;
   /** The commit that the agent started from. */
   base: string;
+  /** The tree that it started from, if the checkout had uncommitted changes. */
+  startTree?: string;
   /** It is a worktree of someone else's repository, whose branches are not the agent's work. */
   shared?: boolean;
   given?: GivenFiles;
@@ -30,7 +32,7 @@ export interface Checkout {
 }
 
 export interface Changes {
-  /** Applies to `base`, and is exact for each file that is in it. */
+  /** Applies to what the agent started from, and is exact for each file that is in it. */
   patch: string;
   otherWork?: OtherWork[];
   /** Worth telling, and no failure. */
@@ -41,7 +43,7 @@ export interface Changes {
 
 /** Gives all that an agent did in a checkout, be it in a pod or on this machine. */
 export async function collectChanges(checkout: Checkout): Promise<Changes> {
-  const { base, given, maxBytes, screen } = checkout;
+  const { base, startTree, given, maxBytes, screen } = checkout;
   const repository = new Repository(checkout.host, checkout.dir);
   const search = new Search(maxBytes);
   const tree = await search.run(repository, base, checkout.shared);
@@ -60,7 +62,9 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
   };
 
   const own = await search.attempt("the checkout", async () =>
-    tree ? patchOf({ repository, from: base, to: tree, leaveOut: given?.paths }) : undefined,
+    tree
+      ? patchOf({ repository, from: startTree ?? base, to: tree, leaveOut: given?.paths })
+      : undefined,
   );
   const others: [Found, FilePatches][] = [];
   for (const work of search.found) {
@@ -81,7 +85,8 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
     });
   }
 
-  const whole = own && search.failures.length === 0 ? asOnePatch(base, own, others) : undefined;
+  const whole =
+    own && !startTree && search.failures.length === 0 ? asOnePatch(base, own, others) : undefined;
   const otherWork = others.map(([work, files]) => present(work, files, Boolean(whole), screen));
   return {
     patch: join(whole ?? own ?? new Map()),

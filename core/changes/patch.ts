@@ -85,7 +85,8 @@ async function diff(
   return place.bytes(args, { maxBytes });
 }
 
-function splitByFile(patch: Buffer): Map<string, Buffer> {
+/** From each path, as git quotes it, to its part of the patch. */
+export function splitByFile(patch: Buffer): Map<string, Buffer> {
   const parts = new Map<string, Buffer>();
   for (const text of patch.toString("latin1").split(/(?<=\n)(?=diff --git )/)) {
     const [, both] = /^diff --git (.*)/.exec(text) ?? [];

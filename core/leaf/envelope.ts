@@ -4,6 +4,10 @@ import { nameSchema } from "../lockfile.ts";
 import { labelsSchema } from "./labels.ts";
 
 export const MAX_ENVELOPE_BYTES = 1024 * 1024;
+/** For all that a leaf changes, and for the patches that it is given. */
+export const MAX_PATCH_BYTES = 8 * 1024 * 1024;
+/** Claude Code's levels. Pi's thinking levels have the same names. */
+export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 const MAX_TEXT = 500_000;
 
 export const sessionIdSchema = z
@@ -25,10 +29,19 @@ const repoUrlSchema = z
     "must not hold credentials: give the pool a token instead",
   );
 
+const patchesSchema = z
+  .array(z.string().min(1))
+  .max(10_000)
+  .refine(
+    (patches) => Buffer.byteLength(patches.join("")) <= MAX_PATCH_BYTES,
+    "must have at most 8 MiB in all",
+  );
+
 /** For each field, those that cannot be given with it. */
 const EXCLUSIONS = [
   ["prompt", ["entry", "arguments"]],
   ["startCheck", ["prompt", "entry", "arguments"]],
+  ["applyPatches", ["prompt", "entry", "arguments", "startCheck"]],
   // A case starts in an empty folder, also because a checkout may hold its graders.
   [
     "evalCase",
@@ -42,6 +55,8 @@ const NEEDS = [
   ["maxRunCostUsd", "run"],
   ["ref", "repoUrl"],
   ["repoInstructions", "repoUrl"],
+  ["startPatches", "repoUrl"],
+  ["applyPatches", "repoUrl"],
   ["casesFrom", "evalCase"],
 ] as const;
 
@@ -63,6 +78,7 @@ export const envelopeSchema = z
     /** One of the bundle's agents, whose prompt, tools and model the whole leaf takes. */
     agentType: label.optional(),
     model: label.optional(),
+    effort: z.enum(EFFORTS).optional(),
     maxTurns: z.int().min(1).max(10_000).optional(),
     /** In US dollars, for the leaf and all its subagents. The installation has a default and a ceiling. */
     maxCostUsd: z.number().positive().optional(),
@@ -83,6 +99,10 @@ export const envelopeSchema = z
     ref: label
       .regex(/^[^-+\s:~^?*[\\\p{Cc}][^\s:~^?*[\\\p{Cc}]*$/u, "must be a git ref")
       .optional(),
+    /** Uncommitted changes that the checkout starts with. The result's patch applies after them. */
+    startPatches: patchesSchema.optional(),
+    /** In place of a prompt: the leaf's only work is to merge these, and no model is called. */
+    applyPatches: patchesSchema.optional(),
     /** Only loads the bundle in a pod, with no model call, and fails if it does not start. */
     startCheck: z.literal(true).optional(),
     /** Runs this case of the bundle once, and gives the result a grade. The case sets the rest. */
@@ -104,7 +124,7 @@ export const envelopeSchema = z
       const conflicting = has(given) ? others.filter(has) : [];
       for (const field of conflicting) refuse(field, `cannot be given with ${given}`);
     }
-    if (!has("configRef") && !has("prompt")) {
+    if (!has("configRef") && !has("prompt") && !has("applyPatches")) {
       const needsBundle = has("entry") || has("startCheck") || has("evalCase");
       refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
     }
@@ -118,4 +138,16 @@ export type LeafEnvelope = z.infer<typeof envelopeSchema>;
 /** A check goes to the head of the queue, and may run a revision that is not admitted yet. */
 export function isCheck({ startCheck, evalCase }: LeafEnvelope): boolean {
   return startCheck === true || evalCase !== undefined;
+}
+
+export type Attachments = Pick<LeafEnvelope, "startPatches" | "applyPatches">;
+
+/** Attachments have limits of their own, and are not kept once the leaf has ended. */
+export function splitAttachments<Envelope extends Attachments>(envelope: Envelope) {
+  const { startPatches, applyPatches, ...kept } = envelope;
+  return { kept, attachments: { startPatches, applyPatches } satisfies Attachments };
+}
+
+export function callsModel({ startCheck, applyPatches }: Partial<LeafEnvelope>): boolean {
+  return !startCheck && !applyPatches;
 }

@@ -150,6 +150,12 @@ export const leafReasons = {
     remedy:
       "Nothing is lost: apply the numbered files that you want. To get one patch, tell the leaf to keep to its checkout.",
   },
+  changes_conflict: {
+    kind: "failed",
+    meaning: "Two agents that worked at the same time changed the same lines.",
+    remedy:
+      "Resume the run: the agent then starts from the other's changes. `promote workflow show RUN AGENT` prints its own.",
+  },
   variable_missing: {
     kind: "failed",
     meaning:

@@ -5,6 +5,7 @@ import { PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { type CaseSources, planCase } from "../evals/plan-case.ts";
 import type { GradedTurn } from "../evals/run-case.ts";
+import { applyPatches } from "../workspace/apply.ts";
 import type { BundleConfig } from "./bundle-config.ts";
 import type { Runtime, Turn, TurnRequest } from "./runtime.ts";
 
@@ -28,6 +29,7 @@ export async function planLeaf(
   if (envelope.evalCase && config) {
     return planCase(envelope.evalCase, envelope, config, runtime, caseSources);
   }
+  if (envelope.applyPatches) return planMerge({ envelope, config }, envelope.applyPatches, runtime);
   if (envelope.startCheck) return planStartCheck({ envelope, config }, runtime);
   const entry =
     config && envelope.prompt === undefined ? await loadEntry(config, envelope.entry) : undefined;
@@ -39,6 +41,14 @@ function planStartCheck(request: TurnRequest, runtime: Runtime): LeafPlan {
   const turn: Turn = async (leaf) => {
     await runtime.checkStart(leaf, request);
     return "The bundle starts.";
+  };
+  return { ...request, runtime, turn };
+}
+
+function planMerge(request: TurnRequest, patches: string[], runtime: Runtime): LeafPlan {
+  const turn: Turn = async ({ workspace }) => {
+    if (patches.length > 0) await applyPatches(workspace, patches);
+    return "The patches apply.";
   };
   return { ...request, runtime, turn };
 }

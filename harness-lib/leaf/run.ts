@@ -4,8 +4,9 @@ import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
+import { applyPatches } from "../workspace/apply.ts";
 import { checkOut } from "../workspace/checkout.ts";
-import { changesSince } from "../workspace/patch.ts";
+import { changesSince, type StartingPoint } from "../workspace/patch.ts";
 import { requirePrerequisites } from "../workspace/prerequisites.ts";
 import { type Sandbox, Workspace } from "../workspace/workspace.ts";
 import { bundledMemory, type MemoryFile, type MemoryResolver } from "./memory.ts";
@@ -53,12 +54,12 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   using _deadline = abortOnSignalOrDeadline(stop, options.signal, timeoutSeconds, recorder);
   // Out here, so that the work outlives a failure.
   let text = "";
-  let commit: string | undefined;
+  let start: StartingPoint | undefined;
   let changes: Changes | undefined;
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
-    commit = await prepareWorkspace(workspace, sandbox, plan, memory);
-    if (commit) recorder.checkedOut(commit);
+    start = await prepareWorkspace(workspace, sandbox, plan, memory);
+    if (start) recorder.checkedOut(start.commit);
     text = await plan.turn({
       workspace,
       memory,
@@ -70,15 +71,15 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       report: (finding) => recorder.report(finding),
       grade: (grade) => recorder.grade(grade),
     });
-    changes = commit ? await changesSince(workspace, commit) : undefined;
+    changes = start && (await changesSince(workspace, start));
     const { patch, otherWork, notices = [], incomplete } = changes ?? {};
     for (const message of notices) recorder.emit({ type: "notice", message });
     if (incomplete) throw incomplete;
     return { ...recorder.progress, status: "responded", text: mask(text), patch, otherWork };
   } catch (error) {
     const { status, reason, cause, message } = endingFor(stop.signal.reason ?? error);
-    if (commit && isOfKind(reason, "cut_short")) {
-      changes = await salvageChanges(workspace, commit, options.signal, recorder);
+    if (start && isOfKind(reason, "cut_short")) {
+      changes = await salvageChanges(workspace, start, options.signal, recorder);
     }
     return {
       ...recorder.progress,
@@ -103,32 +104,35 @@ export function endingFor(error: unknown) {
   return { ...ending, cause: error.scope, message: `${error.message} ${error.hint}` };
 }
 
-/** Gives the commit, if there is a checkout. */
+/** Gives nothing if there is no checkout. */
 async function prepareWorkspace(
   workspace: Workspace,
   { mirrorKey }: Sandbox,
   { envelope, config }: LeafPlan,
   memory: MemoryFile[],
-) {
+): Promise<StartingPoint | undefined> {
   await workspace.create([
     ...(config?.privateFiles ?? []).filter(({ path }) => !path.startsWith("memory/")),
     ...memory.map(({ name, data }) => ({ path: `memory/${name}`, data, executable: false })),
   ]);
   if (config) await requirePrerequisites(workspace, config);
-  const { repoUrl, ref } = envelope;
-  return repoUrl && checkOut(workspace, { repoUrl, ref, mirrorKey });
+  const { repoUrl, ref, startPatches = [] } = envelope;
+  if (!repoUrl) return undefined;
+  const commit = await checkOut(workspace, { repoUrl, ref, mirrorKey });
+  if (startPatches.length === 0) return { commit };
+  return { commit, tree: await applyPatches(workspace, startPatches) };
 }
 
 /** Gives the changes of a leaf that did not finish, if they can be had quickly. */
 async function salvageChanges(
   workspace: Workspace,
-  commit: string,
+  start: StartingPoint,
   signal: AbortSignal | undefined,
   recorder: Recorder,
 ): Promise<Changes | undefined> {
   const stop = new AbortController();
   using _deadline = abortOnSignalOrDeadline(stop, signal, SALVAGE_SECONDS, recorder);
-  return await changesSince(workspace.reopen(stop), commit).catch(() => undefined);
+  return await changesSince(workspace.reopen(stop), start).catch(() => undefined);
 }
 
 /** Aborts `stop` when the caller's signal does, or when the time is up, until it is disposed of. */

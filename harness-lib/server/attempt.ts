@@ -17,6 +17,7 @@ import { unpinLeaf } from "./submit.ts";
 
 const FIELDS = [
   "envelope",
+  "attachments",
   "fingerprint",
   "revision",
   "summary",
@@ -100,8 +101,8 @@ export class Attempt {
   }
 
   #execute(): Promise<Ending> {
-    const { envelope, revision, summary, starts = 0 } = this.#record;
-    const leaf = { envelope, revision, pool: summary.pool };
+    const { envelope, attachments, revision, summary, starts = 0 } = this.#record;
+    const leaf = { envelope: { ...envelope, ...attachments }, revision, pool: summary.pool };
     return executeLeaf(this.#services, leaf, {
       limits: this.#services.settings,
       starts,

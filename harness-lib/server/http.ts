@@ -1,11 +1,10 @@
 import { timingSafeEqual } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
-import { MiB } from "../../core/bundle/limits.ts";
 import { digestOf } from "../../core/digest.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
-import { MAX_ENVELOPE_BYTES } from "../../core/leaf/envelope.ts";
 import { isOfKind, type Reason, reasons } from "../../core/reasons/index.ts";
+import { readJson } from "./body.ts";
 import type { Route } from "./request.ts";
 import type { Services } from "./services.ts";
 
@@ -80,41 +79,6 @@ function authenticate({ headers }: IncomingMessage, token: string): void {
   const hash = (text: string) => Buffer.from(digestOf(text.trim()));
   if (given && timingSafeEqual(hash(given), hash(token))) return;
   throw new PromoteError("bad_token", "The bearer token is missing or wrong.");
-}
-
-async function readJson(request: IncomingMessage, maxBytes = MAX_ENVELOPE_BYTES): Promise<unknown> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > maxBytes) break;
-  }
-  const text = new TextDecoder().decode(Buffer.concat(chunks));
-  if (size > maxBytes) {
-    // A caller that is still sending would see a reset in place of the answer.
-    request.resume();
-    throw new PromoteError(
-      "envelope_too_large",
-      `${largestField(text)}: the body is over ${maxBytes / MiB} MiB.`,
-    );
-  }
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new PromoteError("invalid_request", "envelope: the body is not JSON.");
-  }
-}
-
-/** The key that is followed by the most text, in JSON that breaks off. */
-function largestField(json: string): string {
-  const keys = [...json.matchAll(/[{,]\s{0,64}"(\w{1,64})"\s{0,64}:/g)];
-  let largest = { name: "envelope", size: 0 };
-  for (const [at, { 1: name = "", index }] of keys.entries()) {
-    const size = (keys[at + 1]?.index ?? json.length) - index;
-    if (size > largest.size) largest = { name, size };
-  }
-  return largest.name;
 }
 
 function sendJson(response: ServerResponse, status: number, json: object): void {

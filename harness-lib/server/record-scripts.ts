@@ -17,7 +17,7 @@ end
 local function setEnvelopeAside(keep)
   local envelope = redis.call('HGET', record, 'envelope')
   if not envelope then return end
-  redis.call('HDEL', record, 'envelope')
+  redis.call('HDEL', record, 'envelope', 'attachments')
   redis.call('SET', base .. ':envelope:' .. id, envelope, 'EX', keep)
   setSize('transcripts', id, sizeOf('transcripts', id) + #envelope)
 end`;

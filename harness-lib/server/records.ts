@@ -1,5 +1,5 @@
 import { PromoteError } from "../../core/error.ts";
-import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import type { Attachments, LeafEnvelope } from "../../core/leaf/envelope.ts";
 import {
   type EventBody,
   hasEnded,
@@ -18,6 +18,8 @@ import * as scripts from "./record-scripts.ts";
 /** A leaf in Redis: a hash with each of these fields as JSON. */
 export interface LeafRecord {
   envelope: LeafEnvelope;
+  /** The large fields of the envelope, until the leaf ends. */
+  attachments?: Attachments;
   /** The hash of the envelope. */
   fingerprint: string;
   revision?: Revision;

@@ -7,8 +7,9 @@ import { hasEnded, type LeafResult } from "../../core/leaf/result.ts";
 import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
 import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
+import { MAX_SUBMISSION_BYTES, refuseLargeEnvelope } from "./body.ts";
 import { describeLeaf, listLeaves, listQuerySchema, loadOfPools } from "./reports.ts";
-import { parse, type Route } from "./request.ts";
+import { type ApiRequest, parse, type Route } from "./request.ts";
 import type { Services } from "./services.ts";
 import { stopLeaf } from "./stop-leaf.ts";
 import { submit } from "./submit.ts";
@@ -31,14 +32,7 @@ const pinQuery = z.object({
 });
 
 export const routes: Record<string, Route | undefined> = {
-  async "POST /runs"(services, { query, body, signal }) {
-    const envelope = parse(envelopeSchema, body);
-    const submitted = await submit(services, envelope, parse(submitQuery, query).submittedBy);
-    const json = envelope.async
-      ? submitted
-      : await waitForEnd(services, envelope.sessionId, signal);
-    return { status: hasEnded(json) ? 200 : 202, json };
-  },
+  "POST /runs": Object.assign(postRun, { maxBodyBytes: MAX_SUBMISSION_BYTES }),
 
   async "GET /runs/status"(services, { query, signal }) {
     const { sessionId, wait } = parse(statusQuery, query);
@@ -84,6 +78,14 @@ export const routes: Record<string, Route | undefined> = {
     return { json: {} };
   },
 };
+
+async function postRun(services: Services, { query, body, signal }: ApiRequest) {
+  refuseLargeEnvelope(body);
+  const envelope = parse(envelopeSchema, body);
+  const submitted = await submit(services, envelope, parse(submitQuery, query).submittedBy);
+  const json = envelope.async ? submitted : await waitForEnd(services, envelope.sessionId, signal);
+  return { status: hasEnded(json) ? 200 : 202, json };
+}
 
 async function waitForEnd(
   services: Services,

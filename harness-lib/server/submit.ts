@@ -1,6 +1,6 @@
 import { digestOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
-import { isCheck, type LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { isCheck, type LeafEnvelope, splitAttachments } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
@@ -80,7 +80,15 @@ async function create(
       ...queued,
     };
     const output = { text: "", findings: [] };
-    return await records.create({ envelope, fingerprint, revision, summary, output });
+    const { kept, attachments } = splitAttachments(envelope);
+    return await records.create({
+      envelope: kept,
+      attachments,
+      fingerprint,
+      revision,
+      summary,
+      output,
+    });
   } finally {
     // The pin is the open leaf's, which a concurrent request with the same envelope may have made.
     const stored = await records.read(sessionId, "fingerprint", "summary");

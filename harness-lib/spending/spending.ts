@@ -1,6 +1,7 @@
 import { PromoteError } from "../../core/error.ts";
 import { formatCost } from "../../core/format-cost.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { callsModel } from "../../core/leaf/envelope.ts";
 import type { Usage } from "../../core/leaf/result.ts";
 import { type SpendingLimits, spendingLimitsSchema } from "../../core/leaf/spending-limits.ts";
 import type { Store } from "../../core/store/keys.ts";
@@ -58,7 +59,7 @@ export class Spending {
         if (run) this.#accounts?.add(`run:${run}`, usd);
       },
       check: async (usd) => {
-        if (envelope.startCheck) return;
+        if (!callsModel(envelope)) return;
         this.#checkLeaf(envelope, usd);
         await this.#checkDay(usd);
         if (run) await this.#checkRun(run, envelope, usd);

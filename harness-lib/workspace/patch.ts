@@ -1,28 +1,34 @@
 import { randomUUID } from "node:crypto";
-import { MiB } from "../../core/bundle/limits.ts";
 import { type Changes, collectChanges } from "../../core/changes/collect.ts";
 import type { FilePatches, Screen } from "../../core/changes/patch.ts";
 import { GitError, type GitHost, type Repository } from "../../core/changes/repository.ts";
+import { MAX_PATCH_BYTES } from "../../core/leaf/envelope.ts";
 import { callGit, GIT_TIMEOUT_MS } from "./checkout.ts";
 import { countMasks, MASK } from "./mask.ts";
 import { inspectOverlay } from "./overlay.ts";
 import type { Workspace } from "./workspace.ts";
 
-const MAX_PATCH_BYTES = 8 * MiB;
+/** What a leaf's checkout was before its turn. */
+export interface StartingPoint {
+  commit: string;
+  /** Set if patches were applied to the commit. */
+  tree?: string;
+}
 
-/** Gives what the leaf did since the commit, without the files whose change would show a secret. */
-export async function changesSince(workspace: Workspace, commit: string): Promise<Changes> {
+/** Gives what the leaf did since it started, without the files whose change would show a secret. */
+export async function changesSince(workspace: Workspace, start: StartingPoint): Promise<Changes> {
   return collectChanges({
     host: podOf(workspace),
     dir: workspace.cwd,
-    base: commit,
+    base: start.commit,
+    startTree: start.tree,
     given: await inspectOverlay(workspace),
     maxBytes: MAX_PATCH_BYTES,
     screen: screenOf(workspace),
   });
 }
 
-function podOf(workspace: Workspace): GitHost {
+export function podOf(workspace: Workspace): GitHost {
   return {
     scratch: `${workspace.dir}/run`,
     async run({ cwd, args, input, index = "", maxBytes }) {

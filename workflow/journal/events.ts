@@ -26,6 +26,8 @@ export const recordedOptionsSchema = z
     timeout: z.number(),
     agentTimeout: z.number(),
     checkout: z.boolean(),
+    repo: z.string(),
+    ref: z.string(),
     fullAccess: z.boolean(),
     subscriptionOnly: z.boolean(),
     allowApiBilling: z.boolean(),
@@ -51,7 +53,13 @@ export const eventSchemas = {
     resumedFrom: z.string().optional(),
     pid: z.int(),
   }),
-  "run.end": z.object(ending),
+  /** Under --repo: the commit that the run's leaves start from. */
+  checkout: z.object({ repoUrl: z.string(), ref: z.string().optional(), commit: z.string() }),
+  "run.end": z.object({
+    ...ending,
+    /** Under --repo: the changes of all its agents. */
+    patch: z.string().optional(),
+  }),
   "stage.start": z.object({ stage: z.int(), name: z.string() }),
   "stage.end": z.object({ stage: z.int(), ...ending }),
   /** The script has asked for the agent. It waits for a slot until its first attempt. */

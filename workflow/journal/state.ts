@@ -30,6 +30,9 @@ export interface RunState extends Fields<"run.start"> {
   costUsd?: number;
   result?: unknown;
   error?: Failure;
+  checkout?: Fields<"checkout">;
+  /** With a checkout: the changes of all its agents. */
+  patch?: string;
   /** Stage names, in the order that they began. */
   stages: string[];
   /** The names of the stages that have not ended, by their numbers. */
@@ -72,6 +75,7 @@ export function applyEvent(run: RunState, event: JournalEvent): void {
   run.updatedAt = at;
   if (event.type === "log") run.logs.push({ at, level: event.level, message: event.message });
   else if (type === "run.end") Object.assign(run, fields);
+  else if (type === "checkout") run.checkout = fields as Fields<"checkout">;
   else if (event.type === "stage.start" || event.type === "stage.end") applyToStage(run, event);
   else if (type === "agent.start") {
     const start = fields as Fields<"agent.start">;

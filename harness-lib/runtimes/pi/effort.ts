@@ -1,8 +1,6 @@
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
+import { EFFORTS } from "../../../core/leaf/envelope.ts";
 import type { Conversation } from "./conversation.ts";
-
-/** Claude Code's levels. Pi's thinking levels have the same names. */
-export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 /** Keeps the session at the conversation's effort, which a tool changes when it loads a skill. */
 export function followEffort(session: AgentSession, conversation: Conversation): void {

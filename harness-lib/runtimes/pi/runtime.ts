@@ -43,7 +43,7 @@ export class PiRuntime implements Runtime {
       : undefined;
     const asked = [envelope.model, entry?.definition.model, agent?.model];
     const model = this.models.resolve(asked.find((name) => name && name !== "inherit"));
-    const effort = agent?.definition?.effort ?? config?.manifest.effort;
+    const effort = envelope.effort ?? agent?.definition?.effort ?? config?.manifest.effort;
     return async (running) => {
       const leaf = await this.#enter(running, request);
       const conversation = new Conversation(leaf, { model, effort, agent });
