@@ -82,9 +82,9 @@ export function createMetrics(sources: MetricSources) {
     perBundle(name, help, ({ status }) => Number(holds(conditionOf(status, type)?.reason ?? "")));
   perReason(
     "promote_bundle_held",
-    "1 while the wanted revision is a candidate, or its checks are at work.",
+    "1 while the wanted revision is a candidate, or has not passed its checks.",
     "Ready",
-    (reason) => reason === "Candidate" || reason === "Checking",
+    (reason) => reason === "Candidate" || isOfKind(reason, "checking", "check_failed"),
   );
   perReason(
     "promote_bundle_checks_failed",

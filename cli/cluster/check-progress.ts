@@ -2,7 +2,8 @@ import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { isOfKind, isReason } from "../../core/reasons/index.ts";
 import type { Condition, PromotedBundle } from "../../core/resource/schema.ts";
-import { describeCase, describeFailedCases, finishedCases } from "../output/checks.ts";
+import { caseLine } from "../output/cases.ts";
+import { describeFailedCases, finishedCases } from "../output/checks.ts";
 import type { Progress } from "../output/progress.ts";
 
 /** Prints each case once as it finishes, and tells whether the checks are getting on. */
@@ -24,7 +25,7 @@ export class CheckProgress {
     const news = finishedCases(bundle).filter(({ name }) => !this.#shown.has(name));
     for (const each of news) {
       this.#shown.add(each.name);
-      this.#progress.keep(describeCase(each));
+      this.#progress.keep(caseLine(each));
     }
     const before = this.#activeAt;
     this.#activeAt = bundle.status?.checks?.activeAt;
@@ -36,11 +37,11 @@ export class CheckProgress {
 export function checkError(
   bundle: PromotedBundle,
   { reason, message }: Condition,
-  namespace: string,
+  clusterFlags?: string,
 ): PromoteError | undefined {
   if (!isReason(reason) || !isOfKind(reason, "check_failed", "checking")) return undefined;
   const { metadata, spec, status } = bundle;
-  const cases = describeFailedCases(bundle, `-n ${namespace}`);
+  const cases = describeFailedCases(bundle, clusterFlags);
   const serving = status?.digest && status.digest !== spec.digest && shortDigest(status.digest);
   const lines = [
     message,

@@ -25,6 +25,8 @@ export interface WaitOptions {
    * that, or being held as a candidate. Without one, Ready is enough.
    */
   goal?: "checked" | "candidate";
+  /** For the commands that an error suggests. */
+  clusterFlags?: string;
   /** A large bundle is given more time to be verified and copied. */
   bundleBytes?: number;
   /** Uploads again. The operator deletes a corrupt part, which the first upload took for sound. */
@@ -130,7 +132,7 @@ async function explain(api: KubeApi, bundle: PromotedBundle, options: WaitOption
       "operator_silent",
       `The operator has not answered for ${bundle.metadata.name}.`,
     );
-  const ofChecks = checkError(bundle, ready, api.namespace);
+  const ofChecks = checkError(bundle, ready, options.clusterFlags);
   if (ofChecks) return ofChecks;
   const failures = bundle.status?.pods?.failures ?? [];
   const aboutPods = isOfKind(ready.reason, "pool");

@@ -18,6 +18,7 @@ import {
 } from "../cluster/apply.ts";
 import { candidateOwner, FIELD_MANAGER } from "../cluster/ownership.ts";
 import { waitUntilReady } from "../cluster/wait-ready.ts";
+import { clusterFlagsOf } from "../output/cases.ts";
 import { checksJson, checksRows } from "../output/checks.ts";
 import { describePods } from "../output/pods.ts";
 import type { Outcome } from "../output/print.ts";
@@ -35,8 +36,13 @@ export async function accept(options: AcceptOptions, given?: string): Promise<Ou
   const [bundle, { poolLabel }] = await Promise.all([choose(api, given), readInstallation(api)]);
   const written = await release(api, bundle, options);
   using progress = new Progress();
-  const waiting = { poolLabel, progress, timeoutMs: options.timeout, goal: "checked" } as const;
-  const ready = await waitUntilReady(api, written, waiting);
+  const ready = await waitUntilReady(api, written, {
+    poolLabel,
+    progress,
+    timeoutMs: options.timeout,
+    goal: "checked",
+    clusterFlags: clusterFlagsOf(options),
+  });
   const { digest } = ready.spec;
   return {
     json: {

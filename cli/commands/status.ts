@@ -7,14 +7,15 @@ import { isReason, reasons } from "../../core/reasons/index.ts";
 import { getBundle, listBundles } from "../../core/resource/read.ts";
 import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
 import { listPool } from "../cluster/pool.ts";
-import { checksJson, describeCase, describeFailedCases, finishedCases } from "../output/checks.ts";
+import { clusterFlagsOf, formatScore } from "../output/cases.ts";
+import { checksJson, describeFailedCases, finishedCases } from "../output/checks.ts";
 import { describeFailure } from "../output/pods.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
 
 export function status(options: ClusterOptions, name?: string): Promise<Outcome> {
   const api = connect(options);
-  return name === undefined ? listAll(api) : explainOne(api, name);
+  return name === undefined ? listAll(api) : explainOne(api, name, clusterFlagsOf(options));
 }
 
 async function listAll(api: KubeApi): Promise<Outcome> {
@@ -33,7 +34,7 @@ async function listAll(api: KubeApi): Promise<Outcome> {
   return { json: { bundles }, text };
 }
 
-async function explainOne(api: KubeApi, name: string): Promise<Outcome> {
+async function explainOne(api: KubeApi, name: string, clusterFlags: string): Promise<Outcome> {
   const bundle = await getBundle(api, name);
   const { poolLabel } = await readInstallation(api);
   const pool = await listPool(api, poolLabel, bundle.spec.pool);
@@ -54,14 +55,19 @@ async function explainOne(api: KubeApi, name: string): Promise<Outcome> {
   const remedies = [...new Set(codes)]
     .filter(isReason)
     .map((code) => `${code}: ${reasons[code].remedy}`);
+  const scores = finishedCases(bundle).map((each) => [
+    each.passed ? "pass" : "FAIL",
+    formatScore(each.score),
+    each.name,
+  ]);
   const rows = [
     ["name", name],
     ["ready", `${state.ready ? "True" : "False"}: ${state.message}`],
     ...state.conditions
       .filter(({ type }) => ["Verified", "Checked", "Isolated", "CacheFull"].includes(type))
       .map(({ type, status, message }) => [type.toLowerCase(), `${status}: ${message}`]),
-    ["cases", finishedCases(bundle).map(describeCase).join("\n")],
-    ["failed", describeFailedCases(bundle, `-n ${api.namespace}`).join("\n")],
+    ["cases", table(scores)],
+    ["failed", describeFailedCases(bundle, clusterFlags).join("\n")],
     ["digest", state.digest ?? "none admitted yet"],
     ["wanted", state.digest === bundle.spec.digest ? "" : bundle.spec.digest],
     ["path", bundle.status?.path ?? ""],

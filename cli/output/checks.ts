@@ -1,5 +1,6 @@
 import type { CaseRecord } from "../../core/resource/checks.ts";
 import { conditionOf, type PromotedBundle } from "../../core/resource/schema.ts";
+import { failureLines } from "./cases.ts";
 
 const MAX_FAILURES = 10;
 
@@ -8,19 +9,14 @@ export function finishedCases({ spec, status }: PromotedBundle): CaseRecord[] {
   return status?.checks?.digest === spec.digest ? (status.checks.evals?.cases ?? []) : [];
 }
 
-export function describeCase({ name, score, passed }: CaseRecord): string {
-  return `${passed ? "pass" : "FAIL"}  ${score.toFixed(2)}  ${name}`;
-}
-
 /** For each case that failed, its grader and the command that shows its worst run. */
-export function describeFailedCases(bundle: PromotedBundle, flags: string): string[] {
+export function describeFailedCases(bundle: PromotedBundle, clusterFlags = ""): string[] {
   const failed = finishedCases(bundle).filter(({ passed }) => !passed);
   const lines = failed
     .slice(0, MAX_FAILURES)
-    .flatMap(({ name, cause, sessionId }) => [
-      `${name}: ${cause}`,
-      `  promote leaves logs ${sessionId} ${flags}`,
-    ]);
+    .flatMap(({ name, cause = "", sessionId = "" }) =>
+      failureLines({ name, cause, sessionId }, clusterFlags).split("\n"),
+    );
   const more = failed.length - MAX_FAILURES;
   return more > 0 ? [...lines, `and ${more} more`] : lines;
 }

@@ -13,10 +13,10 @@ export class Progress {
     else stderr.write(`\r\x1b[K${paint("dim", line.slice(0, (stderr.columns || 80) - 1), stderr)}`);
   }
 
-  /** Prints a line that stays, above the live one. */
-  keep(text: string): void {
+  /** Prints a line that stays, above the live one. It must be printable already. */
+  keep(line: string): void {
     this.clear();
-    process.stderr.write(`${printable(text).replaceAll("\n", " ")}\n`);
+    process.stderr.write(`${line}\n`);
   }
 
   clear(): void {

@@ -1,4 +1,3 @@
-import { isEvalPath } from "../../core/bundle/paths.ts";
 import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Installation } from "../../core/installation.ts";
@@ -20,15 +19,15 @@ export function isCandidate(
     });
   }
   if (candidate || !watch) return candidate === true;
-  const hadEvals = existing?.spec.lockfile.parts?.some(({ name }) => isEvalPath(name));
-  return Boolean(bundle.manifest.evals ?? (hadEvals || existing?.spec.candidate));
+  const hadEvals = existing?.spec.lockfile.evals;
+  return Boolean(bundle.manifest.evals ?? hadEvals ?? existing?.spec.candidate);
 }
 
-export function describeCandidate({ spec, status }: PromotedBundle): string {
+export function describeCandidate({ spec, status }: PromotedBundle, clusterFlags: string): string {
   const digest = shortDigest(spec.digest);
   return [
     status?.digest ? `${shortDigest(status.digest)} stays current` : "no revision is current yet",
-    `try it:    promote run --bundle ${digest}`,
-    `admit it:  promote accept ${digest}`,
+    `try it:    promote run --bundle ${digest}${clusterFlags}`,
+    `admit it:  promote accept ${digest}${clusterFlags}`,
   ].join("\n");
 }

@@ -13,6 +13,7 @@ import {
 } from "../cluster/apply.ts";
 import { waitUntilReady } from "../cluster/wait-ready.ts";
 import { writeLockfile } from "../lockfile-io.ts";
+import { clusterFlagsOf } from "../output/cases.ts";
 import { checksJson, checksRows } from "../output/checks.ts";
 import { describePods } from "../output/pods.ts";
 import { Progress } from "../output/progress.ts";
@@ -44,7 +45,8 @@ export async function send(local: Built, session: Session, options: PushOptions)
   const lockfileState = isLocked(built, options)
     ? "locked"
     : writeLockfile(locations.lockfile, lockfile, previousLockfile);
-  const summary = { upload, lockfileState, verbose: options.verbose };
+  const clusterFlags = clusterFlagsOf(options);
+  const summary = { upload, lockfileState, clusterFlags, verbose: options.verbose };
   if (!resource) return summarize(built, summary, "no resource was applied");
   if (!options.wait) return summarize(built, summary, "not waited for");
 
@@ -56,9 +58,10 @@ export async function send(local: Built, session: Session, options: PushOptions)
   const { poolLabel } = await session.installation;
   const bundleBytes = bundle.parts.reduce((sum, { raw }) => sum + raw.length, 0);
   const waiting = { poolLabel, progress, timeoutMs: options.timeout, bundleBytes, repair };
+  const goal = candidate ? "candidate" : "checked";
   // The warnings are found while the pods are being warmed.
   const [ready] = await Promise.all([
-    waitUntilReady(api, resource, { ...waiting, goal: candidate ? "candidate" : "checked" }),
+    waitUntilReady(api, resource, { ...waiting, goal, clusterFlags }),
     setImmediate().then(() => built.warnings),
   ]);
   return summarize(built, summary, ready);
@@ -110,14 +113,14 @@ async function plan(local: Built, session: Session, options: PushOptions) {
 /** `end` is the resource once it is Ready or holds the candidate, or says why it was not awaited. */
 function summarize(
   built: Built,
-  summary: SummaryOptions & { upload: Upload },
+  { clusterFlags, ...summary }: SummaryOptions & { upload: Upload; clusterFlags: string },
   end: PromotedBundle | string,
 ) {
   const resource = typeof end === "string" ? undefined : end;
   const candidate = resource !== undefined && currentReady(resource)?.reason === "Candidate";
   const ending =
     typeof end === "string" ? [["pods", end]] : [...checksRows(end), ["pods", describePods(end)]];
-  if (candidate) ending.push(["candidate", describeCandidate(resource)]);
+  if (candidate) ending.push(["candidate", describeCandidate(resource, clusterFlags)]);
   return {
     json: {
       ...summaryJson(built),

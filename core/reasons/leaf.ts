@@ -16,7 +16,8 @@ export const leafReasons = {
   bad_token: {
     kind: "access",
     meaning: "The request lacks the harness's bearer token.",
-    remedy: "Send the token in the Secret promote-harness. If it was changed, restart the harness.",
+    remedy:
+      "Send the token in the Secret promote-harness. If it was changed, restart the harness and the operator.",
     http: 401,
   },
   invalid_request: {

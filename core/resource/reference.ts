@@ -1,4 +1,3 @@
-import { isEvalPath } from "../bundle/paths.ts";
 import { hexOf } from "../digest.ts";
 import { PromoteError } from "../error.ts";
 import type { KubeApi } from "../kube/api.ts";
@@ -74,7 +73,7 @@ export function servesBehindGate(bundle: PromotedBundle): boolean {
   if (!current || current.digest !== status?.digest) return false;
   if (current.digest === spec.digest && current.pool === spec.pool) return false;
   // The lockfile tells before the operator has read the blob.
-  const { parts = [], env } = spec.lockfile;
-  const declaresChecks = env !== undefined || parts.some(({ name }) => isEvalPath(name));
+  const { evals, env } = spec.lockfile;
+  const declaresChecks = [evals, env].some((field) => field !== undefined);
   return spec.candidate === true || declaresChecks || status.checks?.digest === spec.digest;
 }

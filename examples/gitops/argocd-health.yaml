@@ -12,8 +12,12 @@ data:
     end
     local ready = conditions.Ready or { message = "Waiting for the operator" }
     local health = "Progressing"
-    if obj.spec.suspend then
+    local checked = conditions.Checked or {}
+    if obj.spec.suspend or ready.reason == "Candidate" then
       health = "Suspended"
+    elseif checked.status == "False" then
+      -- Also a current revision that no longer starts in its pool, which stays Ready.
+      health = "Degraded"
     elseif ready.status == "True" then
       health = "Healthy"
     elseif conditions.Stalled ~= nil or ready.reason == "BlobCorrupt" then

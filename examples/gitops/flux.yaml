@@ -1,5 +1,6 @@
 # Applies deploy/promote/, where `promote manifest` is committed. Flux reads the resource's
-# conditions as kstatus, so `wait` holds the Kustomization until the pool is warm.
+# conditions as kstatus, so `wait` holds the Kustomization until the revision is warm and has passed
+# its checks. `timeout` must leave room for the eval cases.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
@@ -9,7 +10,7 @@ spec:
   sourceRef: { kind: GitRepository, name: billing }
   path: ./deploy/promote
   targetNamespace: agents
-  interval: 10m
-  timeout: 5m
+  interval: 30m
+  timeout: 20m
   prune: true
   wait: true

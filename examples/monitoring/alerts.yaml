@@ -15,11 +15,23 @@ groups:
         annotations:
           summary: The operator cannot reach Redis.
       - alert: PromoteBundleNotReady
-        expr: promote_bundle_ready == 0
+        expr: promote_bundle_ready + promote_bundle_held == 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: "Not Ready. Run: promote status {{ $labels.bundle }} -n {{ $labels.namespace }}"
+      - alert: PromoteChecksFailed
+        expr: promote_bundle_checks_failed == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A check failed. Run: promote status {{ $labels.bundle }} -n {{ $labels.namespace }}"
+      - alert: PromoteChecksWaiting
+        expr: promote_bundle_checks_waiting == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The checks of {{ $labels.bundle }} wait for the harness, the model or a free pod."
       - alert: PromotePodsNotWarm
         expr: promote_bundle_warm_pods < 0.8 * promote_bundle_pods
         for: 15m

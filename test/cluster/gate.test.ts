@@ -1,0 +1,161 @@
+import { spawn } from "node:child_process";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { shortDigest } from "../../core/digest.ts";
+import { caseFile, contains } from "../support/eval-cases.ts";
+import { ROOT } from "../support/files.ts";
+import { useHarness } from "../support/harness.ts";
+import { skill } from "../support/laptop.ts";
+
+const release = useHarness("gate", {
+  operator: { replicas: 1, leaseSeconds: 8 },
+  harness: { leaseSeconds: 8 },
+});
+const SKILL = ".claude/skills/policy/SKILL.md";
+const policy = (text: string) => ({ [SKILL]: skill(`POLICY ${text}`) });
+let user: ReturnType<typeof release.laptop>;
+/** The model does not answer the case `slow` until this resolves. */
+let hold: Promise<void> | undefined;
+
+beforeAll(() => {
+  // The model answers with what the skill's description says, so the skill decides the cases.
+  release.model.script = async ({ prompt, system }) => {
+    if (prompt.includes("Case slow")) await hold;
+    return /POLICY ([\w ]+)/.exec(system)?.[1] ?? "No policy.";
+  };
+  user = release.laptop({
+    ...policy("refund v1"),
+    ".claude/evals/quick/case.yaml": caseFile("quick", "Case quick", [contains("refund")]),
+    ".claude/evals/slow/case.yaml": caseFile("slow", "Case slow", [contains("v\\d")]),
+  });
+});
+
+const wanted = () => JSON.parse(user.lockfileText()).digest;
+const calls = (text: string) =>
+  release.model.requests.filter(({ prompt }) => prompt.includes(text));
+const checks = async () => (await release.bundle("billing")).status.checks;
+const column = () => release.kubectl("get", "promotedbundles", "billing", "--no-headers");
+const events = (reason: string) =>
+  release.kubectl("get", "events", `--field-selector=reason=${reason}`, "--no-headers");
+
+async function answerOf(bundle: string) {
+  const { code, stdout, stderr } = await user.promote("run", "--bundle", bundle, "--prompt", "Hi.");
+  expect(code, stderr).toBe(0);
+  return stdout.trim();
+}
+
+function holdSlowCase() {
+  const { promise, resolve } = Promise.withResolvers<void>();
+  hold = promise;
+  release.model.requests.length = 0;
+  onTestFinished(() => resolve());
+  return resolve;
+}
+
+async function untilOnlySlowIsLeft() {
+  await expect.poll(() => calls("Case slow").length).toBe(1);
+  await expect.poll(async () => (await checks()).evals.cases).toMatchObject([{ name: "quick" }]);
+}
+
+test("a skill that fails a case never becomes current", async () => {
+  const first = await user.promote("push");
+  expect(first.code, first.stderr).toBe(0);
+  expect(first.stdout).toContain("passed 2 cases, score 1.00");
+  const good = wanted();
+
+  user.write(policy("deny v2"));
+  const { code, stderr } = await user.promote("push");
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/^pass {2}1\.00 {2}slow$/m);
+  expect(stderr).toMatch(/quick: g0: .*refund[\s\S]*still serves \w{12}\. \[EvalsFailed\]/);
+  const [, logs] = /promote (leaves logs \S+)/.exec(stderr);
+  expect((await user.promote(...logs.split(" "))).stdout).toContain("deny v2");
+
+  expect(await column()).toMatch(
+    RegExp(`False .* ${shortDigest(good)} .* failed its evals: .* quick`),
+  );
+  expect(await answerOf("billing")).toBe("refund v1");
+  await expect(release.leaf({ configRef: wanted(), prompt: "Hi." })).rejects.toMatchObject({
+    code: "config_not_ready",
+  });
+  expect((await user.promote("run", "--prompt", "Hi.")).stderr).toContain("[bundle_differs]");
+  expect((await user.promote("status", "billing")).stdout).toMatch(/FAIL +0\.00 +quick/);
+  await expect.poll(() => events("EvalsFailed")).toContain("quick");
+});
+
+test("--skip-checks is on record, and a rollback runs no case", async () => {
+  release.model.requests.length = 0;
+  await user.json("push", "--skip-checks");
+  await user.json("rollback");
+  expect(release.model.requests).toEqual([]);
+  expect((await user.json("history")).revisions).toMatchObject([
+    { state: "current", checks: { evals: { cases: 2, score: 1 } } },
+    { digest: wanted(), checks: { skipped: true } },
+  ]);
+  await expect.poll(() => events("ChecksSkipped")).toContain(shortDigest(wanted()));
+});
+
+test("--watch pushes candidates, which run by their digest until one is accepted", async () => {
+  release.model.requests.length = 0;
+  user.write(policy("refund v3"));
+  const args = [join(ROOT, "bin/promote.js"), "push", "--watch", "--json"];
+  const watch = spawn(process.execPath, args, { cwd: user.project, env: user.env });
+  onTestFinished(() => void watch.kill());
+  const { value } = await createInterface({ input: watch.stdout })[Symbol.asyncIterator]().next();
+  watch.kill();
+  expect(JSON.parse(value)).toMatchObject({ candidate: true, ready: false });
+  expect(release.model.requests).toEqual([]);
+
+  const candidate = shortDigest(wanted());
+  expect(await Promise.all(["billing", candidate].map(answerOf))).toEqual([
+    "refund v1",
+    "refund v3",
+  ]);
+  expect((await user.json("diff", "billing", candidate)).changes).toEqual([
+    { change: "changed", kind: "skill", name: "policy" },
+    { change: "changed", kind: "file", name: "skills/policy/SKILL.md" },
+  ]);
+  expect(await user.json("accept")).toMatchObject({ checks: { reason: "Passed" } });
+  expect(await release.state("billing")).toMatchObject({ ready: true, digest: wanted() });
+});
+
+test("a newer push cancels the checks of the one that it replaces", async () => {
+  holdSlowCase();
+  user.write(policy("refund v4"));
+  const replaced = user.promote("push");
+  await untilOnlySlowIsLeft();
+  const configRef = wanted();
+  expect(await answerOf("billing")).toBe("refund v3");
+
+  hold = undefined;
+  user.write(policy("refund v5"));
+  await user.json("push");
+  expect((await replaced).stderr).toContain("[superseded]");
+  const endings = async () =>
+    (await release.client.list({ configRef })).map(({ status }) => status);
+  await expect.poll(async () => (await endings()).sort()).toEqual(["aborted", "responded"]);
+});
+
+test("killing the operator and the harness runs no finished case again", async () => {
+  const kill = (component: string) =>
+    release.kubectl("delete", "pod", `-lapp.kubernetes.io/component=${component}`, "--force");
+  const answerSlowCase = holdSlowCase();
+  user.write(policy("refund v6"));
+  await user.json("push", "--no-wait");
+  await untilOnlySlowIsLeft();
+
+  const holder = () =>
+    release.kubectl("get", "lease", "promote-operator", "-o=jsonpath={.spec.holderIdentity}");
+  const leader = await holder();
+  await kill("operator");
+  await expect.poll(async () => ![leader, ""].includes(await holder())).toBe(true);
+  await kill("harness");
+  await expect.poll(() => calls("Case slow").length).toBeGreaterThan(1);
+  answerSlowCase();
+
+  await expect
+    .poll(() => release.state("billing"))
+    .toMatchObject({ ready: true, digest: wanted() });
+  expect(calls("Case quick")).toHaveLength(1);
+});
