@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import * as z from "zod";
+import { runtimeOf } from "../core/bundle/manifest.ts";
 import { PromoteError } from "../core/error.ts";
 import { readInstallation } from "../core/installation.ts";
 import type { KubeApi } from "../core/kube/api.ts";
@@ -14,7 +15,7 @@ import { unpin } from "../core/store/pins.ts";
 import { fromStore } from "../core/store/redis.ts";
 import { openServiceStore } from "../core/store/service.ts";
 import { Admission } from "./leaf/admit.ts";
-import { ConfigResolver } from "./leaf/bundle-config.ts";
+import { type BundleConfig, ConfigResolver } from "./leaf/bundle-config.ts";
 import { admitLeaf, type ExecuteOptions, executeLeaf, type LeafServices } from "./leaf/execute.ts";
 import type { Outcome, RunOptions } from "./leaf/run.ts";
 import type { Runtime } from "./leaf/runtime.ts";
@@ -135,10 +136,21 @@ export class LeafRunner {
     const { revision } = leaf;
     try {
       requirePool(this.#pods, leaf);
+      if (revision) refuseClaudeBundle(await this.#services.configs.resolve(revision));
       return await executeLeaf(this.#services, leaf, { ...options, onError: this.#onError });
     } finally {
       if (revision)
         await nowOrLater(() => unpin(this.#store, revision, holder)).catch(this.#onError);
     }
   }
+}
+
+/** Claude Code would have to call a model gateway in this process, which no pod is allowed to reach. */
+function refuseClaudeBundle({ digest, manifest }: BundleConfig): void {
+  if (runtimeOf(manifest) !== "claude") return;
+  throw new PromoteError(
+    "requirement_unmet",
+    `${digest} runs on Claude Code, and a LeafRunner has only Pi.`,
+    { hint: "Submit the leaf to the harness's API, or push the bundle with `--runtime pi`." },
+  );
 }

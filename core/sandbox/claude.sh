@@ -2,11 +2,15 @@
 # connection holds either, so it outlives any. The harness calls these through `call_recorded`
 # (reattach.sh), so each message is written once, and each piece of output is received once.
 
-# DIR TOKEN WORD... The words are those of `env`, and end with the program and its arguments. It
-# gets the token on descriptor 3. Exits with 127 if there is no Claude Code.
+# DIR TOKEN HOST WORD... The words are those of `env`, and end with the program and its arguments. It
+# gets the token for the gateway at HOST on descriptor 3. Exits with 127 if there is no Claude Code.
 claude_start() {
   dir=$1 token=$2 pipes=$1/run/claude
-  shift 2
+  if [ -n "$HTTP_PROXY$http_proxy$HTTPS_PROXY$https_proxy" ]; then
+    direct=${no_proxy:-$NO_PROXY}
+    [ "$direct" = '*' ] || export no_proxy="${direct:+$direct,}$3" NO_PROXY="${direct:+$direct,}$3"
+  fi
+  shift 3
   command -v claude >/dev/null || exit 127
   mkdir "$pipes" && mkfifo "$pipes/in" "$pipes/out" "$pipes/close" || exit
   set -- env "$@"
@@ -66,4 +70,9 @@ claude_exit() {
   read -r code 2>/dev/null <"$1/run/claude/exit"
   echo "$code"
   tail -c 8192 "$1/run/claude/stderr"
+}
+
+# DIR FOLDER
+claude_server_log() {
+  cat "${XDG_CACHE_HOME:-$1/home/.cache}"/claude-cli-nodejs/*/"$2"/*.jsonl 2>/dev/null | tail -c 65536
 }

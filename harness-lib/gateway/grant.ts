@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
+import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
 import { MiB } from "../../core/bundle/limits.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
@@ -22,6 +23,7 @@ export class Grant implements ModelGrant {
   readonly #stop = new AbortController();
   readonly #models: ModelCatalogue;
   readonly #allowed: Set<string>;
+  readonly #turnsByAgent = new LRUCache<string, number>({ max: 1000 });
   readonly #calls = pLimit(MAX_CALLS);
   readonly #largeCalls = pLimit(MAX_LARGE_CALLS);
 
@@ -56,6 +58,20 @@ export class Grant implements ModelGrant {
     if (this.#allowed.has(id)) return id;
     const allowed = [...this.#allowed].join(", ");
     throw new Refusal("model", `This leaf may not call "${name}". It may call: ${allowed}.`);
+  }
+
+  /** Throws for a subagent that has used its turns. Claude Code limits only its own conversation. */
+  refuseSpentAgent(agentId: string): void {
+    const { maxTurns } = this.leaf;
+    if ((this.#turnsByAgent.get(agentId) ?? 0) < maxTurns) return;
+    throw new Refusal(
+      "turns",
+      `A subagent had no answer after ${maxTurns} turns. Its work is unfinished.`,
+    );
+  }
+
+  countTurn(agentId: string): void {
+    this.#turnsByAgent.set(agentId, (this.#turnsByAgent.get(agentId) ?? 0) + 1);
   }
 
   /** Takes a call when the leaf has room for one more, whose request has this many bytes. */

@@ -10,6 +10,7 @@ const ANSWERS = {
   too_large: { status: 413, type: "request_too_large" },
   /** Of all answers, this is the one on which Claude Code gives up at once. */
   stopped: { status: 429, type: "rate_limit_error" },
+  turns: { status: 429, type: "rate_limit_error" },
   /** The provider cannot be reached, or broke off. */
   failed: { status: 502, type: "api_error" },
 } as const;

@@ -12,6 +12,10 @@ import { MAX_REQUEST_BYTES, readRequest } from "./request-body.ts";
 import { Tally } from "./tally.ts";
 
 const MAX_MESSAGE_LENGTH = 2000;
+const REASONS: Partial<Record<Refusal["why"], PromoteError["code"]>> = {
+  model: "model_not_configured",
+  turns: "max_turns",
+};
 
 export interface Exchange {
   request: IncomingMessage;
@@ -44,9 +48,12 @@ class RelayedCall {
   readonly #callerLeft = new AbortController();
   /** Those of this call alone, such as a session token. */
   #secrets = new Secrets();
+  /** Absent for the leaf's own conversation. */
+  readonly #agentId: string | undefined;
 
   constructor(exchange: Exchange) {
     this.#exchange = exchange;
+    this.#agentId = exchange.request.headers["x-claude-code-agent-id"]?.toString();
     exchange.response.on("close", () => this.#callerLeft.abort());
   }
 
@@ -57,6 +64,7 @@ class RelayedCall {
     const name = route.model ?? body.model;
     if (!name) throw new Refusal("malformed", "The request names no model.");
     const id = grant.allow(name);
+    if (this.#agentId) grant.refuseSpentAgent(this.#agentId);
     using _inFlight = route.isBilled ? await grant.leaf.beginCall() : undefined;
     const endpoint = await models.endpointOf(id);
     const headers = headersForProvider(request.headers, endpoint.headers);
@@ -74,8 +82,7 @@ class RelayedCall {
     const message = `The call to the model's provider failed: ${cause}`;
     const refusal = error instanceof Refusal ? error : new Refusal("failed", message);
     if (!this.#callerLeft.signal.aborted) {
-      const reason = refusal.why === "model" ? "model_not_configured" : "model_error";
-      this.#report(new PromoteError(reason, refusal.message));
+      this.#report(new PromoteError(REASONS[refusal.why] ?? "model_error", refusal.message));
     }
     return refusal;
   }
@@ -88,6 +95,7 @@ class RelayedCall {
       if (isCharged || !tally.hasBegun) return;
       isCharged = true;
       grant.leaf.spend(tally.usage(models, id));
+      if (this.#agentId && tally.isWhole) grant.countTurn(this.#agentId);
     };
     const cut = new AbortController();
     // At once, because the leaf's outcome is made as soon as it has stopped.

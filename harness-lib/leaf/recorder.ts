@@ -88,7 +88,8 @@ function addUsage(a: Usage, b: Usage): Usage {
   };
 }
 
-function shorten(text: string): string {
+/** Mask the text first, since the cut may fall in a secret. */
+export function shorten(text: string): string {
   const over = text.length - MAX_FIELD_LENGTH;
   return over > 0 ? `${text.slice(0, MAX_FIELD_LENGTH)}… [${over} more characters]` : text;
 }

@@ -12,7 +12,7 @@ import { type Sandbox, Workspace } from "../workspace/workspace.ts";
 import { bundledMemory, type MemoryFile, type MemoryResolver } from "./memory.ts";
 import { Meter } from "./meter.ts";
 import type { LeafPlan } from "./plan.ts";
-import { type Progress, Recorder } from "./recorder.ts";
+import { type Progress, Recorder, shorten } from "./recorder.ts";
 
 export const DEFAULT_LIMITS = { maxTurns: 100, timeoutSeconds: 1800 };
 const SALVAGE_SECONDS = 30;
@@ -86,7 +86,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       status,
       reason,
       cause,
-      message: mask(message),
+      message: shorten(mask(message)),
       text: mask(text),
       partialPatch: changes?.patch || undefined,
       otherWork: changes?.otherWork,

@@ -4,11 +4,11 @@ import { reachesSecondShell } from "./second-shell.ts";
 import { type Place, walkShell } from "./syntax.ts";
 
 /** Stands for a placeholder while the command is parsed. It is one plain word in any context. */
-const MARKER = /promote_placeholder(\d+)_/g;
+const MARKER = /promote_placeholder\d+_/g;
 const PLAIN_TEXT = /^[\p{L}\p{M}\p{N} _.,:/@%+=-]*$/u;
 
 /** How the shell reads the place of a placeholder. */
-type Context =
+export type Context =
   /** Among a command's words, where `$ARGUMENTS` gives several. */
   | "words"
   /** Unquoted, where it must give one word. */
@@ -39,24 +39,31 @@ class UnsafeArgument extends Error {
  * shell never parses an argument. Throws if one could run even so, or the command does not parse.
  */
 export function bindArguments(command: string, substitution: Substitution): BoundCommand {
-  const values: Value[] = [];
-  const marked = substitution.apply(
-    command,
-    (value) => `promote_placeholder${values.push(value) - 1}_`,
-  );
-  if (values.length === 0) return { script: marked, variables: {} };
+  const { marked, values } = markPlaceholders(command, substitution);
+  if (values.size === 0) return { script: marked, variables: {} };
 
   const { contexts, quotedDocuments } = findContexts(marked);
   const texts: string[] = [];
   const reference = (text: string) => `\${promote_arg${texts.push(text)}}`;
-  const script = withoutQuoting(marked, quotedDocuments).replace(MARKER, (marker, index) => {
-    const value = values[Number(index)];
+  const script = withoutQuoting(marked, quotedDocuments).replace(MARKER, (marker) => {
+    const value = values.get(marker);
     // A marker that is in no node is in a comment.
     return value ? render(value, contexts.get(marker) ?? "text", reference) : marker;
   });
   refuseUnsafe(script, texts);
   const variables = Object.fromEntries(texts.map((text, at) => [`promote_arg${at + 1}`, text]));
   return { script, variables };
+}
+
+/** Puts a marker in the place of each placeholder, and gives the value for each marker. */
+export function markPlaceholders(command: string, substitution: Substitution) {
+  const values = new Map<string, Value>();
+  const marked = substitution.apply(command, (value) => {
+    const marker = `promote_placeholder${values.size}_`;
+    values.set(marker, value);
+    return marker;
+  });
+  return { marked, values };
 }
 
 function render({ text, words }: Value, context: Context, reference: (text: string) => string) {
@@ -89,7 +96,8 @@ function refuseUnsafe(script: string, texts: string[]): void {
   }
 }
 
-function findContexts(marked: string) {
+/** Takes a command from `markPlaceholders`. A marker that has no context is in a comment. */
+export function findContexts(marked: string) {
   const contexts = new Map<string, Context>();
   const quotedDocuments: HereDoc[] = [];
   // A node's children come after it, so the innermost that holds a marker has the last word.

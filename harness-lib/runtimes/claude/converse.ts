@@ -1,33 +1,80 @@
 import { PromoteError } from "../../../core/error.ts";
 import type { ModelGrant } from "../../leaf/model-access.ts";
-import { isIdle, isSystem, type ResultMessage } from "./messages.ts";
+import type { RunningLeaf } from "../../leaf/runtime.ts";
+import { Answer } from "./answer.ts";
+import { Finisher } from "./finisher.ts";
+import { isIdle, isSystem, type Message } from "./messages.ts";
+import { describeExit } from "./process.ts";
 import type { Session } from "./session.ts";
+import { SYNTHETIC } from "./transcript.ts";
 
-/** Sends the prompt, and gives the model's last message. Anything less is thrown. */
-export async function converse(session: Session, prompt: object, grant: ModelGrant) {
-  session.send(prompt);
-  let last: ResultMessage | undefined;
-  for (let message = await session.next(); message; message = await session.next()) {
-    if (isSystem(message, "init")) last = undefined;
-    if (message.type === "result") {
-      last = message;
-      refuseFailure(message, grant);
-    }
-    if (isIdle(message)) void session.process.closeInput();
-  }
-  const { code, stderr } = await session.process.exit();
-  if (last && code === 0) return last.result;
-  const how = code === undefined ? "was killed" : `exited with ${code}`;
-  throw new PromoteError("runtime_crashed", `Claude Code ${how} before it had finished. ${stderr}`);
+export interface Conversation {
+  leaf: RunningLeaf;
+  session: Session;
+  grant: ModelGrant;
+  /** How long commands that the model left running are waited for. */
+  backgroundSeconds: number;
 }
 
-function refuseFailure(result: ResultMessage, grant: ModelGrant): void {
-  const cause = result.errors.join(" ") || result.result;
-  if (result.subtype === "error_max_turns") {
-    throw new PromoteError("max_turns", `There was no answer after ${result.num_turns - 1} turns.`);
+/**
+ * Sends the prompt, and gives the model's last message. Anything less is thrown. One prompt may take
+ * several of Claude Code's turns, since a task that ends in the background starts another.
+ */
+export async function converse(conversation: Conversation, prompt: object): Promise<string> {
+  const { leaf, session, grant, backgroundSeconds } = conversation;
+  using finisher = new Finisher(session, leaf, backgroundSeconds);
+  const countTurns = turnCounter(leaf.maxTurns);
+  let answer = new Answer();
+  /** Absent while a turn is under way. */
+  let text: string | undefined;
+  session.send(prompt);
+  for await (const message of session) {
+    if (isSystem(message, "init")) text = undefined;
+    countTurns(message);
+    answer.follow(message);
+    finisher.follow(message);
+    if (message.type === "result") {
+      text = answer.textAt(message, grant);
+      answer = new Answer();
+    }
   }
-  if (result.is_error) throw grant.failure ?? new PromoteError("model_error", cause);
-  if (result.num_turns === 0) {
-    throw new PromoteError(result.local_command ? "expansion_failed" : "stopped_by_hook", cause);
+  if (text === undefined || !finisher.isFinished) throw await crashOf(session);
+  if (!text.trim()) throw new PromoteError("model_error", "The model's answer was empty.");
+  return text;
+}
+
+/** Adds a message to the conversation, ahead of the prompt. Throws if Claude Code does not take it. */
+export async function preload(session: Session, preloaded: object): Promise<void> {
+  session.send(preloaded);
+  for await (const message of session) {
+    if (isIdle(message)) return;
+    // Such a turn has a text only to say what went wrong.
+    if (message.type === "result" && (message.is_error || message.result)) {
+      const cause = message.errors.join(" ") || message.result;
+      throw new PromoteError("expansion_failed", `Cannot load one of the agent's skills. ${cause}`);
+    }
   }
+  throw await crashOf(session);
+}
+
+async function crashOf(session: Session): Promise<PromoteError> {
+  const exit = await session.process.exit();
+  const message = `Claude Code ${describeExit(exit)} before it had finished. ${exit.stderr}`;
+  return new PromoteError("runtime_crashed", message.trim());
+}
+
+/** `--max-turns` starts from nothing each time that the model is woken, and this goes on counting. */
+function turnCounter(maxTurns: number): (message: Message) => void {
+  let turns = 0;
+  let lastId: string | undefined;
+  return (message) => {
+    if (message.type !== "assistant" || message.agent_id) return;
+    const { id, model, content } = message.message;
+    // Each block of an answer is a message of its own.
+    if (id !== lastId && model !== SYNTHETIC) turns += 1;
+    lastId = id;
+    if (turns > maxTurns && content.some(({ type }) => type === "tool_use")) {
+      throw new PromoteError("max_turns", `There was no answer after ${maxTurns} turns.`);
+    }
+  };
 }

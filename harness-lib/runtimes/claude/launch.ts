@@ -1,5 +1,6 @@
 import type { ModelGrant } from "../../leaf/model-access.ts";
 import type { RunningLeaf } from "../../leaf/runtime.ts";
+import type { PermissionMode } from "./choices.ts";
 import type { Layout } from "./layout/lay-out.ts";
 import type { Launch } from "./process.ts";
 
@@ -20,28 +21,37 @@ const VARIABLES = {
   CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS: "1",
   // Otherwise it refuses to run unattended in a pod whose user is root.
   IS_SANDBOX: "1",
+  // Otherwise `bypassPermissions` tells the model to edit with Bash, past the hooks on Edit and Write.
+  CLAUDE_CODE_THRIFTY_SONIC: "0",
 };
 
 /** In a pool's environment, these would take the place of the gateway, or of the bundle. */
 const OVERRIDING =
   /^(ANTHROPIC_(API_KEY|AUTH_TOKEN)|CLAUDE_CODE_OAUTH_TOKEN|CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_\w+)|CLAUDE_CONFIG_DIR)$/;
 
-/** Puts together the protocol's flags and variables, the layout's, the gateway's and `args`. */
-export function launchFor(
-  leaf: RunningLeaf,
-  layout: Layout,
-  args: string[],
-  { token, variables }: Pick<ModelGrant, "token" | "variables">,
-): Launch {
+/** Nothing listens on this port, so a start check could not call a model if it tried. */
+export const NO_MODEL = { token: "none", variables: { ANTHROPIC_BASE_URL: "http://127.0.0.1:1" } };
+
+interface LaunchParts {
+  layout: Layout;
+  mode: PermissionMode;
+  args: string[];
+  grant: Pick<ModelGrant, "token" | "variables">;
+}
+
+/** Puts together the protocol's flags and variables, the turn's, the layout's and the gateway's. */
+export function launchFor(leaf: RunningLeaf, { layout, mode, args, grant }: LaunchParts): Launch {
   const withheld = [...leaf.workspace.poolVariables.keys()].filter((name) => OVERRIDING.test(name));
   for (const name of withheld) {
-    const message = `The pool's ${name} is not set in this leaf, since Claude Code would act on it.`;
+    const message = `The pool's ${name} does not reach this leaf, since Claude Code would act on it.`;
     leaf.emit({ type: "notice", message });
   }
+  const { ANTHROPIC_BASE_URL, ANTHROPIC_BEDROCK_BASE_URL } = grant.variables;
   return {
-    args: [...PROTOCOL, "--permission-mode=bypassPermissions", ...args, ...layout.args],
-    variables: { ...layout.variables, ...VARIABLES, ...variables },
+    args: [...PROTOCOL, `--permission-mode=${mode}`, ...args, ...layout.args],
+    variables: { ...layout.variables, ...VARIABLES, ...grant.variables },
     withheld,
-    token,
+    token: grant.token,
+    gatewayHost: URL.parse(ANTHROPIC_BASE_URL ?? ANTHROPIC_BEDROCK_BASE_URL ?? "")?.hostname ?? "",
   };
 }

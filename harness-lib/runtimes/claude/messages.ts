@@ -42,7 +42,6 @@ const resultSchema = z.object({
   num_turns: z.number(),
   result: text,
   errors: z.array(z.string()).default([]),
-  stop_reason: z.string().nullish(),
   terminal_reason: z.string().optional(),
   /** Set if the prompt was a command that called no model. */
   local_command: z.string().optional(),
@@ -83,7 +82,13 @@ const systemSchema = z.discriminatedUnion("subtype", [
   }),
   system("compact_boundary", {}),
   system("task_notification", { status: z.string(), summary: text }),
-  system("background_tasks_changed", { tasks: z.array(z.object({ description: text })) }),
+  system("task_started", { workflow_name: z.string().optional() }),
+  system("background_tasks_changed", {
+    tasks: z.array(
+      z.object({ task_id: z.string(), description: text, ambient: z.boolean().optional() }),
+    ),
+  }),
+  system("notification", { key: z.string() }),
 ]);
 
 const controlRequestSchema = z.object({
@@ -112,7 +117,6 @@ const messageSchema = z.discriminatedUnion("type", [
 
 export type Message = z.infer<typeof messageSchema>;
 export type Block = z.infer<typeof blockSchema>;
-export type AssistantMessage = z.infer<typeof assistantSchema>;
 export type SystemMessage = z.infer<typeof systemSchema>;
 export type InitMessage = z.infer<typeof initSchema>;
 export type ResultMessage = z.infer<typeof resultSchema>;
@@ -120,8 +124,12 @@ export type ControlRequest = z.infer<typeof controlRequestSchema>;
 
 /** Gives nothing for a line that we have no use for, or that is no message at all. */
 export function parseMessage(line: string): Message | undefined {
+  return parseJson(line, messageSchema);
+}
+
+export function parseJson<T>(line: string, schema: z.ZodType<T>): T | undefined {
   try {
-    return messageSchema.safeParse(JSON.parse(line)).data;
+    return schema.safeParse(JSON.parse(line)).data;
   } catch {
     return undefined;
   }
@@ -143,7 +151,7 @@ export function userMessage(content: string | [], more: object = {}): object {
   return { type: "user", message: { role: "user", content }, parent_tool_use_id: null, ...more };
 }
 
-/** Its id is its subtype, so only one of each kind may be open at a time. */
+/** Its id is its subtype, so an answer says only which kind of request it is to. */
 export function controlRequest(subtype: string, more: object = {}): object {
   return { type: "control_request", request_id: subtype, request: { subtype, ...more } };
 }

@@ -1,15 +1,26 @@
+import { findEntry } from "../../../core/bundle/manifest.ts";
 import type { ModelAccess } from "../../leaf/model-access.ts";
+import { DEFAULT_LIMITS } from "../../leaf/run.ts";
 import type { RunningLeaf, Runtime, Turn, TurnRequest } from "../../leaf/runtime.ts";
 import type { Secrets } from "../../workspace/mask.ts";
-import { converse } from "./converse.ts";
+import { argsFor, choose, modeOf } from "./choices.ts";
+import { converse, preload } from "./converse.ts";
 import { CLAUDE_FEATURES } from "./features.ts";
 import { FINDINGS_SERVER } from "./findings.ts";
-import { launchFor } from "./launch.ts";
+import { guardsFor, hooksFor } from "./guards.ts";
+import { launchFor, NO_MODEL } from "./launch.ts";
 import { layOut } from "./layout/lay-out.ts";
 import { userMessage } from "./messages.ts";
 import { ClaudeProcess } from "./process.ts";
+import { preloadsFor, promptOf } from "./prompt.ts";
 import { Session } from "./session.ts";
+import { settingsOf } from "./settings.ts";
 import { startUp } from "./start-up.ts";
+
+export interface ClaudeOptions {
+  /** The longest wait for commands that the model leaves running. A third of the leaf's time if that is less. */
+  backgroundSeconds?: number;
+}
 
 /** Runs the real Claude Code in the leaf's pod. It reaches its models only through `ModelAccess`. */
 export class ClaudeRuntime implements Runtime {
@@ -17,50 +28,58 @@ export class ClaudeRuntime implements Runtime {
   readonly features = CLAUDE_FEATURES;
   readonly secrets: Secrets;
   readonly #models: ModelAccess;
+  readonly #backgroundSeconds: number;
 
-  constructor(models: ModelAccess) {
+  constructor(models: ModelAccess, { backgroundSeconds = 600 }: ClaudeOptions = {}) {
     this.#models = models;
+    this.#backgroundSeconds = backgroundSeconds;
     this.secrets = models.secrets;
   }
 
   plan(request: TurnRequest): Turn {
-    const { envelope, entry } = request;
-    const model = this.#models.resolve(envelope.model);
-    const name = entry?.definition.name;
-    const prompt = entry ? `/${name} ${envelope.arguments ?? ""}`.trim() : (envelope.prompt ?? "");
+    const { envelope, config, entry } = request;
+    const settings = settingsOf(config);
+    const choices = choose(request, settings, this.#models);
+    const { mode, agent } = choices;
+    const prompt = userMessage(promptOf(request));
+    const { timeoutSeconds = DEFAULT_LIMITS.timeoutSeconds } = envelope;
+    const backgroundSeconds = Math.min(this.#backgroundSeconds, Math.ceil(timeoutSeconds / 3));
     return async (leaf) => {
-      using grant = this.#models.grant(leaf, [model]);
+      for (const message of choices.notices) leaf.emit({ type: "notice", message });
       const layout = await layOut(leaf, request);
+      // Hooks and servers run as soon as Claude Code starts.
       await leaf.workspace.begin();
-      const args = ["--model", model, "--max-turns", String(leaf.maxTurns)];
-      const process = await ClaudeProcess.start(
-        leaf.workspace,
-        launchFor(leaf, layout, args, grant),
+      using grant = this.#models.grant(leaf, choices.models);
+      const args = argsFor(request, choices, leaf.maxTurns);
+      const launch = launchFor(leaf, { layout, mode, args, grant });
+      await using process = await ClaudeProcess.start(leaf.workspace, launch);
+      const guards = guardsFor(leaf, request, settings);
+      const session = new Session(leaf, process, guards);
+      await startUp(
+        session,
+        { ...FINDINGS_SERVER, ...hooksFor(guards) },
+        {
+          ...layout.expected,
+          mode,
+          entry: entry?.definition.name,
+          agent: agent?.name ?? settings.agent,
+        },
       );
-      try {
-        const session = new Session(leaf, process);
-        await startUp(session, FINDINGS_SERVER, { ...layout.expected, entry: name });
-        return await converse(session, userMessage(prompt), grant);
-      } catch (error) {
-        await process.kill();
-        throw error;
-      }
+      for (const message of await preloadsFor(leaf, request, agent))
+        await preload(session, message);
+      return await converse({ leaf, session, grant, backgroundSeconds }, prompt);
     };
   }
 
   async checkStart(leaf: RunningLeaf, request: TurnRequest): Promise<void> {
+    const { manifest } = request.config ?? {};
+    const settings = settingsOf(request.config);
+    const mode = modeOf(settings);
     const layout = await layOut(leaf, request);
-    const process = await ClaudeProcess.start(
-      leaf.workspace,
-      launchFor(leaf, layout, [], NO_MODEL),
-    );
-    try {
-      await startUp(new Session(leaf, process), {}, layout.expected);
-    } finally {
-      await process.kill();
-    }
+    const launch = launchFor(leaf, { layout, mode, args: [], grant: NO_MODEL });
+    await using process = await ClaudeProcess.start(leaf.workspace, launch);
+    const entry = manifest?.entry && findEntry(manifest, manifest.entry)?.name;
+    const expected = { ...layout.expected, mode, entry, agent: settings.agent };
+    await startUp(new Session(leaf, process), {}, expected);
   }
 }
-
-/** Nothing listens on this port, so a start check could not call a model if it tried. */
-const NO_MODEL = { token: "none", variables: { ANTHROPIC_BASE_URL: "http://127.0.0.1:1" } };

@@ -2,6 +2,7 @@ import { MiB } from "../../../core/bundle/limits.ts";
 import { messageOf } from "../../../core/error.ts";
 import type { RunningLeaf } from "../../leaf/runtime.ts";
 import { serveFindings } from "./findings.ts";
+import { askGuard, type Guard } from "./guards.ts";
 import { linesOf, TOO_LONG } from "./lines.ts";
 import { type ControlRequest, type Message, parseMessage } from "./messages.ts";
 import type { ClaudeProcess } from "./process.ts";
@@ -13,10 +14,12 @@ const MAX_LINE_BYTES = 8 * MiB;
 export class Session {
   readonly process: ClaudeProcess;
   readonly #leaf: RunningLeaf;
+  readonly #guards: Guard[];
   readonly #lines: ReturnType<typeof linesOf>;
   readonly #transcriber = new Transcriber();
 
-  constructor(leaf: RunningLeaf, process: ClaudeProcess) {
+  constructor(leaf: RunningLeaf, process: ClaudeProcess, guards: Guard[] = []) {
+    this.#guards = guards;
     this.process = process;
     this.#leaf = leaf;
     this.#lines = linesOf(process.output(), MAX_LINE_BYTES);
@@ -27,11 +30,11 @@ export class Session {
     void this.#write(messages);
   }
 
-  /** Gives nothing once Claude Code has ended. */
-  async next(): Promise<Message | undefined> {
+  /** Goes on from where the last loop left off, until Claude Code has ended. */
+  async *[Symbol.asyncIterator](): AsyncGenerator<Message, void> {
     for (;;) {
       const { done, value: line } = await this.#lines.next();
-      if (done) return undefined;
+      if (done) return;
       if (line === TOO_LONG) {
         const message = "A message of over 8 MiB, such as a large image, is left out here.";
         this.#leaf.emit({ type: "notice", message });
@@ -42,9 +45,15 @@ export class Session {
       if (message?.type === "control_request") await this.#answer(message);
       else if (message) {
         for (const event of this.#transcriber.eventsOf(message)) this.#leaf.emit(event);
-        return message;
+        yield message;
       }
     }
+  }
+
+  /** Lets Claude Code exit, and waits until it has. */
+  async finish(): Promise<void> {
+    void this.process.closeInput();
+    for await (const _ of this);
   }
 
   #answer({ request_id, request }: ControlRequest): Promise<void> {
@@ -61,6 +70,8 @@ export class Session {
     switch (request.subtype) {
       case "mcp_message":
         return { mcp_response: serveFindings(this.#leaf, request.message) };
+      case "hook_callback":
+        return askGuard(this.#guards, request);
       case "elicitation":
         return { action: "decline" };
       default:

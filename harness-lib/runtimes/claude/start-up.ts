@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { PromoteError } from "../../../core/error.ts";
 import { CLAUDE_CODE_VERSION } from "../../../core/versions.ts";
+import type { PermissionMode } from "./choices.ts";
 import type { Layout } from "./layout/lay-out.ts";
 import {
   controlRequest,
@@ -11,9 +12,12 @@ import {
   type Message,
   userMessage,
 } from "./messages.ts";
+import { describeExit } from "./process.ts";
 import type { Session } from "./session.ts";
 
 const SERVER_POLL_MS = 50;
+const MAX_FAULTS = 10;
+const REQUESTS = ["initialize", "get_settings", "mcp_status"];
 
 /**
  * Claude Code reports its plugins and servers only as a turn starts. This starts one that calls no
@@ -34,7 +38,13 @@ const serversSchema = z.object({
   ),
 });
 
-export type Expected = Layout["expected"] & { entry?: string; agent?: string };
+type Server = z.infer<typeof serversSchema>["mcpServers"][number];
+
+export type Expected = Layout["expected"] & {
+  mode: PermissionMode;
+  entry?: string;
+  agent?: string;
+};
 
 /**
  * Waits until Claude Code is ready for a prompt, and throws unless all of the bundle has loaded.
@@ -50,6 +60,7 @@ export async function startUp(session: Session, initialize: object, expected: Ex
   const init = messages.find((message) => isSystem(message, "init"));
   if (!init) throw new PromoteError("start_failed", failureIn(messages));
   checkSettings(answerIn(messages, "get_settings", settingsSchema));
+  checkMode(init, expected.mode);
   checkPlugins(init, expected.plugins);
   checkNames(answerIn(messages, "initialize", initializedSchema), expected);
   await checkServers(session, init, expected.mcpServers);
@@ -58,9 +69,7 @@ export async function startUp(session: Session, initialize: object, expected: Ex
 /** Gives the last answer to each request, and the last `init` and `result`. */
 async function readUntil(session: Session, isLast: (message: Message) => boolean) {
   const kept = new Map<string, Message>();
-  for (;;) {
-    const message = await session.next();
-    if (!message) throw await endedEarly(session, [...kept.values()]);
+  for await (const message of session) {
     if (isSystem(message, "init")) checkVersion(message.claude_code_version);
     if (isSystem(message, "init") || message.type === "result") kept.set(message.type, message);
     if (message.type === "control_response" && REQUESTS.includes(message.response.request_id)) {
@@ -68,9 +77,8 @@ async function readUntil(session: Session, isLast: (message: Message) => boolean
     }
     if (isLast(message)) return [...kept.values()];
   }
+  throw await endedEarly(session, [...kept.values()]);
 }
-
-const REQUESTS = ["initialize", "get_settings", "mcp_status"];
 
 function answerIn<T>(messages: Message[], request: string, schema: z.ZodType<T>): T {
   const answer = messages
@@ -85,9 +93,8 @@ function answerIn<T>(messages: Message[], request: string, schema: z.ZodType<T>)
 async function endedEarly(session: Session, messages: Message[]): Promise<PromoteError> {
   // Another version may not know our flags, and would then never say which it is.
   checkVersion(await session.process.version());
-  const { code, stderr } = await session.process.exit();
-  const how = code === undefined ? "was killed" : `exited with ${code}`;
-  const message = `Claude Code ${how} as it started. ${stderr || failureIn(messages)}`;
+  const exit = await session.process.exit();
+  const message = `Claude Code ${describeExit(exit)} as it started. ${exit.stderr || failureIn(messages)}`;
   return new PromoteError("start_failed", message);
 }
 
@@ -113,6 +120,14 @@ function checkSettings({ errors }: z.infer<typeof settingsSchema>): void {
   );
 }
 
+function checkMode({ permissionMode }: InitMessage, expected: PermissionMode): void {
+  if (permissionMode === expected) return;
+  throw new PromoteError(
+    "settings_rejected",
+    `Claude Code started in the permission mode ${permissionMode}, and not ${expected}. A setting such as permissions.disableBypassPermissionsMode does that, also among the managed settings of the pool's image.`,
+  );
+}
+
 function checkPlugins({ plugins, plugin_errors }: InitMessage, expected: string[]): void {
   const absent = expected.filter((name) => !plugins.some((plugin) => plugin.name === name));
   const faults = [
@@ -126,7 +141,7 @@ function checkNames(loaded: z.infer<typeof initializedSchema>, { entry, agent }:
   if (entry && !loaded.commands.some(({ name }) => name === entry)) {
     throw new PromoteError(
       "unknown_entry",
-      `Claude Code does not offer /${entry}. Its frontmatter may say \`user-invocable: false\`, or the settings may turn it off.`,
+      `Claude Code does not offer /${entry}. Its frontmatter may have \`paths\` or \`user-invocable: false\`, or the settings may turn it off.`,
     );
   }
   if (agent && !loaded.agents.some(({ name }) => name === agent)) {
@@ -135,21 +150,23 @@ function checkNames(loaded: z.infer<typeof initializedSchema>, { entry, agent }:
 }
 
 async function checkServers(session: Session, init: InitMessage, expected: string[]) {
-  const isConnected = ({ status }: { status: string }) => status === "connected";
-  const servers = init.mcp_servers.every(isConnected) ? [] : await settledServers(session);
+  const allConnected = init.mcp_servers.every(({ status }) => status === "connected");
+  const servers = allConnected ? [] : await settledServers(session);
+  // The settings may turn off a plugin's server.
+  const failed = servers.filter(({ name, status }) =>
+    status === "disabled" ? expected.includes(name) : status !== "connected",
+  );
   const absent = expected.filter((name) => !init.mcp_servers.some((each) => each.name === name));
   const faults = [
     ...absent.map((name) => `The MCP server ${name} did not load`),
     ...init.mcp_server_errors.map(({ name, message }) => `${name}: ${message}`),
-    ...servers
-      .filter((server) => !isConnected(server))
-      .map(({ name, status, error }) => `The MCP server ${name} did not start: ${error ?? status}`),
+    ...(await describeFailed(session, failed.slice(0, MAX_FAULTS))),
   ];
   if (faults.length > 0) throw new PromoteError("mcp_server_failed", listed(faults));
 }
 
 /** Claude Code gives a server up after MCP_TIMEOUT, so none is pending for ever. */
-async function settledServers(session: Session) {
+async function settledServers(session: Session): Promise<Server[]> {
   for (;;) {
     session.send(controlRequest("mcp_status"));
     const messages = await readUntil(session, ({ type }) => type === "control_response");
@@ -159,7 +176,23 @@ async function settledServers(session: Session) {
   }
 }
 
+/** A server that dies is only "Connection closed". Its own words are in a log, which is written at exit. */
+async function describeFailed(session: Session, servers: Server[]): Promise<string[]> {
+  if (servers.length === 0) return [];
+  await session.finish();
+  const describe = async ({ name, status, error = status }: Server) => {
+    const stderr = await session.process.serverStderr(name);
+    return `The MCP server ${name} did not start: ${error}${stderr && `. It printed: ${stderr}`}`;
+  };
+  return Promise.all(servers.map(describe));
+}
+
 function listed(faults: string[]): string {
-  const sentences = faults.slice(0, 10).map((fault) => fault.replace(/\.?\s*$/, "."));
-  return sentences.join(" ") + (faults.length > 10 ? ` And ${faults.length - 10} more.` : "");
+  const sentences = faults
+    .slice(0, MAX_FAULTS)
+    .map((fault) => `${fault.trimEnd().replace(/\.$/, "")}.`);
+  return (
+    sentences.join(" ") +
+    (faults.length > MAX_FAULTS ? ` And ${faults.length - MAX_FAULTS} more.` : "")
+  );
 }

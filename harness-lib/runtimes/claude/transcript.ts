@@ -54,6 +54,11 @@ function noticeFor(message: SystemMessage): string | undefined {
     }
     case "compact_boundary":
       return "The conversation was compacted.";
+    case "task_started":
+      return (
+        message.workflow_name &&
+        `The workflow ${message.workflow_name} has started. Its agents' calls are not shown.`
+      );
     case "task_notification":
       if (message.status === "completed") return undefined;
       return `A background task ${message.status === "failed" ? "failed" : "was stopped"}: ${message.summary}`;

@@ -29,6 +29,8 @@ export async function placeSettings(site: Site): Promise<Json> {
   return {
     hooks: mergeHooks([...hooks, readOnlyHooks(readOnlyFolders(site))]),
     disableAllHooks: false,
+    // Otherwise plan mode has the provider judge each command, and the run fails where it cannot.
+    useAutoModeDuringPlan: false,
     pluginConfigs: optionsOfPlugins(pluginConfigs, site),
     autoMemoryDirectory: workspace.locate("memory"),
     // On a laptop these files are in the project or in a skill's own folder, which need no approval.

@@ -1,0 +1,84 @@
+import { type Agent, agentsOf, findAgent } from "../../leaf/agents.ts";
+import type { ModelAccess } from "../../leaf/model-access.ts";
+import { PLAN_MODE_NOTICE } from "../../leaf/plan-mode.ts";
+import type { TurnRequest } from "../../leaf/runtime.ts";
+import { FINDING_TOOL_NAME } from "./findings.ts";
+import type { Settings } from "./settings.ts";
+
+const LONG_CONTEXT = /\[1m\]$/i;
+
+const MODE_NOTICES = {
+  plan: [PLAN_MODE_NOTICE],
+  dontAsk: [
+    "The leaf may use only what permissions.allow names, and what never needs approval. The setting permissions.defaultMode says so.",
+  ],
+  bypassPermissions: [],
+};
+
+export type PermissionMode = keyof typeof MODE_NOTICES;
+
+/** What the envelope, the entry, the agent and the settings decide between them. */
+export interface Choices {
+  /** As `--model` takes it. */
+  model: string;
+  /** What the leaf may call beside the installation's aliases. */
+  models: string[];
+  /** The envelope's `agentType`. */
+  agent?: Agent;
+  mode: PermissionMode;
+  /** For the transcript. */
+  notices: string[];
+}
+
+/** Throws for an agent or a model that does not exist. */
+export function choose(request: TurnRequest, settings: Settings, access: ModelAccess): Choices {
+  const { envelope, config, entry } = request;
+  const agents = agentsOf(config?.manifest);
+  const agent = envelope.agentType ? findAgent(agents, envelope.agentType) : undefined;
+  const mainAgent = agent ?? agents.find(({ name }) => name === settings.agent);
+  const asked = [envelope.model, mainAgent?.model, settings.model].find(isModel);
+  const id = access.resolve(asked);
+  const mode = modeOf(settings, mainAgent);
+  const notices = [...MODE_NOTICES[mode]];
+
+  // Claude Code switches to an entry's model by itself, whatever `--model` says.
+  const entryModel = [entry?.definition.model].find(isModel);
+  if (entryModel && access.resolve(entryModel) !== id && envelope.model) {
+    notices.push(`The entry names the model ${entryModel}, which runs in place of ${asked}.`);
+  }
+  const { skills = [], commands = [] } = config?.manifest ?? {};
+  const named = [...skills, ...commands, ...agents].flatMap(({ model }) => model ?? []);
+  return {
+    model: LONG_CONTEXT.test(asked ?? "") ? `${id}[1m]` : id,
+    models: [id, ...named, ...settings.models],
+    agent,
+    mode,
+    notices,
+  };
+}
+
+/**
+ * Nobody can approve a call, so a mode that would ask allows instead, as on Pi. Deny rules, ask rules
+ * and hooks still refuse in that mode. A mode that forbids is kept.
+ */
+export function modeOf({ defaultMode }: Settings, agent?: Agent): PermissionMode {
+  if (defaultMode === "plan" || agent?.definition?.planMode) return "plan";
+  return defaultMode === "dontAsk" ? "dontAsk" : "bypassPermissions";
+}
+
+/** The flags for one turn. `maxTurns` is the leaf's, which an agent can only lower. */
+export function argsFor({ envelope }: TurnRequest, choices: Choices, maxTurns: number): string[] {
+  const { model, agent } = choices;
+  const { effort, maxTurns: agentTurns = maxTurns } = agent?.definition ?? {};
+  const args = [`--model=${model}`, `--max-turns=${Math.min(maxTurns, agentTurns)}`];
+  if (agent) args.push(`--agent=${agent.name}`);
+  // `--agent` overlooks this, and a subagent of the same type has it.
+  if (effort) args.push(`--effort=${effort}`);
+  if (envelope.tools === false) return [...args, "--tools=", "--disallowedTools=*"];
+  if (envelope.subagents === false) args.push("--disallowedTools=Agent,Workflow");
+  return [...args, `--allowedTools=${FINDING_TOOL_NAME}`];
+}
+
+function isModel(name: string | undefined): name is string {
+  return Boolean(name) && name !== "inherit";
+}

@@ -1,0 +1,86 @@
+import * as z from "zod";
+import { messageOf } from "../../../core/error.ts";
+import { refuseEditsInPlanMode } from "../../leaf/plan-mode.ts";
+import type { RunningLeaf, TurnRequest } from "../../leaf/runtime.ts";
+import type { Settings } from "./settings.ts";
+
+// The harness's own PreToolUse hooks. Claude Code asks about each call that one matches, over its
+// stdin and stdout, and refuses the call if it gets no answer.
+
+/** It has to outlast the longest outage that a leaf waits out. */
+const ANSWER_SECONDS = 600;
+
+const callbackSchema = z.object({
+  callback_id: z.string(),
+  input: z.object({
+    tool_name: z.string(),
+    tool_input: z.object({ command: z.string().optional().catch(undefined) }).catch({}),
+    agent_type: z.string().optional(),
+  }),
+});
+
+export type ToolCall = z.infer<typeof callbackSchema>["input"];
+
+export interface Guard {
+  /** The tools that it is asked about, as in a hook's `matcher`. */
+  matcher: string;
+  /** Says why the call may not run, if it may not. */
+  refusal(call: ToolCall): string | undefined;
+}
+
+/** Claude Code would promise the model a later turn, and then exit. */
+const NO_LATER_TURN: Guard = {
+  matcher: "ScheduleWakeup|CronCreate",
+  refusal: () =>
+    "This run ends with your answer, and nothing can wake it later. Wait with Bash instead, or give your result now.",
+};
+
+export function guardsFor(leaf: RunningLeaf, { config }: TurnRequest, { env }: Settings): Guard[] {
+  const planners = config?.manifest.agents.filter(({ planMode }) => planMode) ?? [];
+  if (planners.length === 0) return [NO_LATER_TURN];
+  const variables = Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) => (value === null ? [] : [[name, value]])),
+  );
+  // A subagent takes over its parent's `bypassPermissions`, whatever its own permissionMode says.
+  const planMode: Guard = {
+    matcher: "Bash|Monitor|Edit|Write|NotebookEdit|Agent|Workflow|EnterWorktree",
+    refusal({ agent_type, tool_name, tool_input: { command } }) {
+      if (!planners.some(({ name }) => name === agent_type)) return undefined;
+      if (command === undefined || !["Bash", "Monitor"].includes(tool_name)) {
+        return `Permission was denied: plan mode allows no ${tool_name}. Give your plan as your result.`;
+      }
+      try {
+        refuseEditsInPlanMode(command, { workspace: leaf.workspace, variables });
+        return undefined;
+      } catch (error) {
+        return messageOf(error);
+      }
+    },
+  };
+  return [NO_LATER_TURN, planMode];
+}
+
+/** For the `initialize` request. A guard's id is its place in the list. */
+export function hooksFor(guards: Guard[]): object {
+  const PreToolUse = guards.map(({ matcher }, index) => ({
+    matcher,
+    hookCallbackIds: [String(index)],
+    timeout: ANSWER_SECONDS,
+    onFailure: "block",
+  }));
+  return { hooks: { PreToolUse } };
+}
+
+/** Answers a `hook_callback` request. */
+export function askGuard(guards: Guard[], request: unknown): object {
+  const { callback_id, input } = callbackSchema.parse(request);
+  const reason = guards[Number(callback_id)]?.refusal(input);
+  if (reason === undefined) return {};
+  return {
+    hookSpecificOutput: {
+      hookEventName: "PreToolUse",
+      permissionDecision: "deny",
+      permissionDecisionReason: reason,
+    },
+  };
+}
