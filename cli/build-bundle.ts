@@ -18,6 +18,7 @@ import { readInventory } from "./preflight/inventory.ts";
 import { preflight } from "./preflight/preflight.ts";
 import { missingPrograms, type Programs } from "./preflight/programs.ts";
 import { openResultCache } from "./preflight/result-cache.ts";
+import { broughtPrograms } from "./resolve/components/collect.ts";
 import type { Warning } from "./resolve/findings.ts";
 import { type Locations, locate } from "./resolve/locations.ts";
 import { type Configuration, resolveConfiguration } from "./resolve/resolve.ts";
@@ -29,6 +30,7 @@ export interface Built {
   lockfile: Lockfile;
   previousLockfile: Lockfile | undefined;
   programs: Programs;
+  poolNeeds: Configuration["poolNeeds"];
   /** Found on first use. Unless the build is strict they block nothing, so a push uploads first. */
   readonly warnings: Warning[];
 }
@@ -45,8 +47,16 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
     options.inventory && resolve(locations.projectRoot, options.inventory),
   );
   const saveResults = earlier ? undefined : openResultCache(locations, env);
-  const configuration = resolveConfiguration(locations, options, earlier?.configuration.files);
+  const guess = (earlier?.lockfile ?? previousLockfile)?.runtime ? "claude" : "pi";
+  const configuration = resolveConfiguration(
+    locations,
+    options,
+    earlier?.configuration.files,
+    guess,
+  );
   const { findWarnings, programs } = preflight(configuration, options, locations);
+  for (const name of broughtPrograms(configuration.files.map(({ path }) => path)))
+    if (configuration.contents.claude) programs.delete(name);
   refuseEmpty(configuration, locations);
   const entry =
     options.entry === undefined ? undefined : resolveEntry(configuration, options.entry);
@@ -59,6 +69,7 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
     lockfile: lock(bundle, { ...options, entry }, configuration, programs),
     previousLockfile,
     programs,
+    poolNeeds: configuration.poolNeeds,
     get warnings() {
       if (warnings) return warnings;
       warnings = [...findWarnings(), ...missingPrograms(programs, inventory)];

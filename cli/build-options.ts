@@ -46,6 +46,8 @@ export function settleOptions(
     pool: plain("pool"),
     scope: plain("scope"),
     mode: plain("mode"),
+    runtime: plain("runtime"),
+    requireBinary: union(locked.requireBinary, given.requireBinary),
     deny: union(
       locked.deny,
       given.deny?.map((pattern) => portablePattern(pattern, locations)),
@@ -102,6 +104,19 @@ function validated(options: LockedOptions): LockedOptions {
   ] as const) {
     if (lockfileSchema.shape.options.shape[key].safeParse(options[key]).success) continue;
     throw refuse(`${flag} cannot be ${options[key]}.`, `Give ${range}.`);
+  }
+  if (!["pi", "claude", undefined].includes(options.runtime)) {
+    throw refuse(
+      `--runtime cannot be "${options.runtime}".`,
+      "Use pi or claude, or --forget runtime to let the build choose.",
+    );
+  }
+  const misspelled = options.requireBinary?.find((name) => !/^[\w/][\w./+@-]{0,200}$/.test(name));
+  if (misspelled !== undefined) {
+    throw refuse(
+      `--require-binary ${JSON.stringify(misspelled)} is not the name of a program.`,
+      "Give one name, such as terraform, and repeat the option for each.",
+    );
   }
   // The value is not quoted: it may be the secret itself.
   if (options.acceptSecret?.some((fingerprint) => !/^[0-9a-f]{12}$/.test(fingerprint))) {

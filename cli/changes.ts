@@ -13,6 +13,12 @@ export interface Change {
     | "memory"
     | "setting"
     | "case"
+    | "runtime"
+    | "hook"
+    | "server"
+    | "plugin"
+    | "workflow"
+    | "program"
     | "part"
     | "option"
     | "file";
@@ -23,6 +29,14 @@ type Compared = Omit<
   Lockfile,
   "lockfileVersion" | "digest" | "builtWith" | "sandboxImage" | "binaries" | "dropped"
 >;
+
+const COMPONENT_KINDS: [Change["kind"], RegExp][] = [
+  ["hook", /^hooks\//],
+  ["server", /^(mcp|lsp)\//],
+  ["plugin", /^plugins\//],
+  ["workflow", /^workflows\//],
+  ["setting", /^(settings|options|output-styles)\//],
+];
 
 /** What differs between two lockfiles. Tool versions, strictness and what stays behind are not drift. */
 export function lockfileChanges(before: Compared, after: Compared): Change[] {
@@ -43,6 +57,13 @@ export function lockfileChanges(before: Compared, after: Compared): Change[] {
     ...by("setting", ({ effortHash }) => (effortHash ? [["effortLevel", effortHash]] : [])),
     ...by("setting", ({ restrictions = [] }) => names(restrictions)),
     ...by("case", ({ evals = [] }) => names(evals)),
+    ...compare("runtime", [[runtimeIn(before), ""]], [[runtimeIn(after), ""]], () => true),
+    ...COMPONENT_KINDS.flatMap(([kind, pattern]) =>
+      by(kind, ({ components = [] }) =>
+        components.flatMap(({ name, hash }) => (pattern.test(name) ? [[name, hash]] : [])),
+      ),
+    ),
+    ...by("program", ({ requiredPrograms = [] }) => names(requiredPrograms)),
     ...(before.parts
       ? by("part", ({ parts = [] }) => parts.map(({ name, hash }) => [name, hash]))
       : []),
@@ -52,6 +73,10 @@ export function lockfileChanges(before: Compared, after: Compared): Change[] {
       ),
     ),
   ];
+}
+
+function runtimeIn({ runtime }: Compared): string {
+  return runtime?.name ?? "pi";
 }
 
 export function fileChanges(before: BundleFile[], after: BundleFile[]): Change[] {

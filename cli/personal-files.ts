@@ -34,9 +34,17 @@ export function refuseReplacing(
 
 /**
  * Whether personal data travels that its owner did not choose by writing it, and that was not in
- * the bundle before: a file that some skill names, a variable, or another agent's memory.
+ * the bundle before: a file that some skill names, a variable, another agent's memory, a hook
+ * or a server.
  */
 export function addsPersonalData({ configuration, lockfile }: Built, before?: Lockfile): boolean {
+  const known = new Set(before?.components?.map(({ name }) => name));
+  if (
+    configuration.personalComponents.some(
+      (name) => /^(hooks|mcp|options)\//.test(name) && !known.has(name),
+    )
+  )
+    return true;
   const ownerOfNote = (path: string) => path.split("/", 1)[0];
   const agents = new Set(before?.agentMemory?.map(ownerOfNote));
   const named = new Set(before?.namedFiles);
@@ -75,7 +83,7 @@ function personalRows({ configuration, bundle, locations, lockfile }: Built): st
   const personal = new Map(
     configuration.files.filter((file) => file.personal).map((file) => [file.path, file]),
   );
-  const { skills, commands, agents, memory, context, namedFiles, env } = bundle.manifest;
+  const { skills, commands, agents, memory, context, namedFiles, env, claude } = bundle.manifest;
   const named = (list: typeof skills) =>
     list.filter(({ path }) => personal.has(path)).map(({ name }) => name);
   const places = (isWanted: (path: string) => boolean) =>
@@ -84,14 +92,22 @@ function personalRows({ configuration, bundle, locations, lockfile }: Built): st
       .map(({ origin }) => displayPath(locations, origin));
   const instructions = new Set(context.map(({ path }) => path));
   const namedOnly = new Set(namedFiles?.filter((path) => !instructions.has(path)));
+  const listedByName = new Set([env, claude?.mcpServers, ...Object.values(claude?.settings ?? {})]);
+  const components = (pattern: RegExp) =>
+    configuration.personalComponents.filter((name) => pattern.test(name));
   const groups = {
     memory: memory.filter((path) => personal.has(path)).map((path) => path.slice("memory/".length)),
     "agent memory": places((path) => path.startsWith("context/agent-memory/")),
     instructions: places(
-      (path) => instructions.has(path) || (path.startsWith("prompt/") && path !== env),
+      (path) => instructions.has(path) || (path.startsWith("prompt/") && !listedByName.has(path)),
     ),
     "named files": places((path) => namedOnly.has(path)),
     variables: env && personal.has(env) ? (lockfile.env ?? []) : [],
+    hooks: components(/^hooks\//),
+    servers: components(/^(mcp|lsp)\//),
+    settings: components(/^(settings|options)\//),
+    scripts: places((path) => path.startsWith("files/")),
+    plugins: components(/^plugins\//),
     skills: named(skills),
     commands: named(commands),
     agents: named(agents),

@@ -22,6 +22,10 @@ const optionsSchema = z.object({
   pool: nameSchema.optional().describe("The pool that the bundle is pushed to."),
   scope: z.string().optional().describe("all, or project for the repository alone."),
   mode: z.string().optional().describe("unattended, or attended if someone answers questions."),
+  runtime: z.string().optional().describe("pi or claude, if the build may not choose."),
+  requireBinary: names(
+    "Programs that the pool must have, besides those that are found.",
+  ).optional(),
   deny: names("Patterns for what stays behind, besides those in promote.deny.").optional(),
   checkThreshold: checkSettingsSchema.shape.threshold.describe("Becomes spec.checks.threshold."),
   checkRuns: checkSettingsSchema.shape.runs.describe("Becomes spec.checks.runs."),
@@ -50,6 +54,13 @@ export const lockfileSchema = z.object({
       pi: z.string().describe("The version of the Pi runtime."),
     })
     .describe("What the bundle was built against. For information only."),
+  runtime: z
+    .object({
+      name: z.string().describe("The runtime of the bundle's leaves."),
+      neededBy: names("What Pi could not honour. Empty if the option runtime chose."),
+    })
+    .optional()
+    .describe("Absent for a bundle that runs on Pi."),
   sandboxImage: z.string().describe("The sandbox image that the bundle expects."),
   binaries: names("The programs that the bundle was seen to run."),
   skills: z
@@ -75,6 +86,16 @@ export const lockfileSchema = z.object({
     .describe("The hash of the setting effortLevel, if it travels."),
   restrictions: names("What the settings forbid a leaf, besides their rules.").optional(),
   evals: names("The eval cases that a revision must pass.").optional(),
+  components: z
+    .array(
+      z.object({
+        name: z.string().describe("The name that --deny takes."),
+        hash: digestSchema.describe("The hash of its definition and its files."),
+      }),
+    )
+    .optional()
+    .describe("The hooks, servers, plugins, workflows and settings that travel for Claude Code."),
+  requiredPrograms: names("The programs that the pool must have.").optional(),
   parts: z
     .array(
       z.object({
@@ -125,7 +146,7 @@ export function describeBundle(manifest: Manifest) {
 
 /** The fields that format 2 added. They are for people and for `diff`, and absent when empty. */
 export function describeAdditions(
-  { namedFiles = [], effort, restrictions, evals }: Manifest,
+  { namedFiles = [], effort, restrictions, evals, claude, programs }: Manifest,
   files: BundleFile[],
 ) {
   const under = (folder: string, paths: string[]) =>
@@ -140,6 +161,9 @@ export function describeAdditions(
     effortHash: effort === undefined ? undefined : digestOf(effort),
     restrictions,
     evals: evals?.map(({ name }) => name),
+    runtime: claude && { name: "claude", neededBy: claude.neededBy },
+    components: claude?.components,
+    requiredPrograms: programs,
   } satisfies Partial<Lockfile>;
 }
 

@@ -88,6 +88,14 @@ spec:
                         mode:
                           description: unattended, or attended if someone answers questions.
                           type: string
+                        runtime:
+                          description: pi or claude, if the build may not choose.
+                          type: string
+                        requireBinary:
+                          type: array
+                          items:
+                            type: string
+                          description: Programs that the pool must have, besides those that are found.
                         deny:
                           type: array
                           items:
@@ -151,6 +159,21 @@ spec:
                         - harness
                         - pi
                       description: What the bundle was built against. For information only.
+                    runtime:
+                      description: Absent for a bundle that runs on Pi.
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: The runtime of the bundle's leaves.
+                        neededBy:
+                          type: array
+                          items:
+                            type: string
+                          description: What Pi could not honour. Empty if the option runtime chose.
+                      required:
+                        - name
+                        - neededBy
                     sandboxImage:
                       type: string
                       description: The sandbox image that the bundle expects.
@@ -230,6 +253,28 @@ spec:
                       items:
                         type: string
                       description: The eval cases that a revision must pass.
+                    components:
+                      description: The hooks, servers, plugins, workflows and settings that travel for Claude Code.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: The name that --deny takes.
+                          hash:
+                            type: string
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            description: The hash of its definition and its files.
+                        required:
+                          - name
+                          - hash
+                    requiredPrograms:
+                      type: array
+                      items:
+                        type: string
+                      description: The programs that the pool must have.
                     parts:
                       description: The parts that hold no skill, so that drift in one can be named.
                       type: array

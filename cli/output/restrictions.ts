@@ -10,20 +10,30 @@ const EFFECTS: Record<Restriction, string> = {
 };
 
 /** What will stop leaves, and what their user may wrongly count on to stop them. */
-export function restrictionLines({ bundle, configuration }: Built): string[] {
+export function restrictionLines({ bundle, configuration, poolNeeds }: Built): string[] {
   const enforced = (bundle.manifest.restrictions ?? []).map(
     (name) => `${EFFECTS[name]} (--deny settings/${RESTRICTION_KEYS[name]} lifts this)`,
   );
-  const namesFor = (code: string) =>
-    configuration.dropped.filter(({ reason }) => reason === code).map(({ name }) => name);
-  const variables = namesFor("pool_variable").map(
-    (key) =>
-      `leaves are refused unless the pool sets ${key.replace("env/", "")} (or --deny ${key})`,
+  const variables = [...poolNeeds.variables].map(
+    ([name, users]) =>
+      `leaves are refused unless the pool sets ${name} (or --deny ${users.join(" --deny ")})`,
   );
-  // These hooks are how people block calls.
-  const guards = namesFor("hook").filter((name) => name.endsWith("/PreToolUse"));
-  const unenforced = [...namesFor("not_enforced"), ...guards].map(
-    (name) => `NOT ENFORCED: ${name}. A leaf may do whatever the pool and your deny rules allow.`,
+  const programs =
+    poolNeeds.programs.size > 0
+      ? [`the pool must have ${bundle.manifest.programs?.join(", ")}`]
+      : [];
+  const unenforced = configuration.dropped
+    .filter(
+      ({ reason, isGuard }) =>
+        reason === "not_enforced" || (isGuard && /^(hook|user_denied)$/.test(reason)),
+    )
+    .map(
+      ({ name }) =>
+        `NOT ENFORCED: ${name}. A leaf may do whatever the pool and your deny rules allow.`,
+    );
+  const partly = configuration.partlyEnforced.map(
+    (name) =>
+      `NOT ENFORCED: ${name}, but on calls that an ask rule holds back. Use PreToolUse to guard.`,
   );
-  return [...enforced, ...variables, ...unenforced];
+  return [...enforced, ...variables, ...programs, ...new Set(unenforced), ...partly];
 }

@@ -1,8 +1,10 @@
 import { relative } from "node:path";
 import type { EvalCaseRef } from "../../core/bundle/manifest.ts";
+import { runtimeOf } from "../../core/bundle/manifest.ts";
 import type { Upload } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
 import { displayPath } from "../resolve/locations.ts";
+import { componentRows, runtimeLine } from "./components.ts";
 import { restrictionLines } from "./restrictions.ts";
 import { count, formatBytes } from "./style.ts";
 import { groupedLines, warningLines } from "./warnings.ts";
@@ -33,6 +35,8 @@ export function summaryRows(
   return [
     ["resolved", count(skills.length + left, "skill")],
     ["travels", `${count(skills.length, "skill")} (${sources.join(", ")}), ${travels.join(", ")}`],
+    ...componentRows(built, verbose),
+    ["runtime", runtimeLine(built, verbose)],
     ["dropped", droppedLines(built, verbose).join("\n") || "nothing"],
     ["context", contextCounts(built).join(", ")],
     ...(evals ? [["evals", describeEvals(evals)]] : []),
@@ -56,6 +60,7 @@ export function summaryJson(built: Built) {
     name: lockfile.options.name,
     digest: bundle.digest,
     size: sizeOf(built),
+    runtime: runtimeOf(bundle.manifest),
     lockfilePath: locations.lockfile,
     lockfile,
     dropped: configuration.dropped,

@@ -13,7 +13,7 @@ export function groupedLines<T>(rows: T[], codeOf: (row: T) => string, nameOf: (
 }
 
 /** As many names as fit on a line, and how many do not. */
-function fitted(lead: string, names: string[]): string {
+export function fitted(lead: string, names: string[]): string {
   let line = lead + (names[0] ?? "").slice(0, WIDTH);
   let shown = 1;
   for (const name of names.slice(1)) {

@@ -1,5 +1,6 @@
 import { dirname } from "node:path/posix";
 import { type Block, blocksOf, countUpTo, lineFinder } from "../../core/claude/markdown.ts";
+import { onceForEach } from "../../core/once-for-each.ts";
 import type { SourceFile } from "../resolve/collector.ts";
 
 const MAX_LINE = 16_384;
@@ -50,6 +51,8 @@ export class Document {
     return { origin: this.file.origin, line: this.#lineOf(offset) };
   }
 }
+
+export const documentOf = onceForEach((file: Document["file"]) => new Document(file));
 
 /** The documents' paths in the bundle, and the folders that hold them. */
 export function pathsAndFolders(documents: Document[]): Set<string> {

@@ -2,13 +2,13 @@ import { isEvalPath } from "../../core/bundle/paths.ts";
 import { isRuleFile } from "../../core/bundle/rule-files.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
-import { onceForEach } from "../../core/once-for-each.ts";
 import type { Warning } from "../resolve/findings.ts";
 import { displayPath, type Locations } from "../resolve/locations.ts";
 import type { Configuration } from "../resolve/resolve.ts";
-import { Document } from "./document.ts";
+import { type Document, documentOf } from "./document.ts";
 import { findQuestion } from "./interaction.ts";
 import { danglingMemoryLinks } from "./memory-links.ts";
+import { refuseObstacles } from "./obstacles.ts";
 import { encodingProblems, laptopPaths } from "./portability.ts";
 import { findPrograms, type Programs } from "./programs.ts";
 import { onePerCause } from "./repeats.ts";
@@ -17,7 +17,6 @@ import { holdsSecret, type SecretHit } from "./secrets.ts";
 import { missingSiblings } from "./siblings.ts";
 
 const MAX_LISTED = 20;
-const documentOnce = onceForEach((file: Document["file"]) => new Document(file));
 
 /** Throws if a file holds a credential. Otherwise gives what may go wrong in a sandbox. */
 export function preflight(
@@ -25,10 +24,16 @@ export function preflight(
   options: LockedOptions,
   locations: Locations,
 ): { findWarnings(): Warning[]; programs: Programs } {
-  const all = configuration.files.map(documentOnce);
+  const all = configuration.files.map(documentOf);
   // A case's prompt and fixtures are no instructions to a leaf, so only the scan reads them.
   const documents = all.filter(({ file }) => !isEvalPath(file.path));
-  const doubtful = scan(all, new Set(options.acceptSecret), locations);
+  const accepted = new Set(options.acceptSecret);
+  refuseObstacles(configuration.obstacles, accepted, locations);
+  const doubtful = scan(all, accepted, locations);
+  // The rest of a whole plugin is its manual, its tests and the like, which no leaf runs.
+  const inUse = documents.filter(
+    ({ file }) => !configuration.unnamed.has(file.path) || /^plugins\/[^/]+\/bin\//.test(file.path),
+  );
   const findWarnings = () =>
     [
       ...doubtful,
@@ -36,13 +41,15 @@ export function preflight(
       ...missingSiblings(documents, configuration.contents, locations.projectRoot),
       ...danglingMemoryLinks(documents),
       ...laptopPaths(
-        documents.filter(({ file }) => !isRuleFile(file)),
+        inUse.filter(
+          ({ file }) => !isRuleFile(file) && !/^prompt\/(settings-\w+|mcp)\.json$/.test(file.path),
+        ),
         locations.home,
       ),
-      ...encodingProblems(documents),
+      ...encodingProblems(inUse),
       ...(options.mode === "attended" ? [] : questions(documents, configuration)),
     ].map((row) => ({ ...withoutSecret(row), also: row.also?.map(withoutSecret) }));
-  return { findWarnings, programs: findPrograms(documents) };
+  return { findWarnings, programs: findPrograms(inUse) };
 }
 
 function withoutSecret<Row extends { subject: string }>(row: Row): Row {

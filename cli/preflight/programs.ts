@@ -53,7 +53,7 @@ const scriptOf = cachedForEach("programs", (document) => {
   return { functions, uses: [...firstUses.values()] };
 });
 
-function interpreterOf(text: string): Use[] {
+export function interpreterOf(text: string): Use[] {
   const [, path = "", argument] = SHEBANG.exec(text) ?? [];
   const name = basename(path) === "env" ? argument : basename(path);
   return name && path.startsWith("/") ? [{ name, offset: 0 }] : [];

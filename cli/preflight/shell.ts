@@ -66,10 +66,18 @@ function programWords(command: Command): Word[] {
   return layers.flatMap(([first]) => (first?.type === "Word" ? first : []));
 }
 
+export function isBuiltin(name: string): boolean {
+  return BUILTINS.has(name) || name === "[" || name === ":";
+}
+
+export function isProgramName(name: string): boolean {
+  return PROGRAM.test(name) && !BUILTINS.has(name);
+}
+
 function isProgram({ text, pos, end }: Word, script: string): boolean {
   const isOneOfChoices = script[pos - 1] === "|" && /^[|}\]]/.test(script.charAt(end));
   const isOtherLanguage = OTHER_LANGUAGE.test(script.slice(end, end + 3));
-  return PROGRAM.test(text) && !BUILTINS.has(text) && !isOtherLanguage && !isOneOfChoices;
+  return isProgramName(text) && !isOtherLanguage && !isOneOfChoices;
 }
 
 /** The parser takes a word apart only when asked, and most commands have no substitution. */

@@ -8,7 +8,7 @@ import { defineAgent } from "./definition.ts";
 import { isWithin, portablePath } from "./disk.ts";
 import { frontmatterOf } from "./frontmatter.ts";
 import { markdownFiles } from "./markdown-files.ts";
-import { keyOf, qualify, type Scope } from "./scopes.ts";
+import { keyOf, placeInPlugin, qualify, type Scope } from "./scopes.ts";
 
 export function collectAgents(
   scopes: Scope[],
@@ -41,7 +41,9 @@ function collectAgent(
   { collector, claim, memoryOff }: { collector: Collector; claim: Claim; memoryOff: MemoryOff },
 ) {
   const unnamed = { kind: "agent", origin, key: keyOf(scope, origin) } as const;
-  const path = `agents/${scope.label}/${portablePath(scope.dir, origin).replace(/^agents\//, "")}`;
+  const path =
+    placeInPlugin(scope, origin, collector) ??
+    `agents/${scope.label}/${portablePath(scope.dir, origin).replace(/^agents\//, "")}`;
   const file = collector.read(unnamed, path);
   if (!file) return undefined;
   const frontmatter = frontmatterOf(file, collector);

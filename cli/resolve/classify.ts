@@ -2,7 +2,7 @@ import type { Reason } from "../../core/reasons/index.ts";
 import type { Candidate, Collector } from "./collector.ts";
 import { realPathOf } from "./disk.ts";
 
-/** Skills that cannot work in a leaf, by bare name. Curated: nothing is dropped on a guess. */
+/** Skills that cannot work on Pi, by bare name. Curated: nothing is dropped on a guess. */
 const UNSUPPORTED: [Reason, string[]][] = [
   ["no_harness_equivalent", ["docx", "pdf", "pptx", "xlsx"]],
   ["no_harness_equivalent", ["artifact-design", "artifact-diagramming"]],
@@ -10,7 +10,8 @@ const UNSUPPORTED: [Reason, string[]][] = [
   ["no_harness_equivalent", ["statusline-setup", "update-config"]],
 ];
 
-export function whyUnsupported(skill: string): Reason | undefined {
+export function whyUnsupported(skill: string, { runtime }: Collector): Reason | undefined {
+  if (runtime === "claude") return undefined;
   const bare = skill.slice(skill.lastIndexOf(":") + 1);
   return UNSUPPORTED.find(([, names]) => names.includes(bare))?.[0];
 }

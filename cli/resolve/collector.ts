@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { createBudget } from "../../core/bundle/limits.ts";
 import { pathProblem } from "../../core/bundle/paths.ts";
 import type { BundleFile } from "../../core/bundle/tar.ts";
+import type { RuntimeName } from "../../core/claude/features/index.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Reason } from "../../core/reasons/index.ts";
 import { isDebris } from "./debris.ts";
@@ -39,6 +40,18 @@ export interface Candidate {
    * the file. Only a pattern that holds this text can mean it, so that `debug` is not `env/DEBUG`.
    */
   part?: string;
+  /** For a part, more names by which a deny pattern may mean it. */
+  aliases?: readonly string[];
+  /** Set for a hook that can refuse a tool call. */
+  isGuard?: boolean;
+}
+
+/** What a collection is for. */
+export interface Target {
+  repositoryOnly: boolean;
+  runtime: RuntimeName;
+  /** The option --runtime. Without it, `runtime` is a guess that `neededBy` may prove wrong. */
+  chosenRuntime?: string;
 }
 
 /** Gathers the files that travel, within the limits, and notes everything that stays behind. */
@@ -50,6 +63,10 @@ export class Collector {
   readonly repositoryOnly: boolean;
   /** The real path of the eval cases, while everything else is collected. */
   reserved?: string;
+  readonly runtime: RuntimeName;
+  readonly chosenRuntime?: string;
+  /** What is not denied and needs Claude Code, whichever the runtime is. */
+  readonly neededBy = new Set<string>();
   readonly #deny: DenyList;
   readonly #ignored: Set<string>;
   readonly #kept: SourceFile[] = [];
@@ -62,12 +79,14 @@ export class Collector {
   constructor(
     locations: Locations,
     deny: DenyList,
-    repositoryOnly: boolean,
+    { repositoryOnly, runtime, chosenRuntime }: Target,
     earlier: SourceFile[],
   ) {
     this.#earlier = new Map(earlier.map((file) => [file.path, file]));
     this.locations = locations;
     this.repositoryOnly = repositoryOnly;
+    this.runtime = runtime;
+    this.chosenRuntime = chosenRuntime;
     this.#deny = deny;
     this.#ignored = repositoryOnly ? gitIgnored(locations.repository) : new Set();
   }
@@ -83,6 +102,18 @@ export class Collector {
     return !reason;
   }
 
+  /** Like `admits`, for what only Claude Code can use. On Pi it stays behind, for `reason`. */
+  carries(candidate: Candidate, reason: Reason, choosesRuntime = true): boolean {
+    if (!this.admits(candidate)) return false;
+    if (choosesRuntime) this.neededBy.add(candidate.name ?? candidate.key);
+    if (this.runtime === "pi") this.drop(candidate, reason);
+    return this.runtime === "claude";
+  }
+
+  isDenied(candidate: Candidate): boolean {
+    return this.#denial(candidate) !== undefined;
+  }
+
   /** False for what the project scope must not let count, since a teammate does not have it. */
   isInScope(origin: string): boolean {
     return !this.#whyNotInRepository(origin);
@@ -94,6 +125,7 @@ export class Collector {
     const denied = this.#denial(candidate);
     const row: Dropped = { name, kind, origin, reason: denied ? "user_denied" : reason };
     if (denied?.private) row.private = true;
+    if (candidate.isGuard) row.isGuard = true;
     this.dropped.push(row);
     if (row.reason === "user_denied" && candidate.part === undefined)
       this.#withheld.set(realPathOf(origin), row);
@@ -201,7 +233,7 @@ export class Collector {
   }
 
   #denial(candidate: Candidate): { private?: boolean } | undefined {
-    const { origin, key, name = "", alias = "", part } = candidate;
+    const { origin, key, name = "", alias = "", aliases = [], part } = candidate;
     if (this.#deny.isEmpty && this.#withheld.size === 0) return undefined;
     const { configDir, projectRoot, memoryDir, repository } = this.locations;
     const real = realPathOf(origin);
@@ -214,7 +246,8 @@ export class Collector {
     const names = [name, key.startsWith("plugins/") ? name.replace(/^[^:]*:|@[^@]*$/, "") : ""];
     if (part !== undefined) {
       return (
-        this.#deny.match([key, ...names], [], part) ?? this.#deny.match([file], [origin, real])
+        this.#deny.match([key, ...names, ...aliases], [], part) ??
+        this.#deny.match([file], [origin, real])
       );
     }
     const spellings = [...[key, file, alias].filter(Boolean).map((path) => path + slash), ...names];

@@ -3,7 +3,7 @@ import type { Definition } from "../../core/bundle/manifest.ts";
 import { pathProblem } from "../../core/bundle/paths.ts";
 import { isWithin, portablePath } from "./disk.ts";
 import { markdownFiles } from "./markdown-files.ts";
-import { keyOf, qualify, type Scope } from "./scopes.ts";
+import { keyOf, placeInPlugin, qualify, type Scope } from "./scopes.ts";
 import { keepPrompt, type PromptContext } from "./skills.ts";
 
 interface Command {
@@ -50,7 +50,8 @@ function collectCommand(command: Command, scope: Scope, context: PromptContext) 
   const name = qualify(scope, command.name.replaceAll("/", ":"));
   const candidate = { kind: "command", origin, key: keyOf(scope, origin), name } as const;
   if (command.hidden) return collector.drop(candidate, "not_loaded");
-  const path = `prompts/${name.replaceAll(":", "/")}.md`;
+  const inPlugin = content === undefined ? placeInPlugin(scope, origin, collector) : undefined;
+  const path = inPlugin ?? `prompts/${name.replaceAll(":", "/")}.md`;
   const problem = pathProblem(path);
   if (problem) return collector.drop(candidate, "unsafe_path", problem);
   if (!claim(candidate) || !collector.admits(candidate)) return undefined;

@@ -46,7 +46,7 @@ function isNamedAsCredential(name: string, value: string): boolean {
 }
 
 /** Generated text switches between digits, small and capital letters far more often than words do. */
-function hasRandomRun(value: string): boolean {
+export function hasRandomRun(value: string): boolean {
   if (/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/i.test(value)) return true;
   return (value.match(/[A-Za-z0-9]{10,}/g) ?? []).some((run) => {
     const pieces = run.match(/\d+|[A-Z]?[a-z]+|[A-Z]+/g) ?? [];

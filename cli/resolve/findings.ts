@@ -11,6 +11,20 @@ export interface Dropped {
   origin: string;
   /** Set if the user's own promote.deny keeps it back. The lockfile does not name it then. */
   private?: boolean;
+  /** Set for a hook that can refuse a tool call. */
+  isGuard?: boolean;
+}
+
+/** Why a hook or a server that would travel cannot. It stops the build until it is fixed or denied. */
+export interface Obstacle {
+  /** As `--deny` takes it. */
+  name: string;
+  origin: string;
+  /** Goes on from the name, as in "runs in Docker". */
+  problem: string;
+  remedy: string;
+  /** Set for what could be a credential, which --accept-secret may let through. */
+  fingerprint?: string;
 }
 
 export interface Warning {

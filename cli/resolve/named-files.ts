@@ -4,6 +4,7 @@ import { gitRootOf } from "../../core/git-root.ts";
 import { type ClaudeFolder, claudePathsIn, holdsMaterial, isState } from "./claude-paths.ts";
 import type { Candidate, Collector, SourceFile } from "./collector.ts";
 import { entriesOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
+import type { Locations } from "./locations.ts";
 import { Neighbours } from "./neighbours.ts";
 import { isSkillFolder } from "./skills.ts";
 
@@ -81,12 +82,12 @@ class Search {
   #admits(candidate: Candidate, real: string, root: ClaudeFolder): boolean {
     const collector = this.#collector;
     const rest = candidate.key;
-    if (isState(root.scope, rest) || this.#leadsToState(real)) {
+    if (isState(root.scope, rest) || leadsToState(real, this.#roots)) {
       // As a part, so that a pattern which matches this name does not also deny the rules in the file.
       collector.drop({ ...candidate, part: "" }, "local_debris");
     } else if (!this.#withMemory && /^memory(\/|$)/.test(rest)) {
       collector.drop(candidate, "user_denied");
-    } else if (!this.#linkTargets(rest, root).some((dir) => isWithin(dir, real))) {
+    } else if (!linkTargets(rest, root, collector.locations).some((dir) => isWithin(dir, real))) {
       collector.drop(candidate, "unsafe_path", "is a link that leaves its source tree");
     } else {
       return collector.admits(candidate);
@@ -102,22 +103,25 @@ class Search {
     const file = this.#collector.addFile(candidate, path);
     if (file) this.found.push({ file, root });
   }
+}
 
-  #leadsToState(real: string): boolean {
-    return this.#roots.some(({ scope, dir }) => {
-      const realRoot = realPathOf(dir);
-      return isWithin(realRoot, real) && isState(scope, portablePath(realRoot, real));
-    });
-  }
+export function leadsToState(real: string, roots: ClaudeFolder[]): boolean {
+  return roots.some(({ scope, dir }) => {
+    const realRoot = realPathOf(dir);
+    return isWithin(realRoot, real) && isState(scope, portablePath(realRoot, real));
+  });
+}
 
-  /** A repository may be a stranger's, so its links stay inside it. The user's may lead to their dotfiles. */
-  #linkTargets(rest: string, { scope, dir }: ClaudeFolder): string[] {
-    const { repository, home } = this.#collector.locations;
-    if (scope === "project") return [repository];
-    const top = realPathOf(join(dir, ...rest.split("/", 1)));
-    const checkout = gitRootOf(dirname(realPathOf(join(dir, rest))));
-    return [dir, top, checkout].filter(
-      (path): path is string => path !== undefined && !isWithin(path, home),
-    );
-  }
+/** A repository may be a stranger's, so its links stay inside it. The user's may lead to their dotfiles. */
+export function linkTargets(
+  rest: string,
+  { scope, dir }: ClaudeFolder,
+  { repository, home }: Locations,
+): string[] {
+  if (scope === "project") return [repository];
+  const top = realPathOf(join(dir, ...rest.split("/", 1)));
+  const checkout = gitRootOf(dirname(realPathOf(join(dir, rest))));
+  return [dir, top, checkout].filter(
+    (path): path is string => path !== undefined && !isWithin(path, home),
+  );
 }

@@ -7,6 +7,10 @@ const SCRIPT = /\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl)$/;
 /** An interpreter reads these without the script's naming them. */
 const IMPLICIT = ["__init__.py", "package.json"];
 
+export function isScriptName(path: string): boolean {
+  return SCRIPT.test(path);
+}
+
 /** A folder's entries by the words that name them, so that no file has to go through them all. */
 interface Listing {
   byName: Map<string, string>;

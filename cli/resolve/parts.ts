@@ -1,6 +1,5 @@
-import { type Area, whyBehind as whyBehindOn } from "../../core/claude/features/index.ts";
+import { type Area, findRow, whyBehind } from "../../core/claude/features/index.ts";
 import type { Fields } from "../../core/claude/frontmatter.ts";
-import type { Reason } from "../../core/reasons/index.ts";
 import { holdsSecret } from "../preflight/secrets.ts";
 import type { Candidate, Collector } from "./collector.ts";
 
@@ -15,9 +14,30 @@ const DENIABLE = [
   "permissionMode",
 ];
 
-/** What the feature table says for the runtime that bundles are built for. */
-export function whyBehind(area: Area, key: string, value?: unknown): Reason | undefined {
-  return whyBehindOn("pi", area, key, value);
+/**
+ * Says whether the runtime honours a key, as the feature table has it, and lists it if not.
+ * `isShared` is false for a setting in one of the user's own files.
+ */
+export function isHonoured(
+  {
+    area,
+    key,
+    value,
+    isShared = true,
+  }: { area: Area; key: string; value?: unknown; isShared?: boolean },
+  candidate: Candidate,
+  collector: Collector,
+): boolean {
+  const reason = whyBehind("pi", area, key, value);
+  if (!reason) return true;
+  if (whyBehind("claude", area, key, value)) return collector.drop(candidate, reason) ?? false;
+  const support = findRow(area, key)?.support;
+  const chooses = support?.kind === "claude_only" ? support.chooses : "always";
+  return collector.carries(
+    candidate,
+    reason,
+    chooses === "always" || (chooses === "if_shared" && isShared),
+  );
 }
 
 /** One key of a settings file or a manifest, such as `settings/model` or `env/DEBUG`. */
@@ -39,18 +59,19 @@ export function travellingFields(
   collector: Collector,
 ): Fields {
   const travels = ([field, value]: [string, unknown]) => {
-    const reason = whyBehind(area, field, value);
-    if (reason === "unknown_key") collector.dropOnce(keyIn(origin, "frontmatter", field), reason);
-    else if (reason === "hook" && area === "skill")
-      collector.drop({ kind: "file", origin, key: `hooks/${owner.name}`, part: "" }, reason);
-    else if (reason) collector.drop(fieldOf(owner, origin, field), reason);
-    else return !DENIABLE.includes(field) || collector.admits(fieldOf(owner, origin, field));
+    const candidate = fieldOf(owner, origin, field);
+    const kind = findRow(area, field)?.support.kind;
+    if (!kind) collector.dropOnce(keyIn(origin, "frontmatter", field), "unknown_key");
+    // These travel, or are listed, one by one.
+    else if (field === "hooks" || field === "mcpServers") return false;
+    else if (isHonoured({ area, key: field, value }, candidate, collector))
+      return !DENIABLE.includes(field) || collector.admits(candidate);
     return false;
   };
   return Object.fromEntries(Object.entries(fields).filter(travels));
 }
 
 /** Keys reach the lockfile, and a slip of the hand can put a value where a key belongs. */
-function printableKey(key: string): string {
+export function printableKey(key: string): string {
   return /^[\p{L}\p{N}_$.-]{1,64}$/u.test(key) && !holdsSecret(key) ? key : "(withheld)";
 }

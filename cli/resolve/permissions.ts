@@ -13,8 +13,6 @@ export function collectPermissionRules(
   collector: Collector,
   { denyRules, askRules }: Settings,
 ): Pick<Contents, "askRules"> {
-  // Rules alone are nothing to promote.
-  if (collector.files.size === 0) return {};
   collectLists(collector, "deny", denyRules);
   const paths = collectLists(collector, "ask", askRules);
   return paths.length > 0 ? { askRules: paths } : {};
@@ -28,21 +26,33 @@ function collectLists(
 ): string[] {
   const { locations } = collector;
   const paths: string[] = [];
-  for (const { origin, rules } of lists) {
-    const isUsers = dirname(origin) === locations.configDir;
-    const owner = isWithin(locations.managedDir, origin) ? "managed" : "project";
-    const key = `permissions/${isUsers ? "user" : owner}${kind === "ask" ? "/ask" : ""}`;
-    if (rules.length === 0 || !collector.admits({ kind: "file", origin, key, part: "" })) continue;
-    const portable = rules.map((rule) => portableRule(rule, isUsers, locations));
-    const personal = isUsers || origin !== join(locations.workDir, ".claude", "settings.json");
-    const file = ruleFile(
-      { kind, rules: withCheckoutRules(portable, locations) },
-      paths.length + 1,
-    );
+  for (const list of lists) {
+    const { origin } = list;
+    const rules = travellingRules(kind, list, collector);
+    if (rules.length === 0) continue;
+    const personal =
+      dirname(origin) === locations.configDir ||
+      origin !== join(locations.workDir, ".claude", "settings.json");
+    const file = ruleFile({ kind, rules }, paths.length + 1);
     collector.keep({ ...file, origin, personal });
     paths.push(file.path);
   }
   return paths;
+}
+
+/** One file's rules, spelled so that they mean in a leaf what they mean here. None if they are denied. */
+export function travellingRules(
+  kind: RuleList["kind"],
+  { origin, rules }: Settings["denyRules"][number],
+  collector: Collector,
+): string[] {
+  const { locations } = collector;
+  const isUsers = dirname(origin) === locations.configDir;
+  const owner = isWithin(locations.managedDir, origin) ? "managed" : "project";
+  const key = `permissions/${isUsers ? "user" : owner}${kind === "ask" ? "/ask" : ""}`;
+  if (rules.length === 0 || !collector.admits({ kind: "file", origin, key, part: "" })) return [];
+  const portable = rules.map((rule) => portableRule(rule, isUsers, locations));
+  return withCheckoutRules(portable, locations);
 }
 
 /** Adds the rules that say the same of a leaf's checkout, whose working directory is its root. */

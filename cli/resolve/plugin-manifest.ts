@@ -1,9 +1,6 @@
 import { join } from "node:path";
 import * as z from "zod";
-import { FEATURES, findRow } from "../../core/claude/features/index.ts";
-import type { Collector } from "./collector.ts";
-import { readJson, statOf } from "./disk.ts";
-import { keyIn, whyBehind } from "./parts.ts";
+import { readJson } from "./disk.ts";
 
 /** What a plugin.json and a marketplace's entry can both say, given what counts as a path. */
 function componentsSchema(path: z.ZodString, agentPath = path) {
@@ -60,29 +57,6 @@ export function readManifest(dir: string): PluginManifest | undefined {
   return readJson(manifestPath(dir), manifestSchema);
 }
 
-function manifestPath(dir: string): string {
+export function manifestPath(dir: string): string {
   return join(dir, ".claude-plugin", "plugin.json");
-}
-
-/** Lists what a plugin has, in its folder or declared, and a leaf goes without. */
-export function dropComponents(
-  dir: string,
-  declared: Components,
-  own: PluginManifest | undefined,
-  collector: Collector,
-): void {
-  const isPath = (key: string) => /[./]/.test(key);
-  const reasonFor = (key: string) => {
-    if (isPath(key)) return statOf(join(dir, key)) && whyBehind("plugin", key);
-    return whyBehind("plugin", key, declared[key] ?? null);
-  };
-  for (const { keys } of FEATURES.plugin) {
-    const reason = keys.map(reasonFor).find(Boolean);
-    if (!reason) continue;
-    const name = (keys[0] ?? "").replace(/\/$/, "");
-    const key = `plugins/${declared.name}/${name}`;
-    collector.drop({ kind: "file", origin: join(dir, name), key }, reason);
-  }
-  for (const key of Object.keys(own ?? {}).filter((key) => !findRow("plugin", key)))
-    collector.dropOnce(keyIn(manifestPath(dir), "plugin.json", key), "unknown_key");
 }

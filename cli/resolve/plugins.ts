@@ -2,12 +2,7 @@ import { join } from "node:path";
 import { hasReason } from "../../core/error.ts";
 import type { Collector } from "./collector.ts";
 import { entriesOf, realPathOf } from "./disk.ts";
-import {
-  type Components,
-  dropComponents,
-  type PluginManifest,
-  readManifest,
-} from "./plugin-manifest.ts";
+import { type Components, type PluginManifest, readManifest } from "./plugin-manifest.ts";
 import {
   installedIndex,
   locatePlugin,
@@ -18,6 +13,8 @@ import {
 import type { Settings } from "./settings.ts";
 
 export interface Plugin extends Components {
+  /** NAME@MARKETPLACE, as settings name it. */
+  id: string;
   /** Its real root. */
   dir: string;
   /** Its plugin.json alone, without what its marketplace adds. */
@@ -58,7 +55,6 @@ export function findPlugins(collector: Collector, settings: Settings): Plugin[] 
     if (plugins.has(name)) collector.drop(candidate, "shadowed");
     else if (collector.admits(candidate)) plugins.set(name, plugin);
   }
-  for (const plugin of plugins.values()) dropComponents(plugin.dir, plugin, plugin.own, collector);
   return [...plugins.values()];
 }
 
@@ -71,7 +67,7 @@ function load(id: string, registry: Registry, { locations }: Collector): Plugin 
   const skills = listedSkillsOnly
     ? entry.skills
     : [...(own?.skills ?? []), ...(entry.skills ?? [])];
-  return { ...entry, ...own, skills, listedSkillsOnly, own, dir: realPathOf(dir) };
+  return { ...entry, ...own, id, skills, listedSkillsOnly, own, dir: realPathOf(dir) };
 }
 
 /** Claude Code loads no plugin whose dependency is absent or off, nor one that depends on that. */
@@ -109,8 +105,8 @@ function pluginsAmongSkills(collector: Collector, { enabledPlugins }: Settings) 
     const dir = join(skills, name);
     const own = orProblem(() => readManifest(dir));
     if (typeof own !== "object" || enabledPlugins[`${own.name}@skills-dir`] === false) return [];
-    const plugin: Plugin = { ...own, own, dir: realPathOf(dir) };
-    return [[`${own.name}@skills-dir`, plugin] as const];
+    const plugin: Plugin = { ...own, id: `${own.name}@skills-dir`, own, dir: realPathOf(dir) };
+    return [[plugin.id, plugin] as const];
   });
 }
 

@@ -1,6 +1,7 @@
 import { dirname, join, resolve } from "node:path";
 import { type Contents, type Definition, namedPaths } from "../../core/bundle/manifest.ts";
 import { comparePaths } from "../../core/bundle/paths.ts";
+import type { RuntimeName } from "../../core/claude/features/index.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
 import type { MemoryOff } from "./agent-memory.ts";
@@ -8,18 +9,19 @@ import { collectAgents } from "./agents.ts";
 import { createClaims } from "./classify.ts";
 import { Collector, type SourceFile } from "./collector.ts";
 import { collectCommands } from "./commands.ts";
+import { completeForClaude, programsOfPool, sortComponents } from "./components/collect.ts";
+import { Components } from "./components/components.ts";
 import { DenyList } from "./deny.ts";
 import { ancestorsOf, isWithin, portablePath, statOf } from "./disk.ts";
 import { effortOfSettings } from "./effort.ts";
 import { collectEvals, findEvals } from "./evals.ts";
-import type { Dropped, Warning } from "./findings.ts";
+import type { Dropped, Obstacle, Warning } from "./findings.ts";
 import { collectInstructions } from "./instructions.ts";
 import type { Locations } from "./locations.ts";
 import { collectMemory } from "./memory.ts";
 import { collectNamedFiles } from "./named-files.ts";
 import { collectPermissionRules } from "./permissions.ts";
 import { collectRestrictions } from "./restrictions.ts";
-import { dropSavedWorkflows } from "./saved-workflows.ts";
 import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { collectSharedFolders } from "./shared-folders.ts";
@@ -32,36 +34,75 @@ export interface Configuration {
   files: SourceFile[];
   dropped: Dropped[];
   warnings: Warning[];
+  obstacles: Obstacle[];
+  /** The PermissionRequest hooks that travel. */
+  partlyEnforced: string[];
+  /** What needs Claude Code, also if the runtime is Pi. */
+  neededBy: string[];
+  /** The hooks, servers and other components that travel and are the user's own. */
+  personalComponents: string[];
+  /** The paths of the files that travel only because their plugin travels whole. */
+  unnamed: Set<string>;
+  /** What the pool must have, each with the names of what needs it, as --deny takes them. */
+  poolNeeds: { programs: Map<string, string[]>; variables: Map<string, string[]> };
 }
 
-/** Finds what Claude Code would load for a project, and sorts it into what travels and what stays. */
+/**
+ * Finds what Claude Code would load for a project, and sorts it into what travels and what stays.
+ * Which runtime that needs shows only at the end, so a wrong guess at it costs a second pass.
+ */
 export function resolveConfiguration(
   locations: Locations,
   options: LockedOptions,
   earlier: SourceFile[] = [],
+  guess: RuntimeName = "pi",
+): Configuration {
+  const { runtime: chosen } = options;
+  if (chosen === "pi" || chosen === "claude")
+    return resolveFor(chosen, locations, options, earlier);
+  const first = resolveFor(guess, locations, options, earlier);
+  const needed = first.neededBy.length > 0 ? "claude" : "pi";
+  return needed === guess ? first : resolveFor(needed, locations, options, first.files);
+}
+
+function resolveFor(
+  runtime: RuntimeName,
+  locations: Locations,
+  options: LockedOptions,
+  earlier: SourceFile[],
 ): Configuration {
   const repositoryOnly = options.scope === "project";
+  const withMemory = options.memory !== false;
   const deny = new DenyList(locations, options.deny ?? [], repositoryOnly);
-  const collector = new Collector(locations, deny, repositoryOnly, earlier);
+  const target = { repositoryOnly, runtime, chosenRuntime: options.runtime };
+  const collector = new Collector(locations, deny, target, earlier);
   const subfolders = subfoldersOf(collector, deny);
   const evals = findEvals(collector);
   const settings = readSettings(collector);
+  const scopes = findScopes(collector, settings, subfolders);
   const contents: Contents = {
-    ...collectDefinitions(collector, settings, subfolders, options),
+    ...collectDefinitions(collector, settings, scopes, options),
     memory: collectMemory(collector, settings, options),
     context: collectInstructions(collector, settings, subfolders),
     ...collectFragments(collector, options),
   };
-  const namedFiles = collectNamedFiles(collector, options.memory !== false);
+  const components = new Components(collector, settings, withMemory);
+  const sorted = sortComponents(contents, scopes, components);
+  const namedFiles = collectNamedFiles(collector, withMemory);
   if (namedFiles.length > 0) contents.namedFiles = namedFiles;
+
   // Settings alone are nothing to promote.
-  if (collector.files.size > 0) {
-    contents.effort = effortOfSettings(settings.effortLevel, collector);
-    contents.env = collectVariables(settings.variables, collector);
-    contents.restrictions = collectRestrictions(settings.byFile, collector);
-    contents.evals = collectEvals(evals, collector);
-  }
-  Object.assign(contents, collectPermissionRules(collector, settings));
+  const hasContent = collector.files.size > 0 || components.carried.size > 0;
+  const variables = hasContent ? collectVariables(components) : undefined;
+  const forClaude =
+    hasContent && runtime === "claude" ? completeForClaude(sorted, components) : undefined;
+  if (hasContent && runtime === "pi") Object.assign(contents, settingsForPi(settings, collector));
+  if (hasContent) contents.evals = collectEvals(evals, collector);
+  const programs = programsOfPool(components, options.requireBinary);
+  contents.env = variables?.path;
+  contents.claude = forClaude?.claude;
+  if (programs.size > 0) contents.programs = [...programs.keys()].sort();
+
   const named = new Set(namedPaths(contents));
   collector.withdrawDenied((path) => named.has(path));
   return {
@@ -69,6 +110,26 @@ export function resolveConfiguration(
     files: [...collector.files.values()],
     dropped: collector.dropped,
     warnings: [...collector.warnings, ...deny.unmatched()],
+    obstacles: components.obstacles,
+    partlyEnforced: [...components.partlyEnforced],
+    neededBy: [...collector.neededBy],
+    personalComponents: [...components.carried].flatMap(([name, { personal }]) =>
+      personal ? name : [],
+    ),
+    unnamed: new Set(forClaude?.unnamed.map(({ path }) => path)),
+    poolNeeds: { programs, variables: variables?.ofPool ?? new Map() },
+  };
+}
+
+/** Pi reads no settings file, so each setting that it honours has a field of its own. */
+function settingsForPi(settings: Settings, collector: Collector): Partial<Contents> {
+  return {
+    effort: effortOfSettings(settings.effortLevel, collector),
+    restrictions: collectRestrictions(
+      settings.files.map(({ keys }) => keys),
+      collector,
+    ),
+    ...collectPermissionRules(collector, settings),
   };
 }
 
@@ -90,10 +151,9 @@ function subfoldersOf(collector: Collector, deny: DenyList): string[] {
 function collectDefinitions(
   collector: Collector,
   settings: Settings,
-  subfolders: string[],
+  allScopes: Scope[],
   options: LockedOptions,
 ) {
-  const allScopes = findScopes(collector, settings, subfolders);
   const scopes = allScopes.filter(({ subfolder }) => !subfolder);
   const context = {
     collector,
@@ -109,7 +169,6 @@ function collectDefinitions(
   skills.push(...collectNestedSkills(allScopes, commands, context));
   const agents = collectAgents(scopes, whyMemoryIsOff(settings, options), collector);
   collectNeighbours(allScopes, skills, collector);
-  for (const scope of scopes) dropSavedWorkflows(scope, collector);
   const byName = (a: Definition, b: Definition) => comparePaths(a.name, b.name);
   return {
     skills: skills.sort(byName),

@@ -52,6 +52,11 @@ export function qualify({ plugin }: Scope, name: string): string {
   return plugin ? `${plugin.name}:${name}` : name;
 }
 
+/** Where a plugin's file is in a bundle that holds its plugins whole. Nothing for any other file. */
+export function placeInPlugin(scope: Scope, origin: string, { runtime }: Collector) {
+  return scope.plugin && runtime === "claude" ? keyOf(scope, origin) : undefined;
+}
+
 /** The path of a scope's file as deny patterns spell it, and as a skill's files have it in a bundle. */
 export function keyOf(scope: Scope, origin: string): string {
   const path = portablePath(scope.dir, origin);

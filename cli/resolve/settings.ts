@@ -2,10 +2,10 @@ import { dirname, join } from "node:path";
 import * as z from "zod";
 import { withoutBraces } from "../../core/claude/frontmatter.ts";
 import type { Collector } from "./collector.ts";
-import { readJson } from "./disk.ts";
-import { displayPath } from "./locations.ts";
+import { readJson, statOf } from "./disk.ts";
+import { displayPath, type Locations } from "./locations.ts";
 import { dropManaged } from "./managed.ts";
-import { keyIn, whyBehind } from "./parts.ts";
+import { isHonoured, keyIn } from "./parts.ts";
 
 const record = z.record(z.string(), z.unknown());
 
@@ -29,13 +29,18 @@ const settingsSchema = z.looseObject({
 });
 
 const mcpSchema = z.object({ mcpServers: record.optional() });
+const serverNames = z.array(z.unknown()).optional().catch(undefined);
 
 const stateSchema = mcpSchema.extend({
   env: z.unknown().optional(),
   projects: z
     .record(
       z.string(),
-      mcpSchema.extend({ hasClaudeMdExternalIncludesApproved: z.boolean().optional() }),
+      mcpSchema.extend({
+        hasClaudeMdExternalIncludesApproved: z.boolean().optional(),
+        disabledMcpjsonServers: serverNames,
+        disabledMcpServers: serverNames,
+      }),
     )
     .optional(),
 });
@@ -52,6 +57,13 @@ export interface Setting {
   value: unknown;
 }
 
+/** One settings file, by the feature table's spelling of its keys. */
+export interface SettingsFile {
+  scope: "user" | "project" | "local" | "managed";
+  origin: string;
+  keys: Map<string, Setting>;
+}
+
 export type Settings = ReturnType<typeof readSettings>;
 
 /** Merges the settings files, and lists what a leaf goes without. */
@@ -62,9 +74,6 @@ export function readSettings(collector: Collector) {
   const { state, project } = readState(collector);
   const byKey = lastOfEach(own.map(flatten));
   dropKeys(byKey, collector);
-  for (const layer of own) dropHooks(layer, collector);
-  dropOutputStyle(layers, collector);
-  dropServers({ ...state.mcpServers, ...project?.mcpServers }, collector);
 
   const all = layers.map(({ values }) => values);
   const merged = <T>(maps: (Record<string, T> | undefined)[]): Record<string, T> =>
@@ -74,7 +83,34 @@ export function readSettings(collector: Collector) {
       origin,
       rules: (values.permissions?.[list] ?? []).filter((rule) => typeof rule === "string"),
     }));
+  const files = layers.map((layer): SettingsFile => {
+    const scope = managed.includes(layer) ? "managed" : scopeOf(layer.origin, collector.locations);
+    return { scope, origin: layer.origin, keys: lastOfEach([flatten(layer)]) };
+  });
+  const last = (key: string) => files.findLast(({ keys }) => keys.has(key))?.keys.get(key);
+  const listed = (key: string) => all.flatMap((values) => values[key] ?? []);
   return {
+    files,
+    hooksAreOff:
+      last("disableAllHooks")?.value === true ||
+      managed.some(({ values }) => values.allowManagedHooksOnly === true),
+    outputStyle: byKey.get("outputStyle"),
+    permissionMode: last("permissions.defaultMode")?.value,
+    pluginConfigs: lastOfEach(
+      own.map(({ origin, values }) => ({ origin, value: values.pluginConfigs })),
+    ),
+    userServers: state.mcpServers ?? {},
+    localServers: project?.mcpServers ?? {},
+    serverSwitches: {
+      /** Servers of a .mcp.json that the user did not approve. */
+      refused: [...listed("disabledMcpjsonServers"), ...(project?.disabledMcpjsonServers ?? [])],
+      turnedOff: project?.disabledMcpServers ?? [],
+      allowed: last("allowedMcpServers") && listed("allowedMcpServers"),
+      denied: listed("deniedMcpServers"),
+      areManaged:
+        !collector.repositoryOnly &&
+        Boolean(statOf(join(collector.locations.managedDir, "managed-mcp.json"))),
+    },
     enabledPlugins: merged(all.map((values) => values.enabledPlugins)),
     marketplaces: merged(
       all.map((values) => values.extraKnownMarketplaces ?? values.additionalMarketplaces),
@@ -85,7 +121,6 @@ export function readSettings(collector: Collector) {
     memoryDir: all.findLast((values) => values.autoMemoryDirectory)?.autoMemoryDirectory,
     denyRules: rulesOf("deny"),
     askRules: rulesOf("ask"),
-    byFile: layers.map((layer) => lastOfEach([flatten(layer)])),
     effortLevel: byKey.get("effortLevel"),
     variables: lastOfEach([
       { origin: collector.locations.stateFile, value: state.env },
@@ -95,9 +130,18 @@ export function readSettings(collector: Collector) {
   };
 }
 
+function scopeOf(origin: string, locations: Locations): SettingsFile["scope"] {
+  if (dirname(origin) === locations.configDir) return "user";
+  return origin === sharedFile(locations) ? "project" : "local";
+}
+
+function sharedFile({ workDir }: Locations): string {
+  return join(workDir, ".claude", "settings.json");
+}
+
 function readOwnLayers({ locations, repositoryOnly }: Collector): Layer[] {
   const { configDir, workDir, repository } = locations;
-  const shared = join(workDir, ".claude", "settings.json");
+  const shared = sharedFile(locations);
   const local = [repository, workDir].map((dir) => join(dir, ".claude", "settings.local.json"));
   const paths = repositoryOnly ? [shared] : [join(configDir, "settings.json"), shared, ...local];
   return [...new Set(paths)].map((origin) => ({
@@ -161,43 +205,12 @@ function lastOfEach(objects: Setting[]): Map<string, Setting> {
 function dropKeys(byKey: Map<string, Setting>, collector: Collector): void {
   for (const [key, { origin, value }] of byKey) {
     // Each of these is listed by what it holds.
-    if (key === "hooks" || key === "outputStyle") continue;
+    if (key === "hooks" || key === "outputStyle" || key === "pluginConfigs") continue;
     if (key === "sandbox" && record.safeParse(value).data?.enabled === false) continue;
     const isMisshapen = key === "env" && value !== null && !record.safeParse(value).success;
-    const reason = isMisshapen ? "not_loaded" : whyBehind("setting", key, value);
-    if (reason) collector.drop(keyIn(origin, "settings", key), reason);
-  }
-}
-
-function dropHooks({ origin, values: { hooks } }: Layer, collector: Collector): void {
-  const owner = dirname(origin) === collector.locations.configDir ? "user" : "project";
-  const events = record.safeParse(hooks).data;
-  if (!events && whyBehind("setting", "hooks", hooks ?? null))
-    collector.drop({ ...keyIn(origin, "hooks", owner), part: "" }, "not_loaded");
-  for (const event of Object.keys(events ?? {})) {
-    const reason = whyBehind("hook", event);
-    if (reason) collector.drop({ ...keyIn(origin, `hooks/${owner}`, event), part: "" }, reason);
-  }
-}
-
-function dropOutputStyle(layers: Layer[], collector: Collector): void {
-  const styled = layers.findLast(({ values }) => values.outputStyle);
-  const style = styled?.values.outputStyle;
-  const reason = styled && whyBehind("setting", "outputStyle", style);
-  if (!reason) return;
-  const key = `output-styles/${style}`;
-  collector.drop({ kind: "file", origin: styled.origin, key, part: "" }, reason);
-}
-
-function dropServers(usersServers: object, collector: Collector): void {
-  const drop = (place: string, origin: string, servers: object = {}) => {
-    const reason = whyBehind("place", place);
-    for (const name of Object.keys(servers))
-      if (reason) collector.drop({ kind: "file", origin, key: `mcp/${name}`, part: "" }, reason);
-  };
-  drop("~/.claude.json", collector.locations.stateFile, usersServers);
-  for (const dir of collector.locations.projectDirs) {
-    const origin = join(dir, ".mcp.json");
-    drop(".mcp.json", origin, readOrWarn(collector, origin, mcpSchema)?.mcpServers);
+    const candidate = keyIn(origin, "settings", key);
+    const isShared = origin === sharedFile(collector.locations);
+    if (isMisshapen) collector.drop(candidate, "not_loaded");
+    else isHonoured({ area: "setting", key, value, isShared }, candidate, collector);
   }
 }

@@ -111,7 +111,7 @@ function collectSkill(dir: string, folder: string, scope: Scope, context: Prompt
   if (scope.subfolder && !collector.isInScope(dir))
     return collector.drop(candidate, "local_debris");
   if (!claim(candidate, origin, scope.subfolder) || !collector.admits(candidate)) return undefined;
-  const unsupported = whyUnsupported(name);
+  const unsupported = whyUnsupported(name, collector);
   if (unsupported) return collector.drop(candidate, unsupported);
   const inBundle = prefix ? `${key}@${prefix.replaceAll("/", "+")}` : key;
   const path = `${inBundle}/${SKILL_FILE}`;
@@ -175,7 +175,8 @@ export function sourceTreeOf(dir: string, scope: Scope, { locations }: Collector
 
 /** Lists what lies among the skills, is not one, and did not travel as something that one names. */
 export function reportStrays(scope: Scope, collector: Collector, accounted: Set<string>): void {
-  if (scope.plugin?.listedSkillsOnly) return;
+  // For Claude Code, a plugin travels whole.
+  if (scope.plugin && (scope.plugin.listedSkillsOnly || collector.runtime === "claude")) return;
   const skills = join(scope.dir, "skills");
   for (const { name } of entriesOf(skills)) {
     const origin = join(skills, name);

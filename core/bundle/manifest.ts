@@ -69,6 +69,8 @@ const claudeSchema = z.strictObject({
    * ~/.claude/REST, and `files/project/REST` for REST in the project.
    */
   files: z.array(z.string()),
+  /** Each hook, server, plugin and setting by the name that `--deny` takes, to tell which changed. */
+  components: z.array(z.strictObject({ name: z.string(), hash: digestSchema })).optional(),
 });
 
 /** A case of `.claude/evals/`. Its files say the rest, and only the harness reads them. */

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { SyntaxNode, Word } from "unbash";
 import { scriptsAmong } from "./shell/interpreters.ts";
+import { operandsOf } from "./shell/options.ts";
 import { skimShell } from "./shell/syntax.ts";
 import { innerScript } from "./shell/wrappers.ts";
 
@@ -10,8 +11,8 @@ export interface CommandPath {
   root: "project" | "user" | "plugin" | "home" | "absolute";
   /** Below the root, and empty for the root itself. With a variable or a glob, the folder before it. */
   rest: string;
-  /** `run` is a program, or the script of an interpreter. `written` is the target of a redirection. */
-  use: "run" | "written" | "named";
+  /** `run` is a program, or the script of an interpreter. `tested` is only looked for, as by `[ -f`. */
+  use: "run" | "written" | "tested" | "named";
   /**
    * The text that spells the root, which is empty for a relative path. There is none for a path that
    * is relative to the folder of an earlier `cd`.
@@ -63,7 +64,7 @@ export function pathsInCommand(command: string, depth = 0): CommandPath[] {
 function pathsOfNode(node: SyntaxNode, depth: number): CommandPath[] {
   if (node.type === "Redirect" && node.target)
     return pathAt(node.target, node.operator === "<" ? "named" : "written");
-  if (node.type === "TestUnary") return pathAt(node.operand, "named");
+  if (node.type === "TestUnary") return pathAt(node.operand, "tested");
   if (node.type !== "Command") return [];
   const words = node.name ? [node.name, ...node.args] : [];
   const values = words.map((word) => (word.type === "Word" ? word.value : word.text));
@@ -72,15 +73,28 @@ function pathsOfNode(node: SyntaxNode, depth: number): CommandPath[] {
     ...node.prefix.flatMap((each) => (each.type === "Assignment" ? pathAt(each, "named") : [])),
     ...words.flatMap((word, index) => {
       if (values[index] !== nested || !/^(["']).*\1$/s.test(word.text))
-        return pathAt(word, scripts.includes(index) ? "run" : "named");
+        return pathAt(word, scripts.includes(index) ? "run" : useOfOperand(values, index));
       const inner = depth < MAX_NESTING ? pathsInCommand(word.text.slice(1, -1), depth + 1) : [];
       return inner.map((path) => shifted(path, word.pos + 1));
     }),
   ];
 }
 
-function pathAt({ text, pos }: Pick<Word, "text" | "pos">, use: CommandPath["use"]): CommandPath[] {
-  const path = pathOfWord(text, use, true);
+/** Gives nothing for a word that is only text, such as the pattern of `grep`. */
+function useOfOperand(words: string[], index: number): CommandPath["use"] | undefined {
+  const [program = ""] = words;
+  if (/^(\[|test)$/.test(program)) return "tested";
+  if (/^(tee|touch|mkdir|rm|mv)$/.test(program)) return "written";
+  const isPattern =
+    /grep$/.test(program) && !words.includes("-f") && operandsOf(words)[0] === words[index];
+  return isPattern || /^(echo|printf)$/.test(program) ? undefined : "named";
+}
+
+function pathAt(
+  { text, pos }: Pick<Word, "text" | "pos">,
+  use?: CommandPath["use"],
+): CommandPath[] {
+  const path = use && pathOfWord(text, use, true);
   return path ? [shifted(path, pos)] : [];
 }
 

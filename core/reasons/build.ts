@@ -49,6 +49,13 @@ export const buildReasons = {
       "Remove the credential, and rotate it if the file was ever shared. If it is none, pass its fingerprint to --accept-secret.",
     exit: EXIT.secret,
   },
+  cannot_travel: {
+    kind: "refused",
+    meaning:
+      "A hook or a server needs this machine (a path, a login, Docker or localhost), or is not valid.",
+    remedy: "Change it as the message says, or leave it behind with the --deny that it gives.",
+    exit: EXIT.usage,
+  },
   invalid_lockfile: {
     kind: "refused",
     meaning: "The lockfile cannot be parsed, or a newer promote wrote it.",

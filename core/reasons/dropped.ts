@@ -23,25 +23,29 @@ export const dropReasons = {
   },
   hook: {
     kind: "finding",
-    meaning: "Hooks do not run in a leaf.",
-    remedy: "Make the step part of a skill. Enforce limits in the pool.",
+    meaning: "The build has --runtime pi, and hooks run only on Claude Code.",
+    remedy: "Pass --forget runtime, or make the step part of a skill.",
+  },
+  only_notifies: {
+    kind: "finding",
+    meaning: "All that the hook does is to play a sound or show a notice, and nobody is in a pod.",
+    remedy: "To hear from a leaf, have the hook post to a service.",
   },
   mcp_server: {
     kind: "finding",
-    meaning: "A leaf has no MCP servers.",
-    remedy: "Put a command-line client in the sandbox image, and name it in a skill.",
+    meaning: "The build has --runtime pi, and MCP servers run only on Claude Code.",
+    remedy: "Pass --forget runtime, or put a command-line client in the sandbox image.",
   },
   output_style: {
     kind: "finding",
-    meaning: "The settings choose an output style, or a plugin brings one, and a leaf has none.",
-    remedy: "Put its instructions in a file, and pass that to --append-system-prompt.",
+    meaning: "The settings or a plugin have an output style, and the bundle runs on Pi.",
+    remedy: "Pass --runtime claude, or give its instructions to --append-system-prompt.",
   },
   needs_claude_code: {
     kind: "finding",
     meaning:
-      "Only Claude Code itself honours this setting, field or component, and leaves run on Pi.",
-    remedy:
-      "Choose a model with `promote run --model`. Put what the work depends on in a skill or CLAUDE.md.",
+      "Only Claude Code itself honours this setting, field or component, and the bundle runs on Pi.",
+    remedy: "Pass --runtime claude. On Pi, choose a model with `promote run --model`.",
   },
   pool_decides: {
     kind: "finding",
@@ -51,7 +55,7 @@ export const dropReasons = {
   not_enforced: {
     kind: "finding",
     meaning:
-      "Claude Code's sandbox and the mode dontAsk limit what it does here, and do not limit a leaf.",
+      "Claude Code's sandbox limits what it does here, and does not limit a leaf. On Pi, nor does the mode dontAsk.",
     remedy:
       "Forbid calls with permissions.deny, and limit egress and credentials in the pool's values.",
   },

@@ -13,24 +13,27 @@ const SKILL = { "skills/s/SKILL.md": skill("S") };
 const skillsOf = (tree) =>
   build({ ...tree, "CLAUDE.md": "Ours" }).lockfile.skills.map(({ name }) => name);
 
-test("a plugin's other components, and saved workflows, are each listed once", () => {
+test("on Pi, a plugin's other components, and saved workflows, are each listed once", () => {
   const manifest = { name: "kit", lspServers: "./.lsp.json", license: "MIT", colour: "red" };
-  const built = build({
-    ...installed({
-      kit: {
-        ...SKILL,
-        ".claude-plugin/plugin.json": manifest,
-        ".lsp.json": {},
-        "bin/tool": "#!/bin/sh",
-        "workflows/w.js": "",
-        "themes/dark.json": {},
-      },
-    }),
-    ".claude/workflows/audit.js": "",
-  });
+  const built = build(
+    {
+      ...installed({
+        kit: {
+          ...SKILL,
+          ".claude-plugin/plugin.json": manifest,
+          ".lsp.json": { go: { command: "gopls" } },
+          "bin/tool": "#!/bin/sh",
+          "workflows/w.js": "",
+          "themes/dark.json": {},
+        },
+      }),
+      ".claude/workflows/audit.js": "",
+    },
+    { runtime: "pi" },
+  );
   expect(built.dropped).toEqual([
+    "lsp/kit:go needs_claude_code",
     "plugin.json/colour unknown_key",
-    "plugins/kit/.lsp.json needs_claude_code",
     "plugins/kit/bin needs_claude_code",
     "plugins/kit/workflows needs_claude_code",
     "workflows/audit.js needs_claude_code",

@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import { parseDocument } from "yaml";
 import { readFrontmatter } from "../../core/claude/frontmatter.ts";
 import { agent, build, CACHE, installed, link, untidyLaptop } from "../support/build.ts";
+import { hooksOf } from "../support/components.ts";
 import { ROOT } from "../support/files.ts";
 import { skill } from "../support/laptop.ts";
 import { run } from "../support/run.ts";
@@ -120,7 +121,7 @@ describe("frontmatter", () => {
   });
 });
 
-test("managed settings decide what loads, and are listed with the output style", () => {
+test("managed settings decide what loads, and are listed", () => {
   const user = untidyLaptop({
     ...ONE,
     "memory/MEMORY.md": "A fact",
@@ -135,7 +136,6 @@ test("managed settings decide what loads, and are listed with the output style",
     "managed/CLAUDE.md managed_policy",
     "managed/managed-settings.d/10-memory.json managed_policy",
     "managed/managed-settings.json managed_policy",
-    "output-styles/Terse output_style",
   ]);
   user.write({ "CLAUDE.md": "Ours", ".claude/settings.json": '{"outputStyle": "default"}' });
   expect(user.build({ scope: "project" }).dropped).toEqual([]);
@@ -319,11 +319,7 @@ describe("plugins", () => {
       "plugins/kit/scripts/helper.py",
       "prompts/kit/go.md",
     ]);
-    expect(built.dropped).toEqual([
-      "kit:pdf no_harness_equivalent",
-      "plugins/kit/.mcp.json mcp_server",
-      "plugins/kit/hooks/hooks.json hook",
-    ]);
+    expect(built.dropped).toEqual(["kit:pdf no_harness_equivalent"]);
     expect(built.warned("missing_sibling")).toEqual(["skills/pdf/SKILL.md"]);
   });
 
@@ -427,20 +423,26 @@ describe("what stays behind", () => {
     );
   });
 
-  test("curated skills, duplicates, hooks and servers each have their code", () => {
-    const built = build({
-      ...ONE,
-      ".claude/skills/a/SKILL.md": skill("Second"),
-      ".claude/skills/docx/SKILL.md": skill("D"),
-      ".claude/skills/docx-notes/SKILL.md": skill("Only a similar name"),
-      ".claude/skills/subagent-driven-development/SKILL.md": skill("S"),
-      ".claude/settings.json": { hooks: { Stop: [] }, permissions: { deny: ["Bash(rm:*)"] } },
-      ".mcp.json": { mcpServers: { db: {} } },
-    });
+  test("on Pi, curated skills, duplicates, hooks and servers each have their code", () => {
+    const built = build(
+      {
+        ...ONE,
+        ".claude/skills/a/SKILL.md": skill("Second"),
+        ".claude/skills/docx/SKILL.md": skill("D"),
+        ".claude/skills/docx-notes/SKILL.md": skill("Only a similar name"),
+        ".claude/skills/subagent-driven-development/SKILL.md": skill("S"),
+        ".claude/settings.json": {
+          hooks: { Stop: hooksOf("make") },
+          permissions: { deny: ["Bash(rm:*)"] },
+        },
+        ".mcp.json": { mcpServers: { db: { command: "db" } } },
+      },
+      { runtime: "pi" },
+    );
     expect(built.dropped).toEqual([
       "a shadowed",
       "docx no_harness_equivalent",
-      "hooks/project/Stop hook",
+      "hooks/make hook",
       "mcp/db mcp_server",
     ]);
     expect(built.paths).toEqual([

@@ -27,20 +27,23 @@ test("the feature table has each key once, and only what needs Claude Code depen
 
 describe("settings", () => {
   test("each key that stays behind is listed once, without its value, and is no warning", () => {
-    const built = build({
-      ...ONE,
-      "~/.claude/settings.json": { model: "hidden-1", theme: "dark", apiKeyHelper: "hidden-2" },
-      [SETTINGS]: {
-        model: "hidden-3",
-        language: "hidden-4",
-        langauge: "hidden-5",
-        "TOKEN=hidden-6": "",
-        permissions: { allow: ["Bash"], defaultMode: "acceptEdits", deyn: ["hidden-7"] },
-        hooks: { Notification: [], Stop: [] },
+    const built = build(
+      {
+        ...ONE,
+        "~/.claude/settings.json": { model: "hidden-1", theme: "dark", apiKeyHelper: "hidden-2" },
+        [SETTINGS]: {
+          model: "hidden-3",
+          language: "hidden-4",
+          langauge: "hidden-5",
+          "TOKEN=hidden-6": "",
+          permissions: { allow: ["Bash"], defaultMode: "acceptEdits", deyn: ["hidden-7"] },
+          hooks: { Notification: [], Stop: [{ hooks: [{ type: "prompt", prompt: "hidden-8" }] }] },
+        },
       },
-    });
+      { runtime: "pi" },
+    );
     expect(built.dropped).toEqual([
-      "hooks/project/Stop hook",
+      "hooks/stop hook",
       "settings/(withheld) unknown_key",
       "settings/apiKeyHelper pool_decides",
       "settings/langauge unknown_key",
@@ -68,8 +71,8 @@ describe("settings", () => {
     [{ permissions: { defaultMode: "acceptEdits" }, disableSkillShellExecution: false }, []],
     [{ sandbox: { enabled: true } }, ["settings/sandbox not_enforced"]],
     [{ sandbox: { enabled: false } }, []],
-  ])("%j builds", (settings, dropped) => {
-    const built = build({ ...ONE, [SETTINGS]: settings });
+  ])("%j builds for Pi", (settings, dropped) => {
+    const built = build({ ...ONE, [SETTINGS]: settings }, { runtime: "pi" });
     expect([built.dropped, built.manifest.formatVersion]).toEqual([dropped, 1]);
   });
 
@@ -270,16 +273,19 @@ describe("frontmatter", () => {
     expect(build(TREE, { deny: ["*-tools"] }).manifest.skills[0].disallowedTools).toHaveLength(2);
   });
 
-  test("other fields are listed, and an unknown one once for all files", () => {
-    const built = build({
-      ".claude/skills/a/SKILL.md": withFields("license: MIT\ntriggers: x\ncontext: fork"),
-      ".claude/skills/b/SKILL.md": withFields("triggers: y\ncontext: inline\neffort: 30"),
-      ".claude/agents/x.md": agent(
-        "x",
-        "color: red\nisolation: worktree\nmaxTurns: 0\nmemory: all\n",
-      ),
-      ".claude/rules/r.md": withFields("globs: '*.ts'"),
-    });
+  test("on Pi other fields are listed, and an unknown one once for all files", () => {
+    const built = build(
+      {
+        ".claude/skills/a/SKILL.md": withFields("license: MIT\ntriggers: x\ncontext: fork"),
+        ".claude/skills/b/SKILL.md": withFields("triggers: y\ncontext: inline\neffort: 30"),
+        ".claude/agents/x.md": agent(
+          "x",
+          "color: red\nisolation: worktree\nmaxTurns: 0\nmemory: all\n",
+        ),
+        ".claude/rules/r.md": withFields("globs: '*.ts'"),
+      },
+      { runtime: "pi" },
+    );
     expect(built.dropped).toEqual([
       "a#context needs_claude_code",
       "b#effort bad_value",

@@ -121,13 +121,13 @@ test("a build says what will stop leaves, and what will not", async () => {
   const settings = {
     ...PLAN,
     sandbox: { enabled: true },
-    hooks: { PreToolUse: [{}] },
+    hooks: { PreToolUse: [{ hooks: [{ type: "command", command: "opa eval" }] }] },
     env: { API_TOKEN: "made-up" },
   };
   const user = untidyLaptop({ ...TREE, [SETTINGS]: settings });
-  const { code, stdout } = await user.promote("build", "--strict");
+  const { code, stdout } = await user.promote("build", "--strict", "--runtime", "pi");
   expect(code).toBe(0);
   expect(stdout).toMatch(
-    /limits +leaves only plan.*\n +leaves are refused unless the pool sets API_TOKEN.*\n +NOT ENFORCED: settings\/sandbox.*\n +NOT ENFORCED: hooks\/project\/PreToolUse/,
+    /limits +leaves only plan.*\n +leaves are refused unless the pool sets API_TOKEN.*\n +NOT ENFORCED: settings\/sandbox.*\n +NOT ENFORCED: hooks\/opa/,
   );
 });

@@ -56,8 +56,8 @@ async function observe(markers: Marker[]): Promise<string[]> {
 }
 
 /** What a build carries, apart from the bytes of its files, and the reasons that it lists. */
-function ours(markers: Marker[]) {
-  const { manifest, paths, dropped, lockfile } = untidyLaptop(planted(markers)).build();
+function ours(markers: Marker[], runtime = "pi") {
+  const { manifest, paths, dropped, lockfile } = untidyLaptop(planted(markers)).build({ runtime });
   const withoutBytes = (key, value) =>
     key === "parts" || key === "bodyOffset" ? undefined : value;
   return { carried: JSON.stringify([manifest, paths, lockfile.env], withoutBytes), dropped };

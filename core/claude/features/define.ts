@@ -3,15 +3,29 @@ import type { Reason } from "../../reasons/index.ts";
 /** What becomes of a thing that Claude Code reads. `reason` is listed when it stays behind. */
 export type Support =
   | { kind: "every_runtime" }
-  | { kind: "claude_only"; reason: Reason }
+  | { kind: "claude_only"; reason: Reason; chooses: Chooses }
   | { kind: "nothing_unattended" }
   | { kind: "cannot_travel"; reason: Reason };
+
+/**
+ * When a thing makes a build choose the `claude` runtime. `if_shared` is when the project's own
+ * settings have it. One that does not choose travels once something else has.
+ */
+export type Chooses = "always" | "if_shared" | "never";
 
 export const everyRuntime: Support = { kind: "every_runtime" };
 export const nothingUnattended: Support = { kind: "nothing_unattended" };
 
 export function claudeOnly(reason: Reason = "needs_claude_code"): Support {
-  return { kind: "claude_only", reason };
+  return { kind: "claude_only", reason, chooses: "always" };
+}
+
+export function claudeIfShared(): Support {
+  return { kind: "claude_only", reason: "needs_claude_code", chooses: "if_shared" };
+}
+
+export function claudeIfChosen(reason: Reason = "needs_claude_code"): Support {
+  return { kind: "claude_only", reason, chooses: "never" };
 }
 
 export function cannotTravel(reason: Reason): Support {
@@ -27,7 +41,9 @@ export interface Row {
   about: string;
   /** Values that ask for what a leaf does anyway, so that nothing stays behind. */
   harmless?: unknown[];
-  /** Values that forbid what Pi allows, although it honours the key's others. */
+  /** Values that forbid something, and that only Claude Code enforces. */
+  enforcedByClaude?: unknown[];
+  /** Values that forbid what every leaf may do, although the key's others are honoured. */
   unenforced?: unknown[];
 }
 

@@ -1,5 +1,6 @@
 import {
   cannotTravel,
+  claudeIfChosen,
   claudeOnly,
   everyRuntime,
   nothingUnattended,
@@ -25,7 +26,7 @@ export const pluginRows: Row[] = [
     keys: [".mcp.json", "mcpServers", "channels"],
   },
   {
-    about: "Output styles",
+    about: "Output styles, when one is forced or chosen",
     support: claudeOnly("output_style"),
     keys: ["output-styles/", "outputStyles"],
   },
@@ -34,13 +35,17 @@ export const pluginRows: Row[] = [
   { about: "Language servers", support: claudeOnly(), keys: [".lsp.json", "lspServers"] },
   {
     about: "Background monitors",
-    support: claudeOnly(),
+    support: claudeIfChosen(),
     keys: ["monitors/monitors.json", "monitors"],
   },
   { about: "Default settings", support: claudeOnly(), keys: ["settings.json", "settings"] },
   { about: "Options that the user fills in", support: claudeOnly(), keys: ["userConfig"] },
-  { about: "The versions of Claude Code that load it", support: claudeOnly(), keys: ["engines"] },
-  { about: "Components on trial", support: claudeOnly(), keys: ["experimental"] },
+  {
+    about: "The versions of Claude Code that load it",
+    support: claudeIfChosen(),
+    keys: ["engines"],
+  },
+  { about: "Components on trial", support: claudeIfChosen(), keys: ["experimental"] },
   { about: "Colours", support: nothingUnattended, keys: ["themes/", "themes"] },
   {
     about: "Notes for people and for installers",
@@ -92,7 +97,7 @@ export const placeRows: Row[] = [
     keys: [".claude/workflows/", "~/.claude/workflows/"],
   },
   {
-    about: "Listed when `outputStyle` chooses one",
+    about: "The style that `outputStyle` chooses",
     support: claudeOnly("output_style"),
     keys: [".claude/output-styles/", "~/.claude/output-styles/"],
   },

@@ -1,4 +1,11 @@
-import { claudeOnly, everyRuntime, nothingUnattended, type Row, words } from "./define.ts";
+import {
+  claudeIfChosen,
+  claudeOnly,
+  everyRuntime,
+  nothingUnattended,
+  type Row,
+  words,
+} from "./define.ts";
 
 const forReaders: Row = {
   about: "Notes for people",
@@ -23,10 +30,16 @@ export const skillRows: Row[] = [
   {
     about: "Running as a subagent",
     support: claudeOnly(),
-    keys: words("context agent background"),
-    harmless: ["inline", false],
+    keys: ["context"],
+    harmless: ["inline"],
   },
-  { about: "PowerShell", support: claudeOnly(), keys: ["shell"], harmless: ["bash"] },
+  {
+    about: "Which subagent, and whether it is waited for",
+    support: claudeIfChosen(),
+    keys: ["agent", "background"],
+    harmless: [false],
+  },
+  { about: "PowerShell", support: claudeIfChosen(), keys: ["shell"], harmless: ["bash"] },
   {
     about: "Approvals, and the menu of commands",
     support: nothingUnattended,

@@ -41,7 +41,8 @@ export function whyBehind(
   const row = findRow(area, key);
   if (!row) return "unknown_key";
   if (isBlank(value) || row.harmless?.includes(value)) return undefined;
-  if (runtime === "pi" && row.unenforced?.includes(value)) return "not_enforced";
+  if (row.unenforced?.includes(value)) return "not_enforced";
+  if (runtime === "pi" && row.enforcedByClaude?.includes(value)) return "not_enforced";
   const { support } = row;
   if (support.kind === "claude_only") return runtime === "claude" ? undefined : support.reason;
   return support.kind === "cannot_travel" ? support.reason : undefined;

@@ -1,5 +1,7 @@
 import {
   cannotTravel,
+  claudeIfChosen,
+  claudeIfShared,
   claudeOnly,
   everyRuntime,
   nothingUnattended,
@@ -22,10 +24,10 @@ export const settingRows: Row[] = [
       permissions.blockWritesOutsideWorkingDirectories`),
   },
   {
-    about: "Plan mode",
+    about: "The modes that forbid: `plan` and `dontAsk`",
     support: everyRuntime,
     keys: ["permissions.defaultMode"],
-    unenforced: ["dontAsk"],
+    enforcedByClaude: ["dontAsk"],
   },
   {
     about: "Variables, and how hard to think",
@@ -33,58 +35,65 @@ export const settingRows: Row[] = [
     keys: ["env", "effortLevel"],
   },
 
-  { about: "Listed by event", support: claudeOnly("hook"), keys: ["hooks"] },
+  { about: "Hooks, each by its name", support: claudeOnly("hook"), keys: ["hooks"] },
   {
     about: "The output style",
     support: claudeOnly("output_style"),
     keys: ["outputStyle"],
     harmless: ["default", "Default"],
   },
+  { about: "The agent that a leaf is", support: claudeOnly(), keys: ["agent"] },
   {
-    about: "The model and its thinking",
-    support: claudeOnly(),
-    keys: words(`model fallbackModel advisorModel modelSettings maxEffortLevel
+    about: "The model, and the language that it answers in",
+    support: claudeIfShared(),
+    keys: ["model", "language"],
+    harmless: ["default"],
+  },
+  {
+    about: "Other models, and thinking",
+    support: claudeIfChosen(),
+    keys: words(`fallbackModel advisorModel modelSettings maxEffortLevel
       switchModelsOnFlag showThinkingSummaries promptCacheTtl subagentPromptCacheTtl`),
   },
   {
     about: "What the model is told",
-    support: claudeOnly(),
-    keys: words(`language agent attribution skillListingMaxDescChars skillListingBudgetFraction
+    support: claudeIfChosen(),
+    keys: words(`attribution skillListingMaxDescChars skillListingBudgetFraction
       bashOutputMaxChars autoCompactWindow pluginConfigs`),
   },
   {
     about: "Its own tools",
-    support: claudeOnly(),
+    support: claudeIfChosen(),
     keys: words("worktree plansDirectory workflowSizeGuideline"),
   },
   {
     about: "What a leaf has anyway",
-    support: claudeOnly(),
+    support: claudeIfChosen(),
     keys: words("alwaysThinkingEnabled autoCompactEnabled"),
     harmless: [true],
   },
   {
     about: "What a leaf lacks anyway",
-    support: claudeOnly(),
+    support: claudeIfChosen(),
     keys: words(`includeCoAuthoredBy includeGitInstructions fastMode ultracode enableWorkflows
       workflowKeywordTriggerEnabled enableArtifact todoFeatureEnabled bashEditDiffEnabled`),
     harmless: [false],
   },
   {
     about: "Switches for what only Claude Code has",
-    support: claudeOnly(),
+    support: claudeIfChosen(),
     keys: words(`disableAllHooks disableBundledSkills disableWorkflows disableArtifact
       disableAgentView skipWebFetchPreflight`),
     harmless: [true, false],
   },
   {
     about: "Limits on hooks",
-    support: claudeOnly("hook"),
+    support: claudeIfChosen("hook"),
     keys: words("allowedHttpHookUrls httpHookAllowedEnvVars"),
   },
   {
     about: "Which MCP servers start",
-    support: claudeOnly("mcp_server"),
+    support: claudeIfChosen("mcp_server"),
     keys: words(`enableAllProjectMcpServers enabledMcpjsonServers disabledMcpjsonServers
       allowedMcpServers deniedMcpServers`),
     harmless: [false],
@@ -122,7 +131,7 @@ export const settingRows: Row[] = [
   },
 
   {
-    about: "Approvals, which a leaf does not wait for",
+    about: "Approvals, which a leaf does not wait for. Under `dontAsk`, the allow rules travel.",
     support: nothingUnattended,
     keys: words(`permissions.allow permissions.denyInsteadOfPrompting permissions.disableAutoMode
       disableAutoMode autoMode useAutoModeDuringPlan skipAutoPermissionPrompt

@@ -1,6 +1,6 @@
 import {
   cannotTravel,
-  claudeOnly,
+  claudeIfChosen,
   everyRuntime,
   nothingUnattended,
   type Row,
@@ -39,8 +39,15 @@ export const variableRows: Row[] = [
       promote_* JAVA_HOME PYTHONHOME GOROOT VIRTUAL_ENV CONDA_PREFIX`),
   },
   {
+    about: "How Claude Code is started, which a leaf decides",
+    support: cannotTravel("pool_decides"),
+    keys: words(`CLAUDE_CODE_*_FILE_DESCRIPTOR CLAUDE_CODE_PROVIDER_* CLAUDE_CODE_EMIT_*
+      CLAUDE_CODE_SUBPROCESS_* CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CODE_SHELL*
+      CLAUDE_CODE_TMPDIR CLAUDE_CODE_GIT_BASH_PATH CLAUDE_CODE_PLUGIN_* CLAUDE_CODE_REMOTE*`),
+  },
+  {
     about: "Claude Code's own behaviour",
-    support: claudeOnly(),
+    support: claudeIfChosen(),
     keys: words(`CLAUDE_CODE_* CLAUDECODE CLAUDE_BASH_* CLAUDE_AUTOCOMPACT_* CLAUDE_AGENT_SDK_*
       MAX_THINKING_TOKENS MAX_MCP_OUTPUT_TOKENS MCP_TIMEOUT MCP_TOOL_TIMEOUT BASH_*_TIMEOUT_MS
       BASH_MAX_OUTPUT_LENGTH SLASH_COMMAND_TOOL_CHAR_BUDGET ENABLE_TOOL_SEARCH ENABLE_LSP_TOOL

@@ -1,0 +1,67 @@
+import type { ClaudeContents, Contents } from "../../../core/bundle/manifest.ts";
+import { comparePaths } from "../../../core/bundle/paths.ts";
+import { digestOf } from "../../../core/digest.ts";
+import type { Scope } from "../scopes.ts";
+import type { Components } from "./components.ts";
+import { collectFrontmatter } from "./frontmatter.ts";
+import { collectOwnServers } from "./own-servers.ts";
+import { sortPluginComponents } from "./plugin-components.ts";
+import { collectWholePlugin } from "./plugin-files.ts";
+import { collectOptions } from "./plugin-options.ts";
+import { collectSettingsFiles, collectSettingsHooks } from "./settings-files.ts";
+import { collectOutputStyle, collectSavedWorkflows } from "./workflows-and-styles.ts";
+
+type Sorted = ReturnType<typeof sortComponents>;
+
+/** Goes through all that only Claude Code can use. For Pi, this lists each as staying behind. */
+export function sortComponents(contents: Contents, scopes: Scope[], components: Components) {
+  const plugins = scopes.flatMap(({ plugin }) => plugin ?? []);
+  const own = scopes.filter(({ plugin, subfolder }) => !plugin && !subfolder);
+  const hooks = collectSettingsHooks(components);
+  const mcpServers = collectOwnServers(components);
+  collectFrontmatter(contents, plugins, components);
+  collectSavedWorkflows(own, components);
+  if (!collectOutputStyle(own, components))
+    for (const { keys } of components.settings.files) keys.delete("outputStyle");
+  const edits = plugins.map((plugin) => sortPluginComponents(plugin, components));
+  const options = edits.flatMap((each) => {
+    const values = collectOptions(each, components);
+    return Object.keys(values).length > 0 ? [[each.plugin.id, { options: values }]] : [];
+  });
+  return { hooks, mcpServers, edits, pluginConfigs: Object.fromEntries(options) };
+}
+
+/** Adds the settings and the rest of each plugin. `unnamed` are the files that travel only as that rest. */
+export function completeForClaude(sorted: Sorted, components: Components) {
+  const { collector, carried } = components;
+  const unnamed = sorted.edits.flatMap((edits) => collectWholePlugin(edits, components));
+  const settings = collectSettingsFiles(sorted.hooks, sorted.pluginConfigs, components);
+  const claude: ClaudeContents = {
+    neededBy: [...collector.neededBy].sort(comparePaths),
+    settings,
+    mcpServers: sorted.mcpServers,
+    plugins: sorted.edits.map(({ plugin: { name, id } }) => ({ name, id })),
+    files: [...collector.files.keys()]
+      .filter((path) => path.startsWith("files/"))
+      .sort(comparePaths),
+    components: [...carried]
+      .map(([name, { contents }]) => ({ name, hash: digestOf(...contents) }))
+      .sort((a, b) => comparePaths(a.name, b.name)),
+  };
+  return { claude, unnamed };
+}
+
+/** The programs that the pool must have, each with what runs it. A plugin brings those in its bin/. */
+export function programsOfPool({ programs, collector }: Components, required: string[] = []) {
+  const brought = new Set(broughtPrograms([...collector.files.keys()]));
+  const needed = [...programs].filter(([name]) => !brought.has(name));
+  return new Map<string, string[]>([
+    ...needed.map(([name, users]): [string, string[]] => [name, [...users].sort()]),
+    // No --deny lifts what the author asked for.
+    ...required.map((name): [string, string[]] => [name, []]),
+  ]);
+}
+
+export function broughtPrograms(paths: string[]): string[] {
+  return paths.flatMap((path) => /^plugins\/[^/]+\/bin\/([^/]+)$/.exec(path)?.[1] ?? []);
+}

@@ -1,0 +1,66 @@
+import { skimShell } from "../../../core/claude/shell/syntax.ts";
+import { innerScript } from "../../../core/claude/shell/wrappers.ts";
+import { digestOf, shortDigest } from "../../../core/digest.ts";
+import { documentOf } from "../../preflight/document.ts";
+import { secretsOf } from "../../preflight/result-cache.ts";
+import type { SourceFile } from "../collector.ts";
+import { objectOf } from "./components.ts";
+import { type Hook, invocationOf } from "./hook-schema.ts";
+import { credentialAmong, isCredential, WEBHOOK } from "./literals.ts";
+
+interface Found {
+  /** For --accept-secret. */
+  fingerprint: string;
+  /** Set if it is in one of the hook's files. */
+  origin?: string;
+  line?: number;
+}
+
+/** A hook has no field that a variable could fill for it, so each of these stops the build. */
+export function credentialsInHook(hook: Hook, files: SourceFile[]): Found[] {
+  const inFiles = files.map(documentOf).flatMap((document): Found[] => [
+    ...secretsOf(document).filter(({ structural, line }) => !structural && line),
+    ...Array.from(document.text.matchAll(new RegExp(WEBHOOK, "g")), ({ 0: url, index }) => ({
+      fingerprint: fingerprintOf(url),
+      ...document.at(index),
+    })),
+  ]);
+  return [...literalsIn(hook).map((value) => ({ fingerprint: fingerprintOf(value) })), ...inFiles];
+}
+
+function fingerprintOf(value: string): string {
+  return shortDigest(digestOf("hook\0", value));
+}
+
+function literalsIn(hook: Hook): string[] {
+  const invocation = invocationOf(hook);
+  if (typeof invocation === "string") return credentialsInShell(invocation);
+  if (invocation) return credentialsInWords(invocation);
+  const fields = { url: hook.url, ...objectOf(hook.headers), ...objectOf(hook.input) };
+  return Object.entries(fields).flatMap(([key, value]) =>
+    typeof value === "string" && isCredential(key, value) ? value : [],
+  );
+}
+
+export function credentialsInShell(script: string): string[] {
+  const found: string[] = [];
+  skimShell(script, (node, { descend }) => {
+    if (node.type === "Assignment" && node.value.type === "Word") {
+      if (isCredential(node.name, node.value.value)) found.push(node.value.value);
+    } else if (node.type === "Command" && node.name) {
+      const words = node.args.flatMap((word) => (word.type === "Word" ? word.value : []));
+      found.push(...credentialsInWords([node.name.value, ...words]));
+    }
+    descend();
+  });
+  return found;
+}
+
+function credentialsInWords(words: string[]): string[] {
+  // A guard looks for credentials with patterns that resemble them.
+  if (/^([ef]?grep|rg|sed|awk)$/.test(words[0] ?? "")) return [];
+  const nested = innerScript(words);
+  return words.flatMap((word, index) =>
+    word === nested ? credentialsInShell(word) : (credentialAmong(words, index)?.value ?? []),
+  );
+}

@@ -1,0 +1,138 @@
+import { basename, join } from "node:path";
+import {
+  type CommandPath,
+  pathsInArguments,
+  pathsInCommand,
+} from "../../../core/claude/command-paths.ts";
+import { shellQuote } from "../../../core/shell-quote.ts";
+import type { SourceFile } from "../collector.ts";
+import { isDebris } from "../debris.ts";
+import { isWithin, portablePath, statOf } from "../disk.ts";
+import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
+import type { Locations } from "../locations.ts";
+import type { Component, Components } from "./components.ts";
+import { requiredPrograms } from "./required-programs.ts";
+
+/** A line of shell, or a program with its arguments. */
+export type Invocation = string | string[];
+
+const PROJECT = "$" + "{CLAUDE_PROJECT_DIR}";
+
+export function pathsOf(invocation: Invocation): CommandPath[] {
+  return typeof invocation === "string" ? pathsInCommand(invocation) : pathsInArguments(invocation);
+}
+
+export function asShell(invocation: Invocation): string {
+  return typeof invocation === "string" ? invocation : invocation.map(shellQuote).join(" ");
+}
+
+/** The script that it runs and that the user denied, if there is one. */
+export function deniedScript(invocation: Invocation, owner: Component, { scripts }: Components) {
+  return pathsOf(invocation)
+    .flatMap((path) => (path.use === "run" && scripts.locate(path, owner)) || [])
+    .find((place) => scripts.isDenied(place))?.origin;
+}
+
+/** Carries the files of a hook's or a server's command, and notes what it needs or cannot have. */
+export function carryInvocation(
+  invocation: Invocation,
+  owner: Component,
+  components: Components,
+): SourceFile[] {
+  const { locations } = components.collector;
+  const paths = pathsOf(invocation);
+  const usesOf = ({ root, rest }: CommandPath) =>
+    new Set(paths.filter((path) => path.root === root && path.rest === rest).map(({ use }) => use));
+  const before = components.obstacles.length;
+  const files = paths.flatMap((path) => {
+    const uses = usesOf(path);
+    if (isOnLaptopOnly(path, locations)) reportLaptopPath(path, uses, owner, components);
+    else if (!uses.has("written")) return carryPath(path, uses.has("tested"), owner, components);
+    return [];
+  });
+  // Such as one within the code of `python -c`.
+  const isHidden = components.obstacles.length === before && !paths.some(isTestedAbsolute);
+  if (isHidden && namesThisMachine([invocation].flat().join(" "), locations)) {
+    components.refuse(owner, { problem: "names a folder of this machine", remedy: PORTABLE_PATHS });
+  }
+  components.requirePrograms(owner, requiredPrograms(asShell(invocation), files));
+  return files;
+}
+
+export const PORTABLE_PATHS = `Keep the file in the project or in ~/.claude, and start its path with ${PROJECT} or ~/.claude. Name a program without its folder.`;
+
+function isTestedAbsolute({ root, use }: CommandPath): boolean {
+  return root === "absolute" && use === "tested";
+}
+
+function carryPath(path: CommandPath, isOptional: boolean, owner: Component, all: Components) {
+  const place = all.scripts.locate(path, owner);
+  const isRun = path.use === "run";
+  if (!place || !(isRun || place.isInClaudeFolder)) return [];
+  const isPresent = statOf(place.origin) !== undefined;
+  const files = isPresent ? all.scripts.carry(place, isRun) : [];
+  if (!isRun || path.rest === "" || files.length > 0 || (isOptional && !isPresent)) return files;
+  const shown = (path.root === "user" ? "~/.claude/" : "") + path.rest;
+  const isInstalled = path.rest.split("/").some(isDebris);
+  if (path.root === "project" && !place.isInClaudeFolder && (isInstalled || !isPresent)) {
+    const detail = `${owner.name} runs it, so a leaf's checkout must have it`;
+    const { origin } = owner;
+    all.collector.warnings.push({ code: "missing_sibling", subject: shown, origin, detail });
+  } else if (isPresent) {
+    all.refuse(owner, {
+      problem: `runs ${shown}, which is an installed package, a link that leaves its folder, or outside --scope`,
+      remedy: "Keep the script itself in the project, or run the package with npx or uvx.",
+    });
+  } else {
+    all.refuse(owner, {
+      problem: `runs ${shown}, which does not exist`,
+      remedy: "Correct the path.",
+    });
+  }
+  return files;
+}
+
+function isOnLaptopOnly({ root, rest, use }: CommandPath, locations: Locations): boolean {
+  if (root === "absolute") {
+    const isReal = () => use !== "named" || rest.split("/").length > 2;
+    return namesThisMachine(`/${rest}`, locations) || (isDesktopPath(`/${rest}`) && isReal());
+  }
+  if (/^\.\.(\/|$)/.test(rest)) return use === "run";
+  if (root !== "home" || rest === "") return false;
+  // A leaf has a home of its own to write in, and it starts empty.
+  if (use === "written") return false;
+  return use === "run" || statOf(join(locations.home, rest)) !== undefined;
+}
+
+function reportLaptopPath(
+  path: CommandPath,
+  uses: Set<CommandPath["use"]>,
+  owner: Component,
+  components: Components,
+): void {
+  const subject = ({ absolute: "/", home: "~/" }[path.root as string] ?? "") + path.rest;
+  if (uses.has("tested") || (path.root === "home" && uses.has("written"))) {
+    const detail = `${owner.name} will not find it in a leaf`;
+    if (path.use === "tested")
+      components.collector.warnings.push({
+        code: "laptop_path",
+        subject,
+        origin: owner.origin,
+        detail,
+      });
+    return;
+  }
+  const better = portableSpelling(subject, path, components.collector.locations);
+  components.refuse(owner, {
+    problem: `names ${subject}, which a pod does not have`,
+    remedy: better ? `Write ${better} in its place.` : PORTABLE_PATHS,
+  });
+}
+
+function portableSpelling(path: string, { use }: CommandPath, { configDir, workDir }: Locations) {
+  if (isWithin(configDir, path)) return `\${HOME}/.claude/${portablePath(configDir, path)}`;
+  if (isWithin(workDir, path)) return join(PROJECT, portablePath(workDir, path));
+  return use === "run" && /\/bin\/[\w-]+$/.test(path) && !path.startsWith("~/bin/")
+    ? `${basename(path)}, which the pool must then have,`
+    : undefined;
+}

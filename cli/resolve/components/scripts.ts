@@ -1,0 +1,161 @@
+import { dirname, join } from "node:path";
+import type { CommandPath } from "../../../core/claude/command-paths.ts";
+import { type ClaudeFolder, holdsMaterial, isState } from "../claude-paths.ts";
+import type { Candidate, Collector, SourceFile } from "../collector.ts";
+import { isDebris } from "../debris.ts";
+import { entriesOf, isWithin, portablePath, realPathOf, statOf } from "../disk.ts";
+import { leadsToState, linkTargets } from "../named-files.ts";
+import { isScriptName, Neighbours } from "../neighbours.ts";
+import type { Plugin } from "../plugins.ts";
+
+/** Where a command's path is on this machine, and where it goes in the bundle. */
+export interface Place {
+  origin: string;
+  /** The `.claude` that holds it, or else the project's or the plugin's folder. */
+  root: ClaudeFolder;
+  /** The folder of the bundle that stands for `root`. */
+  inBundle: string;
+  isInClaudeFolder: boolean;
+}
+
+const PACKAGE_FILES = ["package.json", "pyproject.toml"];
+
+/** Carries the files that hooks and servers run or read, with what those need from around them. */
+export class Scripts {
+  readonly #collector: Collector;
+  readonly #withMemory: boolean;
+  readonly #neighbours = new Neighbours();
+  readonly #byOrigin = new Map<string, SourceFile[]>();
+
+  constructor(collector: Collector, withMemory: boolean) {
+    this.#collector = collector;
+    this.#withMemory = withMemory;
+  }
+
+  /** Gives nothing for a path that no bundle can hold. */
+  locate(
+    { root, rest }: CommandPath,
+    { plugin }: { plugin?: Pick<Plugin, "name" | "dir"> },
+  ): Place | undefined {
+    const { configDir, workDir, repository } = this.#collector.locations;
+    const place = (scope: ClaudeFolder["scope"], dir: string, inBundle: string, path = rest) => {
+      const isInClaudeFolder = /^files\/user$|\.claude$/.test(inBundle);
+      return { origin: join(dir, path), root: { scope, dir }, inBundle, isInClaudeFolder };
+    };
+    if (/^\.\.(\/|$)/.test(rest)) return undefined;
+    if (root === "user") return place("user", configDir, "files/user");
+    if (root === "plugin") return plugin && place("project", plugin.dir, `plugins/${plugin.name}`);
+    if (root !== "project") return undefined;
+    const project = [workDir, repository].find((dir) => statOf(join(dir, rest))) ?? workDir;
+    return /^\.claude(\/|$)/.test(rest)
+      ? place("project", join(project, ".claude"), "files/project/.claude", `.${rest.slice(7)}`)
+      : place("project", project, "files/project");
+  }
+
+  isDenied(place: Place): boolean {
+    return this.#collector.isDenied(candidateAt(place, place.origin));
+  }
+
+  /** Gives the files that travel for a path, the one that it names first. None if that cannot. */
+  carry(place: Place, isRun: boolean): SourceFile[] {
+    const key = `${isRun} ${place.origin}`;
+    const files = this.#byOrigin.get(key) ?? this.#search(place, isRun);
+    this.#byOrigin.set(key, files);
+    return files;
+  }
+
+  #search(place: Place, isRun: boolean): SourceFile[] {
+    const files: SourceFile[] = [];
+    const visited = new Set<string>();
+    // The queue grows while it is read.
+    const queue = [place.origin];
+    for (const origin of queue) {
+      const isFolder = statOf(origin)?.isDirectory();
+      // By its real path, a folder cannot be entered again through a link to itself.
+      const identity = isFolder ? realPathOf(origin) : origin;
+      if (visited.has(identity)) continue;
+      visited.add(identity);
+      if (
+        !isWanted(place, origin) ||
+        !this.#admits(place, origin, isRun && origin === place.origin)
+      )
+        continue;
+      if (isFolder) queue.push(...this.#contentsOf(place, origin, isRun));
+      else queue.push(...this.#add(place, origin, files));
+    }
+    return files;
+  }
+
+  /** Gives the neighbours that the file needs. */
+  #add(place: Place, origin: string, files: SourceFile[]): string[] {
+    const path = `${place.inBundle}/${portablePath(place.root.dir, origin)}`;
+    const file = this.#collector.addFile(candidateAt(place, origin), path);
+    if (!file) return [];
+    files.push(file);
+    const isCode = file.executable || isScriptName(origin) || origin === place.origin;
+    return isCode ? this.#neighbours.of(file, place.root) : [];
+  }
+
+  #contentsOf(place: Place, dir: string, isRun: boolean): string[] {
+    const rest = portablePath(place.root.dir, dir);
+    const isCode =
+      /^hooks(\/|$)/.test(rest) ||
+      holdsMaterial(rest) ||
+      PACKAGE_FILES.some((name) => statOf(join(dir, name)));
+    if (rest === "") return [];
+    if (isRun || isCode || dir !== place.origin)
+      return entriesOf(dir).map(({ name }) => join(dir, name));
+    return this.#collector.drop(candidateAt(place, dir), "whole_folder") ?? [];
+  }
+
+  #admits(place: Place, origin: string, isRun: boolean): boolean {
+    const { root, inBundle } = place;
+    const collector = this.#collector;
+    const candidate = candidateAt(place, origin);
+    const rest = portablePath(root.dir, origin);
+    const real = realPathOf(origin);
+    const isPlugins = inBundle.startsWith("plugins/");
+    const targets = isPlugins ? [root.dir] : linkTargets(rest, root, collector.locations);
+    const mayBeState = !isRun && !isPlugins && !isScriptName(origin);
+    const user: ClaudeFolder = { scope: "user", dir: collector.locations.configDir };
+    // What these hold travels, or is listed, key by key.
+    if (/^(settings(\.local)?|\.mcp)\.json$/.test(rest)) return false;
+    if (
+      rest.split("/").some(isDebris) ||
+      (mayBeState && (isState(root.scope, rest) || leadsToState(real, [root, user])))
+    ) {
+      // As a part, so that a pattern which matches this name does not also deny the whole file.
+      collector.dropOnce({ ...candidate, part: "" }, "local_debris");
+    } else if (!this.#withMemory && place.isInClaudeFolder && /^memory(\/|$)/.test(rest)) {
+      collector.dropOnce(candidate, "user_denied");
+    } else if (!targets.some((dir) => isWithin(dir, real))) {
+      collector.drop(candidate, "unsafe_path", "is a link that leaves its source tree");
+    } else {
+      return collector.admits(candidate);
+    }
+    return false;
+  }
+}
+
+/**
+ * A script in the project proper also names the files that it works on. Those must stay the
+ * checkout's, since a leaf puts what travels in their place.
+ */
+function isWanted(
+  { origin: first, root, isInClaudeFolder, inBundle }: Place,
+  origin: string,
+): boolean {
+  if (isInClaudeFolder || inBundle.startsWith("plugins/") || isWithin(first, origin)) return true;
+  const home = dirname(first);
+  if (home !== root.dir && isWithin(home, origin)) return true;
+  const isHelper =
+    dirname(origin) === home || holdsMaterial(portablePath(root.dir, dirname(origin)));
+  return isScriptName(origin) && isHelper;
+}
+
+function candidateAt({ root, inBundle }: Place, origin: string): Candidate {
+  const rest = portablePath(root.dir, origin);
+  const name = `${inBundle.replace(/^files\//, "")}/${rest}`;
+  const key = inBundle.startsWith("plugins/") ? name : rest;
+  return { kind: "file", origin, key, name, personal: rest.includes(".local.") };
+}
