@@ -31,16 +31,17 @@ export async function runWorkflow(
 
   const { result, error: stoppedBy } = await runScript(script, run, agents, stages);
   await run.settled();
+  const { patch, error: unmerged } = stoppedBy ? {} : await combineChanges(agents, script);
   for (const timer of timers) clearTimeout(timer);
 
-  const error = stoppedBy ?? run.failures.check(journal.state);
+  const error = stoppedBy ?? unmerged ?? run.failures.check(journal.state);
   warnOfFailures(run, error);
   const failed = hasReason(error, "run_cancelled") ? "cancelled" : "failed";
   const status = error ? failed : "succeeded";
   const { state } = journal;
   stages.endAll(status);
   journal.append({
-    ...{ type: "run.end", status, result, error: error && failureOf(error) },
+    ...{ type: "run.end", status, result, patch, error: error && failureOf(error) },
     ...{ costUsd: state.costUsd, durationMs: Date.now() - state.startedAt },
   });
   journal.close();
@@ -94,6 +95,8 @@ async function runScript(script: Script, run: Run, agents: Agents, stages: Stage
   if (signal.aborted) run.fail(signal.reason);
   signal.addEventListener("abort", () => run.fail(signal.reason));
   try {
+    const { repo, ref } = run.plan.options ?? {};
+    if (repo) await agents.shareCheckout(repo, ref);
     const running = script.run(createContext(run, agents, stages), run);
     const returned = await Promise.race([running, stopped]);
     run.signal.throwIfAborted();
@@ -108,6 +111,14 @@ async function runScript(script: Script, run: Run, agents: Agents, stages: Stage
   } catch (thrown) {
     run.fail(thrown);
     return { error: asPromoteError(run.signal.reason, script.path) };
+  }
+}
+
+async function combineChanges(agents: Agents, { path }: Script) {
+  try {
+    return { patch: await agents.patch() };
+  } catch (error) {
+    return { error: asPromoteError(error, path) };
   }
 }
 

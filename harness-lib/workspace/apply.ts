@@ -29,11 +29,10 @@ async function merge(staging: Repository, patch: string): Promise<void> {
     if (!(error instanceof GitError)) throw error;
     const entries = await staging.records("ls-files", "-z", "--unmerged");
     const paths = new Set(entries.map((entry) => entry.slice(entry.indexOf("\t") + 1)));
-    const detail =
-      paths.size > 0 ? `Both change the same lines of ${[...paths].join(", ")}.` : error.message;
-    throw new PromoteError(
-      "changes_conflict",
-      `A patch does not fit the changes before it. ${detail}`,
-    );
+    const message =
+      paths.size > 0
+        ? `Two patches change the same lines of ${[...paths].join(", ")}.`
+        : `A patch does not fit the changes before it: ${error.message}`;
+    throw new PromoteError("changes_conflict", message);
   }
 }

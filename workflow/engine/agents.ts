@@ -14,6 +14,7 @@ import { Harnesses } from "./harnesses.ts";
 import { ReplayOrder } from "./replay-order.ts";
 import { failureOf, never, type Run } from "./run.ts";
 import { gateFor } from "./schema.ts";
+import { SharedCheckout } from "./shared-checkout.ts";
 import type { Stages } from "./stages.ts";
 import { openWorkspace } from "./workspace.ts";
 
@@ -32,6 +33,7 @@ export class Agents {
   readonly #occurrences = new Map<string, number>();
   readonly #peers = new Set<Identity>();
   #admitted: number;
+  #shared?: SharedCheckout;
 
   constructor(run: Run, stages: Stages) {
     this.#run = run;
@@ -45,6 +47,16 @@ export class Agents {
     ).length;
   }
 
+  /** Under --repo, call it before the first agent. */
+  async shareCheckout(repoUrl: string, ref?: string): Promise<void> {
+    this.#shared = await this.#run.track(SharedCheckout.open(this.#run, repoUrl, ref));
+  }
+
+  /** Under --repo: all that the agents have changed. */
+  patch(): Promise<string> | undefined {
+    return this.#shared?.patch(this.#run.plan.signal);
+  }
+
   /** Rejects only with the agent's own failure. Any other error stops the run, and the script. */
   async call(prompt: unknown, options: unknown): Promise<unknown> {
     const run = this.#run;
@@ -53,6 +65,7 @@ export class Agents {
     let outcome: Outcome;
     try {
       call = parseCall(prompt, options, run.plan);
+      call = this.#shared?.place(call) ?? call;
       outcome = await run.track(this.#start(call));
     } catch (error) {
       run.fail(error);
@@ -92,7 +105,7 @@ export class Agents {
     const finished = plan.replay.finished.get(key);
     if (finished) {
       journal.append({ type: "agent.start", ...start, prompt });
-      return this.#replay(number, finished);
+      return this.#replay(number, call, finished);
     }
 
     if (++this.#admitted > plan.limits.maxAgents) {
@@ -109,20 +122,15 @@ export class Agents {
     );
   }
 
-  async #replay(number: number, finished: Finished): Promise<Outcome> {
-    const { result, childId, findings, patch, otherWork, replayedFrom } = finished;
+  async #replay(number: number, call: Call, finished: Finished): Promise<Outcome> {
+    const { result, childId, findings, patch, otherWork, leftWork, replayedFrom } = finished;
     const error = finished.status === "failed" ? (finished.error as Outcome["error"]) : undefined;
     await this.#replayOrder.turnOf(finished);
-    this.#end(number, {
-      status: error ? "failed" : "succeeded",
-      result,
-      childId,
-      findings,
-      patch,
-      otherWork,
-      replayedFrom,
-    });
-    return { result, error, findings, patch, otherWork };
+    const recorded = { result, error, childId, findings, patch, otherWork, leftWork };
+    const shared = call.sharesCheckout ? this.#shared : undefined;
+    const outcome = shared ? await shared.take(number, recorded) : recorded;
+    this.#end(number, { ...outcome, status: outcome.error ? "failed" : "succeeded", replayedFrom });
+    return outcome;
   }
 
   #nextKey(hash: string): string {
@@ -136,7 +144,7 @@ export class Agents {
     try {
       await this.#harnesses.cleared();
       run.signal.throwIfAborted();
-      const outcome = await (job.spawner.local ? this.#runLocally(job) : attemptAgent(run, job));
+      const outcome = await (job.spawner.local ? this.#runLocally(job) : this.#runInPool(job));
       const failed = outcome.error?.code === "run_cancelled" ? "cancelled" : "failed";
       this.#end(job.number, { ...outcome, status: outcome.error ? failed : "succeeded" });
       return outcome;
@@ -150,6 +158,23 @@ export class Agents {
       this.#end(job.number, ending);
       throw error;
     }
+  }
+
+  async #runInPool(job: Job): Promise<Outcome> {
+    const run = this.#run;
+    const shared = this.#shared;
+    if (shared && job.sharesCheckout) {
+      await this.#replayOrder.caughtUp();
+      const place = { cwd: run.plan.cwd, env: {}, startPatches: shared.patches };
+      return shared.take(job.number, await attemptAgent(run, job, place));
+    }
+    const outcome = await attemptAgent(run, job);
+    if (shared && outcome.patch) {
+      const show = `promote workflow show ${run.journal.state.runId} ${job.number}`;
+      const message = `#${job.number} had a checkout of its own, so its changes are not in the run's patch. \`${show}\` prints them.`;
+      run.log("warning", message);
+    }
+    return outcome;
   }
 
   async #runLocally(job: Job): Promise<Outcome> {

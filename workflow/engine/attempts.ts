@@ -18,7 +18,7 @@ export interface Outcome
   result?: unknown;
 }
 
-type Place = Pick<SpawnRequest, "cwd" | "note" | "env">;
+type Place = Pick<SpawnRequest, "cwd" | "note" | "env" | "startPatches">;
 
 const DEFAULT_ATTEMPTS = 3;
 
@@ -32,7 +32,7 @@ const RESTATING = { entry: undefined, repoUrl: undefined, ref: undefined, subage
 export async function attemptAgent(
   run: Run,
   job: Job,
-  { cwd, note, env }: Place = { cwd: run.plan.cwd, env: {} },
+  { cwd, note, env, startPatches }: Place = { cwd: run.plan.cwd, env: {} },
 ): Promise<Outcome> {
   const { gate, options } = job;
   let first: Reply | undefined;
@@ -52,6 +52,7 @@ export async function attemptAgent(
           cwd,
           note,
           env,
+          startPatches,
           startedAs,
           earlierChild: job.earlierChild,
         });

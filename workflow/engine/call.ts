@@ -8,6 +8,8 @@ import type { Plan } from "./run.ts";
 export interface Call {
   prompt: string;
   options: AgentOptions & { harness: Harness; label: string; timeoutMs: number };
+  /** Whether it works in the checkout that the run's leaves share. */
+  sharesCheckout?: boolean;
 }
 
 const name = z.string().regex(/^[^\0]+$/, "must not be empty");

@@ -58,8 +58,10 @@ export class Failures {
       }
     }
     const left = agents.find((agent) => agent.leftWork && isLost([agent]));
-    const message = `Some of the work of agent #${left?.agent} did not come back. ${left?.error?.message}`;
-    return left && new PromoteError("checkout_failed", message);
+    if (!left) return undefined;
+    const code = left.error?.code === "changes_conflict" ? "changes_conflict" : "checkout_failed";
+    const message = `Some of the work of agent #${left.agent} did not come back. ${left.error?.message}`;
+    return new PromoteError(code, message);
   }
 
   /** The agents after whose end the script asked for the same task again, and got it done. */

@@ -17,7 +17,7 @@ export class ReplayOrder {
   #next = 0;
   /** Once an agent's turn has passed without a call for it, the script is on another path. */
   #diverged = false;
-  #delivering = false;
+  #delivery?: Promise<void>;
   #wake?: AbortController;
 
   constructor(finished: Iterable<Finished>, signal: AbortSignal) {
@@ -31,12 +31,21 @@ export class ReplayOrder {
     const turn = new Promise<void>((resolve) => this.#asked.set(position, resolve));
     if (position <= this.#next) this.#wake?.abort();
     this.#next = Math.min(this.#next, position);
-    if (!this.#delivering) void this.#deliver();
+    this.#delivery ??= this.#deliver();
     return turn;
   }
 
+  /** Resolves once the script has every replayed result that it can ask for by now. */
+  async caughtUp(): Promise<void> {
+    while (this.#delivery !== undefined) {
+      await this.#delivery;
+      // The script gets the last result a turn later, and may then ask for more.
+      await setImmediate();
+      await setImmediate();
+    }
+  }
+
   async #deliver(): Promise<void> {
-    this.#delivering = true;
     while (this.#asked.size > 0) {
       await setImmediate();
       if (!this.#asked.has(this.#next)) await this.#waitForCall();
@@ -45,7 +54,7 @@ export class ReplayOrder {
       this.#asked.delete(this.#next);
       this.#next += 1;
     }
-    this.#delivering = false;
+    this.#delivery = undefined;
   }
 
   /** The script may be reading a file or sleeping before it asks for the agent that is next. */

@@ -68,7 +68,9 @@ function noteUnfinished({ unfinished }: Replay, agent: AgentState): void {
   const [first] = agent.attempts;
   const wasRestating =
     first?.error?.code === "schema_unmet" && agent.error?.code !== "schema_unmet";
-  if (first?.childId && (!first.error || wasRestating)) unfinished.set(agent.key, first.childId);
+  // After a conflict the task is done again, on top of the changes that it ran into.
+  const isUsable = (!first?.error || wasRestating) && agent.error?.code !== "changes_conflict";
+  if (first?.childId && isUsable) unfinished.set(agent.key, first.childId);
   else if (first) unfinished.delete(agent.key);
 }
 

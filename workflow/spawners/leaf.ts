@@ -5,7 +5,7 @@ import type { HarnessClient } from "../../core/leaf/client.ts";
 import { envelopeSchema, type LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { LeafResult } from "../../core/leaf/result.ts";
 import { isReason } from "../../core/reasons/index.ts";
-import type { Budget, Reply, Spawner, SpawnRequest } from "./spawner.ts";
+import type { Budget, MergeRequest, Reply, Spawner, SpawnRequest } from "./spawner.ts";
 
 export interface LeafTarget {
   client: HarnessClient;
@@ -26,7 +26,7 @@ const MAX_SECONDS = 86_400;
 export function leafSpawner(target: LeafTarget): Spawner {
   const { client } = target;
   return {
-    unsupported: ["effort"],
+    unsupported: [],
     reportsCost: true,
     local: false,
     probe: async () => ({ login: false, key: "the cluster's model key", chosen: true }),
@@ -45,13 +45,25 @@ export function leafSpawner(target: LeafTarget): Spawner {
       });
       return replyOf(result);
     },
+    merge: (request, signal) => mergeInPool(target, request, signal),
   };
+}
+
+/** With the run's bundle, so that it can use a pod that has the repository already. */
+async function mergeInPool(target: LeafTarget, request: MergeRequest, signal: AbortSignal) {
+  const { client } = target;
+  const sessionId = newSessionId();
+  await client.submit(checkedEnvelope({ sessionId, ...request }, target));
+  const result = await waitOrCancel(client, sessionId, { signal });
+  const { error } = replyOf(result);
+  if (error) throw signal.reason ?? new PromoteError(error.code, error.message);
+  return { commit: z.string().parse(result.commit), patch: result.patch ?? "" };
 }
 
 async function waitOrCancel(
   client: HarnessClient,
   sessionId: string,
-  { budget, signal }: SpawnRequest,
+  { budget, signal }: Pick<SpawnRequest, "budget" | "signal">,
 ): Promise<LeafResult> {
   const ended = new AbortController();
   let clusterKnowsAll = true;
@@ -113,7 +125,11 @@ async function chooseLeaf(client: HarnessClient, { startedAs, earlierChild }: Sp
   if (earlierChild && status && status !== "failed" && status !== "aborted") {
     return { sessionId: earlierChild, attach: true };
   }
-  return { sessionId: `workflow-${randomBytes(8).toString("hex")}`, attach: false };
+  return { sessionId: newSessionId(), attach: false };
+}
+
+function newSessionId(): string {
+  return `workflow-${randomBytes(8).toString("hex")}`;
 }
 
 async function statusOf(client: HarnessClient, sessionId: string) {
@@ -127,19 +143,32 @@ async function statusOf(client: HarnessClient, sessionId: string) {
 
 function envelopeOf(
   sessionId: string,
-  { prompt, options, run, withoutTools }: SpawnRequest,
-  { digest, pool, labels }: LeafTarget,
+  { prompt, options, run, startPatches, withoutTools }: SpawnRequest,
+  target: LeafTarget,
 ): LeafEnvelope {
-  const { entry, agentType, model, maxTurns, repoUrl, ref, subagents = false } = options;
-  const { data, error } = envelopeSchema.safeParse({
-    ...{ sessionId, kind: "prompt", configRef: digest, pool, labels },
+  const { entry, agentType, model, effort, maxTurns, repoUrl, ref, subagents = false } = options;
+  const fields = {
+    sessionId,
     ...(entry ? { entry, arguments: prompt } : { prompt }),
-    ...{ agentType, model, maxTurns, repoUrl, ref, subagents },
     ...run,
+    agentType,
+    model,
+    effort,
+    maxTurns,
+    repoUrl,
+    ref,
+    startPatches,
+    subagents,
     tools: withoutTools ? false : undefined,
     // It counts from when the leaf has a pod, and holds even if this process dies.
     timeoutSeconds: Math.min(Math.ceil(options.timeoutMs / 1000), MAX_SECONDS),
-  });
+  };
+  return checkedEnvelope(fields, target);
+}
+
+function checkedEnvelope(fields: object, { digest, pool, labels }: LeafTarget): LeafEnvelope {
+  const envelope = { kind: "prompt", configRef: digest, pool, labels, ...fields };
+  const { data, error } = envelopeSchema.safeParse(envelope);
   if (data) return data;
   throw new PromoteError(
     "invalid_request",

@@ -16,6 +16,19 @@ export interface Spawner {
    * reply. What is thrown would go wrong for any child, and fails the run.
    */
   spawn(request: SpawnRequest): Promise<Reply>;
+  /** Checks a repository out where the children work, and merges patches into it, with no model. */
+  merge?(request: MergeRequest, signal: AbortSignal): Promise<Merged>;
+}
+
+export type MergeRequest = Pick<
+  LeafEnvelope,
+  "run" | "repoUrl" | "ref" | "startPatches" | "applyPatches"
+>;
+
+export interface Merged {
+  commit: string;
+  /** What `applyPatches` changed, after `startPatches`. */
+  patch: string;
 }
 
 export interface Credentials {
@@ -33,6 +46,8 @@ export interface SpawnRequest {
   cwd: string;
   /** Something that the child must know besides its prompt. */
   note?: string;
+  /** The changes of other agents, with which its checkout starts. */
+  startPatches?: string[];
   /** Variables to add for a local child. */
   env: Record<string, string>;
   /** The child may only answer, because an earlier one has done the task. */
