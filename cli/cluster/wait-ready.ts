@@ -65,6 +65,15 @@ export async function waitUntilReady(api: KubeApi, written: PromotedBundle, opti
   }
 }
 
+/** What a push or an accept waits for. */
+export function goalOf(options: {
+  candidate?: boolean;
+  skipChecks?: boolean;
+}): WaitOptions["goal"] {
+  if (options.candidate) return "candidate";
+  return options.skipChecks ? undefined : "checked";
+}
+
 function timeoutOf(options: WaitOptions): number {
   return options.timeoutMs ?? 120_000 + extraMs(options);
 }

@@ -17,7 +17,7 @@ import {
   refuseIfRolledBack,
 } from "../cluster/apply.ts";
 import { candidateOwner, FIELD_MANAGER } from "../cluster/ownership.ts";
-import { waitUntilReady } from "../cluster/wait-ready.ts";
+import { goalOf, waitUntilReady } from "../cluster/wait-ready.ts";
 import { clusterFlagsOf } from "../output/cases.ts";
 import { checksJson, checksRows } from "../output/checks.ts";
 import { describePods } from "../output/pods.ts";
@@ -40,7 +40,7 @@ export async function accept(options: AcceptOptions, given?: string): Promise<Ou
     poolLabel,
     progress,
     timeoutMs: options.timeout,
-    goal: "checked",
+    goal: goalOf(options),
     clusterFlags: clusterFlagsOf(options),
   });
   const { digest } = ready.spec;

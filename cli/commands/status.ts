@@ -1,4 +1,5 @@
 import { shortDigest } from "../../core/digest.ts";
+import { formatScore } from "../../core/evals/score.ts";
 import { readInstallation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
@@ -7,7 +8,7 @@ import { isReason, reasons } from "../../core/reasons/index.ts";
 import { getBundle, listBundles } from "../../core/resource/read.ts";
 import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
 import { listPool } from "../cluster/pool.ts";
-import { clusterFlagsOf, formatScore } from "../output/cases.ts";
+import { clusterFlagsOf } from "../output/cases.ts";
 import { checksJson, describeFailedCases, finishedCases } from "../output/checks.ts";
 import { describeFailure } from "../output/pods.ts";
 import type { Outcome } from "../output/print.ts";

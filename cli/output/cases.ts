@@ -1,3 +1,4 @@
+import { formatScore } from "../../core/evals/score.ts";
 import { shellQuote } from "../../core/shell-quote.ts";
 import { paint, printable } from "./style.ts";
 
@@ -34,9 +35,4 @@ export function clusterFlagsOf(options: {
   return (["kubeconfig", "context", "namespace"] as const)
     .map((name) => (options[name] ? ` --${name} ${quote(options[name])}` : ""))
     .join("");
-}
-
-/** A score that falls short of 1 never shows as 1.00. */
-export function formatScore(score: number): string {
-  return (score < 1 ? Math.min(score, 0.99) : score).toFixed(2);
 }

@@ -11,7 +11,7 @@ import {
   mayWriteSpec,
   pushAnnotations,
 } from "../cluster/apply.ts";
-import { waitUntilReady } from "../cluster/wait-ready.ts";
+import { goalOf, waitUntilReady } from "../cluster/wait-ready.ts";
 import { writeLockfile } from "../lockfile-io.ts";
 import { clusterFlagsOf } from "../output/cases.ts";
 import { checksJson, checksRows } from "../output/checks.ts";
@@ -58,10 +58,13 @@ export async function send(local: Built, session: Session, options: PushOptions)
   const { poolLabel } = await session.installation;
   const bundleBytes = bundle.parts.reduce((sum, { raw }) => sum + raw.length, 0);
   const waiting = { poolLabel, progress, timeoutMs: options.timeout, bundleBytes, repair };
-  const goal = candidate ? "candidate" : "checked";
   // The warnings are found while the pods are being warmed.
   const [ready] = await Promise.all([
-    waitUntilReady(api, resource, { ...waiting, goal, clusterFlags }),
+    waitUntilReady(api, resource, {
+      ...waiting,
+      goal: goalOf({ ...options, candidate }),
+      clusterFlags,
+    }),
     setImmediate().then(() => built.warnings),
   ]);
   return summarize(built, summary, ready);

@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { specSchema, statusSchema } from "./fields.ts";
 import { API_VERSION, GROUP, KIND, PLURAL } from "./names.ts";
-import { specSchema, statusSchema } from "./schema.ts";
 
 export function customResourceDefinition() {
   const ready = '.status.conditions[?(@.type=="Ready")]';

@@ -1,6 +1,7 @@
 import type { EvalCaseRef } from "../../core/bundle/manifest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { type CaseReport, failureOf } from "../../core/evals/report.ts";
+import { formatScore } from "../../core/evals/score.ts";
 import { runSuite } from "../../core/evals/suite.ts";
 import { hasEnded } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
@@ -15,7 +16,8 @@ import type { Attempt, Outage } from "./job.ts";
 
 /** Time for a server that npx or uvx has to install first. */
 const START_SECONDS = 300;
-/** Status holds a cause for each case that failed, and must stay far below etcd's limit. */
+/** Status must stay far below etcd's limit, however many cases fail. */
+const MAX_CAUSES = 50;
 const MAX_CAUSE = 300;
 const MAX_MESSAGE = 900;
 
@@ -47,7 +49,8 @@ export function attemptCases(
   const onCase = (report: CaseReport) => {
     // Each attempt reports again the cases that those before it finished.
     if (record.cases.some(({ name }) => name === report.name)) return;
-    record.cases.push(recordOf(report));
+    const hasRoom = record.cases.filter(({ cause }) => cause).length < MAX_CAUSES;
+    record.cases.push(recordOf(report, hasRoom));
     options.onCase();
   };
   return async (harness, signal) => {
@@ -79,19 +82,24 @@ function conclude(
   state: "passed" | "failed",
   message?: string,
 ): undefined {
-  Object.assign(record, { state, message: message?.slice(0, MAX_MESSAGE) });
+  Object.assign(record, { state, message: message && oneLine(message, MAX_MESSAGE) });
 }
 
-function recordOf(report: CaseReport): CaseRecord {
+function recordOf(report: CaseReport, withCause: boolean): CaseRecord {
   const { name, score, passed } = report;
-  const failure = passed ? undefined : failureOf(report);
-  const cause = failure?.cause.slice(0, MAX_CAUSE);
+  const failure = withCause && !passed ? failureOf(report) : undefined;
+  const cause = failure && oneLine(failure.cause, MAX_CAUSE);
   return { name, score, passed, cause, sessionId: failure?.sessionId };
 }
 
 function describeFailures({ cases, total }: EvalsRecord): string {
   const failed = cases.filter(({ passed }) => !passed);
-  const [first] = failed.toSorted((a, b) => a.score - b.score);
+  const { name, score = 0, cause } = failed[0] ?? {};
   const count = `${failed.length} of ${total} ${total === 1 ? "case" : "cases"}`;
-  return `${count}. ${first?.name} scored ${first?.score.toFixed(2)}: ${first?.cause}`;
+  return `${count}. ${name} scored ${formatScore(score)}: ${cause}`;
+}
+
+/** kubectl shows a message only up to its first line break. */
+function oneLine(text: string, length: number): string {
+  return text.replace(/\s+/g, " ").trim().slice(0, length).toWellFormed();
 }

@@ -1,5 +1,4 @@
 import { shortDigest } from "../../core/digest.ts";
-import { PromoteError } from "../../core/error.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
 import { conditionOf, type PromotedBundle, type Revision } from "../../core/resource/schema.ts";
 import type { Placement } from "../../core/store/pins.ts";
@@ -11,11 +10,12 @@ import type { World } from "../world.ts";
 import { type Decision, decide, type Observation } from "./decide.ts";
 import { History } from "./history.ts";
 import { findMisfits } from "./misfits.ts";
+import { listingOf, type Pass, retryIfStoreIsAway, wantedRevision } from "./pass.ts";
 import type { Retirements } from "./retirements.ts";
 import { Rounds } from "./rounds.ts";
-import { describeStatus, describeSuspended, timestamp } from "./status.ts";
+import { describeStatus, describeSuspended } from "./status.ts";
 import { StatusWriter } from "./status-writer.ts";
-import { checkLockfile, samePlacement, type Target, targetOf } from "./target.ts";
+import { checkLockfile, samePlacement, targetOf } from "./target.ts";
 import { listUnadmitted, type Unadmitted } from "./unadmitted.ts";
 import type { Verdict, Verifier } from "./verifier.ts";
 
@@ -29,16 +29,6 @@ export interface ReconcileContext {
   keepersOf(pool: string): PodKeeper[];
   /** Asks for another reconcile. */
   requeue(): void;
-}
-
-/** What one reconcile has established before it looks at the pods. */
-interface Pass {
-  bundle: PromotedBundle;
-  target: Target;
-  /** On the target: its blob and its lockfile. */
-  verdict: Verdict;
-  /** On the blob of the target, of each revision and of each candidate. */
-  verdicts: Map<string, Verdict>;
 }
 
 /** Reconciles one resource. All that it remembers can be observed again, so a restart loses nothing. */
@@ -226,26 +216,5 @@ export class Reconciler {
       roundStartedAt: this.#rounds.startedAt,
     });
     return this.#status.write(pass.bundle, status, decision);
-  }
-}
-
-/** The target as status would list it from now on, if it is verified. */
-function wantedRevision({ target: { digest, pool }, verdict }: Pass): Revision | undefined {
-  if (!verdict.verified) return undefined;
-  const { manifestDigest, copy } = verdict.verified;
-  const readyAt = timestamp(Date.now());
-  return { digest, pool, manifestDigest, cacheDigest: copy.fingerprint, readyAt };
-}
-
-function listingOf({ status }: PromotedBundle, target: Placement): Observation["listedAs"] {
-  if (samePlacement(status?.pending, target)) return "pending";
-  return status?.revisions?.some((each) => samePlacement(each, target)) ? "revision" : undefined;
-}
-
-/** Throws, so that the queue backs off. */
-function retryIfStoreIsAway({ verdicts }: Pass): void {
-  for (const { problem } of verdicts.values()) {
-    if (problem?.reason === "StoreUnavailable")
-      throw new PromoteError(problem.reason, problem.message);
   }
 }

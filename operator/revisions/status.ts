@@ -217,7 +217,7 @@ function stamp(bundle: PromotedBundle, drafts: Draft[], now: number): Condition[
     const previous = conditionOf(bundle.status, draft.type);
     return {
       ...draft,
-      message: draft.message.slice(0, 1024),
+      message: draft.message.slice(0, 1024).toWellFormed(),
       observedGeneration: bundle.metadata.generation,
       lastTransitionTime:
         previous?.status === draft.status ? previous.lastTransitionTime : timestamp(now),

@@ -27,3 +27,14 @@ test("without a lockfile it says to build", async () => {
     stderr: expect.stringContaining("promote build"),
   });
 });
+
+test("the settings of the checks are remembered, and become spec.checks", async () => {
+  const author = laptop({ ".claude/skills/a/SKILL.md": skill("A") });
+  await author.json("build", "--check-threshold", "0", "--check-runs", "5");
+  await author.json("build", "--check-cost", "2.5", "--forget", "check-runs");
+  expect((await author.json("manifest")).spec.checks).toEqual({ threshold: 0, maxCostUsd: 2.5 });
+  expect(await author.promote("build", "--check-threshold", "80")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("a score from 0 to 1"),
+  });
+});

@@ -84,3 +84,11 @@ test("pull goes on to the store for a digest's first digits, but not for unknown
   expect((await promote("pull", "aaaaaaaaaaaa")).stderr).toContain("The Secret redis");
   expect((await promote("pull", "cccccccccccc")).stderr).toContain("[bundle_not_found]");
 });
+
+test("accept writes nothing for a digest that the resource no longer asks for", async () => {
+  const { promote, writes } = await userOfApi();
+  expect((await promote("accept", "aaaaaaaaaaaa")).stderr).toContain("may have replaced");
+  expect(writes).toEqual([]);
+  await promote("accept", "bbbbbbbbbbbb");
+  expect(writes).toMatchObject([{ spec: { candidate: null } }]);
+});

@@ -186,6 +186,25 @@ test("queued and running leaves can be cancelled", async () => {
   await expect(client.status("c4")).rejects.toMatchObject({ code: "leaf_not_found" });
 });
 
+test("a check goes to the head of the queue", async () => {
+  const { digest: configRef } = await promoted("queued", { contents: { programs: ["cat"] } });
+  const submit = (fields: object) => replica.client.submit(envelope(fields));
+  runtime.hold = NEVER;
+  const busy = [await submit({}), await submit({})];
+  await expect.poll(() => runtime.turns).toHaveLength(2);
+  const waiting = await submit({});
+  const check = await submit({ configRef, prompt: undefined, startCheck: true });
+  // The leaf that waited would keep this place for ever.
+  await replica.client.cancel(busy[0].sessionId);
+  await expect
+    .poll(async () => (await replica.client.status(check.sessionId)).status)
+    .toBe("responded");
+  for (const { sessionId } of [busy[1], waiting]) {
+    await replica.client.cancel(sessionId);
+    await replica.client.wait(sessionId);
+  }
+});
+
 test("a leaf whose replica stops starts again only if it has run nothing", async () => {
   runtime.hold = NEVER;
   await replica.client.submit(envelope({ sessionId: "idle" }));
