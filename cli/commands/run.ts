@@ -32,6 +32,7 @@ interface RunOptions
   repo?: string;
   repoInstructions?: boolean;
   patch?: string;
+  detach?: boolean;
   sessionId?: string;
   label?: string[];
 }
@@ -50,6 +51,11 @@ export async function run(
   if (options.repoInstructions && !options.repo)
     throw new PromoteError("usage", "--repo-instructions needs --repo.");
   const labels = parseLabels(options.label);
+  if (options.patch && options.detach) {
+    throw new PromoteError("usage", "A detached leaf cannot write to this machine.", {
+      hint: "Give --patch to `promote leaves attach` instead.",
+    });
+  }
   const api = connect(options);
   const configRef = await bundleToRun(api, options.bundle);
   const harness = await openHarness(api);
@@ -66,7 +72,30 @@ export async function run(
     timeoutSeconds: timeout && Math.ceil(timeout / 1000),
   };
   note(`leaf ${envelope.sessionId} on ${shortDigest(configRef)}`);
-  const result = await follow(harness, envelope).finally(() => harness.close());
+  if (options.detach) return detach(harness, envelope).finally(() => harness.close());
+  return present(await follow(harness, envelope).finally(() => harness.close()), options);
+}
+
+/** `promote leaves attach`. It only reads, so Ctrl-C leaves the leaf at work. */
+export async function attach(options: RunOptions, sessionId: string): Promise<Outcome> {
+  const harness = await openHarness(connect(options));
+  try {
+    if (options.patch && !(await harness.status(sessionId)).repoUrl) {
+      throw new PromoteError("usage", "--patch needs a leaf that was run with --repo.");
+    }
+    return present(await watch(harness, sessionId), options);
+  } finally {
+    harness.close();
+  }
+}
+
+async function detach(harness: HarnessClient, envelope: LeafEnvelope): Promise<Outcome> {
+  const leaf = await harness.submit(envelope);
+  note(`To get its answer: promote leaves attach ${leaf.sessionId}`);
+  return { json: leaf, text: leaf.sessionId };
+}
+
+function present(result: LeafResult, options: RunOptions): Outcome {
   note(describeUsage(result.usage));
   const saving: Saving =
     options.patch === undefined ? { saved: false } : savePatches(options.patch, result);
@@ -95,15 +124,19 @@ async function follow(harness: HarnessClient, envelope: LeafEnvelope): Promise<L
   process.once("SIGINT", cancel).once("SIGTERM", cancel);
   try {
     await submitted;
-    for await (const event of harness.events(sessionId)) {
-      const quiet =
-        event.type === "tool_result" ? !event.isError : ["text", "ended"].includes(event.type);
-      if (!quiet) note(describeEvent(event).replace(/\s+/g, " ").slice(0, 200));
-    }
-    return await harness.wait(sessionId);
+    return await watch(harness, sessionId);
   } finally {
     process.off("SIGINT", cancel).off("SIGTERM", cancel);
   }
+}
+
+async function watch(harness: HarnessClient, sessionId: string): Promise<LeafResult> {
+  for await (const event of harness.events(sessionId)) {
+    const quiet =
+      event.type === "tool_result" ? !event.isError : ["text", "ended"].includes(event.type);
+    if (!quiet) note(describeEvent(event).replace(/\s+/g, " ").slice(0, 200));
+  }
+  return harness.wait(sessionId);
 }
 
 /** Work that `path` cannot hold goes beside it, and fails the command: a script would apply only `path`. */

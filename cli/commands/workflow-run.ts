@@ -1,110 +1,71 @@
-import { join } from "node:path";
 import { PromoteError } from "../../core/error.ts";
 import { billingPolicy } from "../../workflow/billing.ts";
 import { loadReplay } from "../../workflow/journal/replay.ts";
 import { localRuns } from "../../workflow/journal/source.ts";
-import { summarize } from "../../workflow/journal/summary.ts";
 import { projectRoot } from "../../workflow/project.ts";
-import { runWorkflow } from "../../workflow/run-workflow.ts";
 import { loadScript } from "../../workflow/scripts/load.ts";
-import { claudeSpawner } from "../../workflow/spawners/claude.ts";
-import { codexSpawner } from "../../workflow/spawners/codex.ts";
-import { cursorSpawner } from "../../workflow/spawners/cursor.ts";
 import type { Outcome } from "../output/print.ts";
-import { locate } from "../resolve/locations.ts";
-import { exitAfterOutput, hostScript, reserveStdout } from "../workflow/host.ts";
-import { localInstructionTokens } from "../workflow/instructions.ts";
-import { LiveView } from "../workflow/live-view.ts";
-import { type GivenOptions, settleOptions } from "../workflow/options.ts";
-import { describeResult, describeResume } from "../workflow/report.ts";
-
-const HOUR_MS = 3_600_000;
+import { execute } from "../workflow/execute.ts";
+import { exitAfterOutput, reserveStdout } from "../workflow/host.ts";
+import { locateRun } from "../workflow/locate-run.ts";
+import { type GivenOptions, refuseNoScript, settleOptions } from "../workflow/options.ts";
+import { outcomeOf } from "../workflow/report.ts";
+import { scriptDirs } from "../workflow/script-dirs.ts";
 
 export async function run(given: GivenOptions, reference?: string): Promise<Outcome> {
   reserveStdout();
   try {
-    return await runAndReport(given, reference);
+    return await chooseAndRun(given, reference);
   } finally {
     exitAfterOutput();
   }
 }
 
-async function runAndReport(given: GivenOptions, reference?: string): Promise<Outcome> {
+async function chooseAndRun(given: GivenOptions, reference?: string): Promise<Outcome> {
   refuseNesting();
+  const earlier =
+    given.resumeFrom === undefined ? undefined : await locateRun(given, given.resumeFrom);
+  if (earlier && "cluster" in earlier) {
+    const { resumeInCluster } = await import("../workflow/detach.ts");
+    return resumeInCluster(earlier.cluster, earlier.runId, given, reference);
+  }
+  if (!given.detach) return runHere(given, reference, earlier?.local.runId);
+  if (earlier) {
+    const message = `The journal of run ${earlier.local.runId} is on this machine, where a detached run cannot read it.`;
+    throw new PromoteError("usage", message, { hint: "Resume it without --detach." });
+  }
+  return (await import("../workflow/detach.ts")).startDetached(given, reference);
+}
+
+async function runHere(
+  given: GivenOptions,
+  reference?: string,
+  resumeFrom?: string,
+): Promise<Outcome> {
+  if (given.send) throw new PromoteError("usage", "--send needs --detach.");
   const root = projectRoot(".");
-  const replay = await loadReplay(localRuns(root), given.resumeFrom);
+  const replay = await loadReplay(localRuns(root), resumeFrom);
   const script = await loadScript(
     reference ?? replay.from?.script ?? refuseNoScript(),
     scriptDirs(),
   );
   const settled = settleOptions(given, script.path, replay.from);
-  const { recorded: options, harness, bundle, args, keptFlags } = settled;
-  const billing = billingPolicy(root, options);
+  const { recorded, harness, bundle } = settled;
+  // Options that contradict each other are refused before the cluster is asked anything.
+  billingPolicy(root, recorded);
   const wantsLeaves = harness === "leaf" || bundle !== undefined;
   const leaves = wantsLeaves
-    ? await (await import("../workflow/leaves.ts")).openLeaves({ ...options, bundle })
+    ? await (await import("../workflow/leaves.ts")).openLeaves({ ...recorded, bundle })
     : undefined;
-  const local = {
-    subscriptionOnly: billing === "subscription-only",
-    fullAccess: options.fullAccess ?? false,
-  };
-  const view = new LiveView();
   try {
-    const { state, error } = await runWorkflow({
-      script,
-      args,
-      root,
-      cwd: process.cwd(),
-      billing,
-      replay,
-      harness,
-      model: options.model,
-      digest: leaves?.digest,
-      // A resume must find these leaves, even if the current context has changed by then.
-      options: { ...options, ...leaves?.cluster },
-      keptFlags,
-      limits: {
-        maxAgents: options.maxAgents ?? 50,
-        concurrency: options.concurrency ?? 4,
-        maxCostUsd: options.maxCost,
-        timeoutMs: options.timeout,
-        agentTimeoutMs: options.agentTimeout ?? HOUR_MS,
-      },
-      spawners: {
-        claude: claudeSpawner(local),
-        codex: codexSpawner(local),
-        cursor: cursorSpawner(local),
-        leaf: leaves?.spawner,
-      },
-      instructionTokens: async (name) =>
-        name === "leaf" ? leaves?.instructionTokens() : localInstructionTokens(name, root),
-      observe: (event, current) => view.observe(event, current),
-      signal: hostScript(options.timeout),
-    });
-    process.stderr.write(describeResume(state));
-    const warnings = state.logs
-      .filter(({ level }) => level === "warning")
-      .map(({ message }) => message);
-    const json = { ...summarize(state), warnings, result: state.result };
-    return { json, text: describeResult(state), error };
+    const { state, error } = await execute({ ...settled, script, root, replay, leaves });
+    return outcomeOf(state, error);
   } finally {
-    view.stop();
     await leaves?.close();
   }
-}
-
-function refuseNoScript(): never {
-  throw new PromoteError("usage", "Name a script, or a run to resume with --resume-from.");
 }
 
 function refuseNesting(): void {
   const outer = process.env.PROMOTE_RUN_ID;
   if (outer) throw new PromoteError("run_nested", `This is an agent of the run ${outer}.`);
-}
-
-/** As in Claude Code, the project's scripts come before the user's. */
-function scriptDirs(): string[] {
-  const { projectDirs, configDir } = locate();
-  const dirs = [...projectDirs.map((dir) => join(dir, ".claude")), configDir];
-  return dirs.map((dir) => join(dir, "workflows"));
 }

@@ -29,6 +29,7 @@ export function defineLeafCommands(program: Command): void {
     .option("--repo-instructions", "let its default branch's CLAUDE.md files beat the bundle's")
     .option("--patch <file>", "write the leaf's changes here instead of printing them")
     .addOption(labelOption())
+    .option("--detach", "print the leaf's id, and do not wait for it")
     .option("--session-id <id>", "the idempotency key (default: a random one)")
     .addHelpText(
       "after",
@@ -87,6 +88,13 @@ function defineLeavesCommands(leaves: Command): void {
     .argument("<session-id>")
     .addHelpText("after", examples("promote leaves show run-5d1c9a7e02b4"));
   runs(show, async () => (await load()).show);
+
+  const attach = withClusterOptions(leaves.command("attach"))
+    .description("Wait for a leaf, and print its answer. Leaving cancels nothing")
+    .argument("<session-id>")
+    .option("--patch <file>", "write the leaf's changes here instead of printing them")
+    .addHelpText("after", examples("promote leaves attach run-5d1c9a7e02b4"));
+  runs(attach, async () => (await import("../commands/run.ts")).attach);
 
   const logs = withClusterOptions(leaves.command("logs"))
     .description("Print a leaf's transcript")

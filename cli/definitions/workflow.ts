@@ -7,13 +7,16 @@ import {
   runs,
   withClusterOptions,
 } from "./define.ts";
+import { defineUnattendedCommands } from "./unattended.ts";
 
 export function defineWorkflowCommands(program: Command): void {
-  defineRuns(program.command("workflow").description("Fan work out to agents from a script"));
+  const workflow = program.command("workflow").description("Fan work out to agents from a script");
+  defineUnattendedCommands(program, workflow, defineRun(workflow));
+  defineViews(workflow);
   defineCoord(program.command("coord").description("Coordinate agents that share a checkout"));
 }
 
-function defineRuns(workflow: Command): void {
+function defineRun(workflow: Command): Command {
   const harness = new Option("--harness <name>", "where agents run (default: claude)");
   const run = workflow
     .command("run")
@@ -29,6 +32,12 @@ function defineRuns(workflow: Command): void {
     .option("--pool <name>", "the pool that leaves run in (default: the bundle's)")
     .addOption(labelOption())
     .option("--no-checkout", "run a script that expects the project on leaves that lack it")
+    .option("--detach", "run it on leaves, as a Job in the cluster, and print the run's id")
+    .option(
+      "--send <path>",
+      "in the cluster, also give the script this file or folder (repeatable)",
+      (path: string, earlier: string[] = []) => [...earlier, path],
+    )
     .option("--resume-from <run>", "continue that run, or `last`, with its script and options")
     .option("--max-agents <n>", "fail rather than start more agents (default: 50)", parseCount)
     .option("--concurrency <n>", "how many agents work at once (default: 4)", parseCount)
@@ -43,16 +52,21 @@ function defineRuns(workflow: Command): void {
       examples(
         `promote workflow run triage.mjs --args '{"count": 3}'`,
         "promote workflow run triage.mjs --harness leaf --bundle billing --concurrency 20",
+        "promote workflow run triage.mjs --args @tickets.json --max-agents 500 --detach",
         "promote workflow run --resume-from last",
       ),
     );
   runs(withClusterOptions(run), async () => (await import("../commands/workflow-run.ts")).run);
+  return run;
+}
 
-  const list = workflow.command("list").description("List this project's runs");
+function defineViews(workflow: Command): void {
+  const list = withClusterOptions(workflow.command("list"))
+    .description("List this project's runs, and the cluster's")
+    .option("--local", "do not ask the cluster");
   runs(list, async () => (await import("../commands/workflow-runs.ts")).list);
 
-  const show = workflow
-    .command("show")
+  const show = withClusterOptions(workflow.command("show"))
     .description("Show a run, or the prompt and result of one of its agents")
     .argument("[run]", "a run's id, or a part of it", "last")
     .argument("[agent]", "an agent's number", parseCount)

@@ -8,9 +8,9 @@ const START_OF_JSON = /^(\{|\[\s*[[{"“'\d\]])/;
 
 /** Text that is not JSON is a string, unless it looks like JSON with a mistake in it. */
 export function parseArgs(option: string | undefined): unknown {
-  if (option === undefined) return undefined;
-  const file = option.startsWith("@") ? option.slice(1) : undefined;
-  const text = file === undefined ? option : readText(file);
+  const text = textOfArgs(option);
+  if (text === undefined) return undefined;
+  const file = option?.startsWith("@") ? option.slice(1) : undefined;
   try {
     return JSON.parse(text);
   } catch (error) {
@@ -20,6 +20,11 @@ export function parseArgs(option: string | undefined): unknown {
       : `Quote it for the shell, as in --args '{"count": 3}', or give @FILE.`;
     throw new PromoteError("usage", `--args is not JSON: ${messageOf(error)}`, { hint });
   }
+}
+
+/** What was typed, or what is in the file that it names. */
+export function textOfArgs(option: string | undefined): string | undefined {
+  return option?.startsWith("@") ? readText(option.slice(1)) : option;
 }
 
 function looksLikeJson(text: string): boolean {

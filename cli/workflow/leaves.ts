@@ -4,11 +4,13 @@ import { readInstallation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
+import type { HarnessClient } from "../../core/leaf/client.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import { listBundles } from "../../core/resource/read.ts";
 import { runnableRevisions } from "../../core/resource/schema.ts";
 import { readManifest, readParts } from "../../core/store/read.ts";
 import { leafSpawner } from "../../workflow/spawners/leaf.ts";
+import type { Spawner } from "../../workflow/spawners/spawner.ts";
 import { bundleToRun } from "../cluster/bundle-to-run.ts";
 import { openStore } from "../cluster/store.ts";
 import { parseLabels } from "../labels.ts";
@@ -20,17 +22,30 @@ export interface LeafOptions extends ClusterOptions {
   label?: string[];
 }
 
+export interface Leaves {
+  digest: string;
+  spawner: Spawner;
+  cluster?: { context?: string; namespace: string };
+  instructionTokens?(): Promise<number | undefined>;
+}
+
+/** For a digest that is pinned already. What is made of an option here also holds for a detached run. */
+export function leavesOn(client: HarnessClient, digest: string, options: LeafOptions): Leaves {
+  const { pool } = options;
+  const labels = parseLabels(options.label);
+  return { digest, spawner: leafSpawner({ client, digest, pool, labels }) };
+}
+
 /** Resolves the bundle once and pins it, so that a push during the run changes nothing. */
 export async function openLeaves(options: LeafOptions) {
   const { bundle, pool } = options;
-  const labels = parseLabels(options.label);
+  parseLabels(options.label);
   const api = connect(options);
   const [digest, client] = await Promise.all([bundleToRun(api, bundle), openHarness(api)]);
   const unpin = await client.pin(digest, pool);
   return {
-    digest,
+    ...leavesOn(client, digest, options),
     cluster: { context: api.context, namespace: api.namespace },
-    spawner: leafSpawner({ client, digest, pool, labels }),
     instructionTokens: () => bundleTokens(api, digest).catch(unknownIfRefused),
     close: () => unpin().finally(() => client.close()),
   };

@@ -23,14 +23,22 @@ export class LiveView {
     }
     if (event.type === "run.end") this.stop();
     const line = lineFor(event, run);
-    if (line === undefined) return;
-    this.#panel?.clear();
-    process.stderr.write(`${line}\n`);
+    if (line !== undefined) this.#print(line);
+  }
+
+  /** For what is not in the journal. */
+  note(message: string): void {
+    this.#print(tint("dim", message));
   }
 
   stop(): void {
     clearInterval(this.#timer);
     this.#panel?.clear();
+  }
+
+  #print(line: string): void {
+    this.#panel?.clear();
+    process.stderr.write(`${line}\n`);
   }
 }
 

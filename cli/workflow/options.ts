@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { PromoteError } from "../../core/error.ts";
 import type { Harness } from "../../workflow/api.ts";
 import { type RecordedOptions, recordedOptionsSchema } from "../../workflow/journal/events.ts";
 import type { RunState } from "../../workflow/journal/state.ts";
@@ -9,7 +10,11 @@ export interface GivenOptions extends RecordedOptions {
   harness?: Harness;
   bundle?: string;
   resumeFrom?: string;
+  detach?: boolean;
+  send?: string[];
 }
+
+export type SettledOptions = ReturnType<typeof settleOptions>;
 
 /** A run's options: those on its command line, and for the rest those of the run that it resumes. */
 export function settleOptions(given: GivenOptions, script: string, earlier: RunState | undefined) {
@@ -72,7 +77,11 @@ function inheritedFrom(
   return inherited;
 }
 
-function flagOf(option: string): string {
+export function refuseNoScript(): never {
+  throw new PromoteError("usage", "Name a script, or a run to resume with --resume-from.");
+}
+
+export function flagOf(option: string): string {
   if (option === "checkout") return "--no-checkout";
   return `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }

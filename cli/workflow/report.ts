@@ -1,5 +1,7 @@
 import { shortDigest } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
 import { formatOtherWork } from "../../core/leaf/other-work.ts";
+import { isReason } from "../../core/reasons/index.ts";
 import type { AgentState, RunState } from "../../workflow/journal/state.ts";
 import {
   describeCounts,
@@ -10,7 +12,22 @@ import {
   summarize,
   workTime,
 } from "../../workflow/journal/summary.ts";
-import { forStdout, table } from "../output/style.ts";
+import type { Outcome } from "../output/print.ts";
+import { forStdout, printable, table } from "../output/style.ts";
+
+/** What `workflow run` and `workflow attach` give for a run that has ended. */
+export function outcomeOf(run: RunState, error: PromoteError | undefined): Outcome {
+  process.stderr.write(describeResume(run));
+  const json = { ...summarize(run), warnings: warningsOf(run), result: run.result };
+  return { json, text: describeResult(run), error };
+}
+
+/** For a run that another process ran. */
+export function errorOf({ status, error }: RunState): PromoteError | undefined {
+  if (status === "succeeded") return undefined;
+  const { code, message } = error ?? { code: "run_cancelled", message: "The run's process died." };
+  return new PromoteError(isReason(code) ? code : "script_failed", message);
+}
 
 /** The stages, and a line of totals. */
 export function describeProgress(run: RunState): string {
@@ -42,6 +59,9 @@ export function describeRun(run: RunState): string {
     ["run", `${run.runId}  ${run.name}`],
     ["script", run.script],
     ["harness", run.digest ? `${run.harness}, bundle ${shortDigest(run.digest)}` : run.harness],
+    ["schedule", run.cluster?.schedule ?? ""],
+    ["job", run.cluster ? `${run.cluster.job}, pods so far: ${run.cluster.pods}` : ""],
+    ["waiting", run.cluster?.waiting ?? ""],
     ["resumes", run.resumedFrom ?? ""],
     ["error", run.error ? `${run.error.message} [${run.error.code}]` : ""],
   ];
@@ -57,6 +77,9 @@ export function describeRun(run: RunState): string {
     table(head.filter(([, value]) => value)),
     agents.length > 0 && table([["AGENT", "STAGE", "STATUS", "TIME", "COST", "LABEL"], ...agents]),
     describeProgress(run),
+    warningsOf(run)
+      .map((warning) => printable(`warning: ${warning}`))
+      .join("\n"),
     describeResult(run),
   ];
   return sections.filter(Boolean).join("\n\n");
@@ -85,4 +108,8 @@ export function describeAgent(agent: AgentState, run: RunState): string {
 function statusOf({ status, replayedFrom, error }: AgentState): string {
   if (replayedFrom) return "replayed";
   return status === "failed" && error ? `failed (${error.code})` : status;
+}
+
+function warningsOf({ logs }: RunState): string[] {
+  return logs.filter(({ level }) => level === "warning").map(({ message }) => message);
 }

@@ -38,6 +38,10 @@ export class JobsClient {
     return (await this.#ask(schema, { method: "GET", path: "/workflows" })).runs;
   }
 
+  async get(runId: string): Promise<RunRecord> {
+    return (await this.journal(runId, 2 ** 31)).run;
+  }
+
   requestOf(runId: string): Promise<RunRequest> {
     const query = { runId };
     return this.#ask(runRequestSchema, { method: "GET", path: "/workflows/request", query });

@@ -19,6 +19,10 @@ export class Harnesses {
   request(harness: Harness, options: AgentOptions): Spawner {
     const { spawners, limits } = this.#run.plan;
     const spawner = spawners[harness];
+    if (!spawner && harness !== "leaf") {
+      const message = `An agent asks for ${harness}, and a run in the cluster has only leaves.`;
+      throw new PromoteError("option_unsupported", message);
+    }
     if (!spawner) {
       throw new PromoteError("usage", "An agent asks for a leaf, and the run has no bundle.", {
         hint: "Pass --bundle NAME.",

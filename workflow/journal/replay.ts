@@ -1,4 +1,5 @@
 import { PromoteError } from "../../core/error.ts";
+import { isOfKind, isReason } from "../../core/reasons/index.ts";
 import type { RunSource } from "./source.ts";
 import { type AgentState, isOpen, type RunState } from "./state.ts";
 
@@ -42,16 +43,21 @@ export async function loadReplay(source: RunSource, from: string | undefined): P
 export function withOwnResults(replay: Replay, run: RunState): Replay {
   const own = run.endOrder
     .flatMap((number) => run.agents[number - 1] ?? [])
-    // An agent that failed without an attempt's end had failed the whole run, and must do so again.
-    .filter(
-      ({ status, attempts }) =>
-        status === "succeeded" || (status === "failed" && attempts.at(-1)?.endedAt),
-    );
+    .filter((agent) => agent.status === "succeeded" || hasFailedAlone(agent));
   const finished = new Map<string, Finished>();
   for (const agent of [...own, ...replay.finished.values()]) {
     if (!finished.has(agent.key)) finished.set(agent.key, { ...agent, position: finished.size });
   }
   return { ...replay, finished };
+}
+
+/**
+ * A failure that may have been the whole run's, such as a refused leaf or a spent budget, is not
+ * replayed. Its leaf is asked again, so that the failure has the same effect again.
+ */
+function hasFailedAlone({ status, attempts, error }: AgentState): boolean {
+  const wasCutShort = error && isReason(error.code) && isOfKind(error.code, "cut_short");
+  return status === "failed" && attempts.at(-1)?.endedAt !== undefined && !wasCutShort;
 }
 
 /** Adds the run's results after those of the runs that resumed it. */

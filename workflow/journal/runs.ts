@@ -18,6 +18,11 @@ function runIds(root: string): string[] {
   return namesIn(runsDir(root)).filter((id) => existsSync(journalFile(root, id)));
 }
 
+/** Whether `findRun` has any candidate. */
+export function hasRun(root: string, wanted: string): boolean {
+  return runIds(root).some((id) => wanted === "last" || id.includes(wanted));
+}
+
 /** Takes an id, a part that only one id has, or `last`. */
 export async function findRun(root: string, wanted: string): Promise<RunState> {
   const ids = runIds(root);

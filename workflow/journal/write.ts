@@ -15,7 +15,8 @@ export interface JournalStore {
   runId: string;
   /** What the run wrote before it lost its process. A new run has none. */
   earlier: JournalEvent[];
-  write(event: JournalEvent): void;
+  /** `state` does not have the event yet. It is the same object every time. */
+  write(event: JournalEvent, state: RunState): void;
   /** Resolves once all that has been written would outlast this process. */
   stored(): Promise<void>;
   heartbeat(): void;
@@ -68,7 +69,7 @@ export class Journal {
     // A script's timers can outlast its run.
     if (this.#closed || this.#isRepeat(fields)) return;
     const event = { at: Date.now(), ...fields };
-    this.#store.write(event);
+    this.#store.write(event, this.state);
     applyEvent(this.state, event);
     this.#observe(event, this.state);
   }

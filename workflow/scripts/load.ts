@@ -1,5 +1,5 @@
 import { readFileSync, realpathSync, statSync } from "node:fs";
-import { join, parse as parsePath } from "node:path";
+import { join, parse as parsePath, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parse } from "acorn";
 import { messageOf, PromoteError } from "../../core/error.ts";
@@ -9,7 +9,7 @@ import type { Script } from "./script.ts";
 
 /** Loads a script by its path, or by its name from the first of `dirs` that has it. */
 export async function loadScript(reference: string, dirs: string[]): Promise<Script> {
-  const path = realpathSync(isFile(reference) ? reference : findByName(reference, dirs));
+  const path = realpathSync(findScript(reference, dirs));
   try {
     const { source, meta } = read(path);
     const name = meta?.name ?? parsePath(path).name;
@@ -23,6 +23,10 @@ export async function loadScript(reference: string, dirs: string[]): Promise<Scr
     const message = `Cannot load ${path}: ${messageOf(error)}`;
     throw new PromoteError("script_invalid", message, { hint, cause: error });
   }
+}
+
+export function findScript(reference: string, dirs: string[]): string {
+  return isFile(reference) ? resolve(reference) : findByName(reference, dirs);
 }
 
 async function importScript(path: string): Promise<Script["run"]> {
