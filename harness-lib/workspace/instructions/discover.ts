@@ -59,7 +59,7 @@ function sourcesIn(tree: Tree): Source[] {
   const sources = [...tree.keys()]
     .sort(comparePaths)
     .flatMap((place) => sourceAt(place) ?? [])
-    .sort((a, b) => comparePaths(a.folder, b.folder));
+    .sort((a, b) => comparePaths(a.folder, b.folder) || rankOf(a) - rankOf(b));
   const withClaudeFile = new Set(
     sources
       .filter(({ place, kind }) => kind === "claude" && place.startsWith("project/"))
@@ -70,6 +70,13 @@ function sourcesIn(tree: Tree): Source[] {
     ({ kind, folder }) =>
       kind !== "agents" || !(withClaudeFile.has("") || withClaudeFile.has(folder)),
   );
+}
+
+/** Within a folder: the user's files, CLAUDE.md, the rules, and then the rest. */
+function rankOf({ place, kind }: Source): number {
+  if (place.startsWith("home/")) return 0;
+  if (kind === "rule") return 2;
+  return place.endsWith("/CLAUDE.md") ? 1 : 3;
 }
 
 function sourceAt(place: string): Source | undefined {

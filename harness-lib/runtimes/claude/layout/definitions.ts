@@ -9,6 +9,7 @@ import { adaptHooks, PROJECT_DIR } from "./hooks.ts";
 import { SCOPES, type Site, STAND_IN } from "./site.ts";
 
 const MAX_READS = 8;
+const MAY_DIFFER = /\bhooks["']?\s*:|\$\{CLAUDE_PROJECT_DIR\}/;
 
 /** A definition's file, which may have to differ in a leaf. */
 interface Source {
@@ -62,19 +63,20 @@ function scopeOf({ source }: Definition): string {
   return source === "user" ? SCOPES.user : SCOPES.project;
 }
 
-/** The manifest tells a subfolder's skill by the end of its description, and may qualify its name. */
+/** The manifest tells a subfolder's skill by the end of its description. */
+function subfolderOf({ description, paths, source }: Definition): string | undefined {
+  const [, folder] = /^.*\(for files under (.+)\/\)$/s.exec(description) ?? [];
+  return paths && source === "project" && !folder?.split("/").includes("..") ? folder : undefined;
+}
+
+/**
+ * In a stand-in, Claude Code passes over a subfolder's skill whose name is taken, and a folder with a
+ * colon in its name. So `api:deploy` keeps the name of its folder in the bundle, `deploy@api`.
+ */
 function folderOfSkill(skill: Definition): string {
-  const [, subfolder] = /.*\(for files under (.+)\/\)$/s.exec(skill.description) ?? [];
-  const folder = posix.basename(posix.dirname(skill.path));
-  if (
-    !subfolder ||
-    !skill.paths ||
-    skill.source !== "project" ||
-    subfolder.split("/").includes("..")
-  )
-    return `${scopeOf(skill)}/skills/${folder}`;
-  const name = skill.name === folder ? folder : folder.slice(0, folder.lastIndexOf("@"));
-  return `${STAND_IN}/${subfolder}/.claude/skills/${name}`;
+  const subfolder = subfolderOf(skill);
+  const scope = subfolder ? `${STAND_IN}/${subfolder}/.claude` : scopeOf(skill);
+  return `${scope}/skills/${posix.basename(posix.dirname(skill.path))}`;
 }
 
 /** What lies among the skills without being one, and which a skill of either scope names with `../`. */
@@ -97,10 +99,14 @@ function placeAgentMemory({ memory }: Definition, scope: unknown, { workspace, t
 /** Gives nothing for a file that can stay as it is. */
 function adapted(source: Source, definition: Definition, expandsBody: boolean, site: Site) {
   const { fields } = source;
-  const hooks = adaptHooks(fields.hooks, site, { inStandIn: definition.source === "project" });
-  const head = isDeepStrictEqual(hooks, fields.hooks)
+  const changed = { ...fields };
+  const inStandIn = definition.source === "project";
+  if (fields.hooks) changed.hooks = adaptHooks(fields.hooks, site, { inStandIn });
+  // In a stand-in, Claude Code does not say which files a subfolder's skill is for.
+  if (subfolderOf(definition)) changed.description = definition.description;
+  const head = isDeepStrictEqual(changed, fields)
     ? source.head
-    : `---\n${stringify({ ...fields, hooks }, { lineWidth: 0 })}---\n`;
+    : `---\n${stringify(changed, { lineWidth: 0 })}---\n`;
   // Outside a plugin, Claude Code would fill in the stand-in, where the model's work would be lost.
   const body =
     expandsBody && !definition.plugin
@@ -116,9 +122,10 @@ async function sourcesOf(config: BundleConfig): Promise<Map<string, Source>> {
   if (known) return known;
   const sources = new Map<string, Source>();
   const definitions = [...manifest.skills, ...manifest.commands, ...manifest.agents];
-  await pLimit(MAX_READS).map(definitions, async ({ path, memory }) => {
+  await pLimit(MAX_READS).map(definitions, async (definition) => {
+    const { path, memory } = definition;
     const text = await config.text({ path });
-    if (!memory && !/^["']?hooks["']?\s*:|\$\{CLAUDE_PROJECT_DIR\}/m.test(text)) return;
+    if (!memory && !subfolderOf(definition) && !MAY_DIFFER.test(text)) return;
     const data = Buffer.from(text);
     const { fields, bodyOffset } = readFrontmatter(data);
     const head = data.toString("utf8", 0, bodyOffset);

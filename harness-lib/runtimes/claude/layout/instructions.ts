@@ -1,4 +1,3 @@
-import { posix } from "node:path";
 import { discover } from "../../../workspace/instructions/discover.ts";
 import type { InstructionFile } from "../../../workspace/instructions/gather.ts";
 import { SCOPES, STAND_IN } from "./site.ts";
@@ -30,22 +29,30 @@ export function placeInstructions(files: InstructionFile[], tree: LeafTree): boo
   const ofProject = (place: string) => place.startsWith(`${STAND_IN}/`);
   const firstOfProject = files.findIndex(({ place }) => ofProject(place));
 
+  // Rules load in the order in which their folder lists them, so those whose order counts share a file.
+  const rules = new Map<string, string[]>();
   for (const [index, file] of files.entries()) {
-    const isEarly = !file.paths && (firstOfProject === -1 || index < firstOfProject);
-    if (isFound(file)) tree.write(file.place, file.data);
-    else tree.write(ruleFor(file, index, isEarly), asRule(file));
+    if (isFound(file)) {
+      tree.write(file.place, file.data);
+      continue;
+    }
+    const target = ruleFor(file, index, firstOfProject);
+    rules.set(target, [...(rules.get(target) ?? []), asRule(file)]);
   }
+  for (const [target, texts] of rules) tree.write(target, texts.join("\n\n"));
+
   const { wanted } = discover(new Map([...all].filter(([place]) => ofProject(place))));
   return wanted.some(({ place }) => all.has(place));
 }
 
 /** The leaf's directory is above the checkout, so its rules load between the user's and the project's. */
-function ruleFor({ place }: InstructionFile, index: number, isEarly: boolean): string {
-  const name = `${String(index).padStart(5, "0")}-${posix.basename(place, ".md").slice(-60)}.md`;
-  return `${isEarly ? ".claude" : SCOPES.project}/rules/${name}`;
+function ruleFor({ paths }: InstructionFile, index: number, firstOfProject: number): string {
+  if (paths) return `${SCOPES.project}/rules/promoted-${index}.md`;
+  const isEarly = firstOfProject === -1 || index < firstOfProject;
+  return `${isEarly ? ".claude" : SCOPES.project}/rules/promoted.md`;
 }
 
-function asRule({ data, bodyOffset, paths }: InstructionFile): Buffer {
+function asRule({ data, bodyOffset, paths }: InstructionFile): string {
   const head = paths ? `---\npaths: ${JSON.stringify(paths)}\n---\n` : "";
-  return Buffer.concat([Buffer.from(head), data.subarray(bodyOffset)]);
+  return head + data.toString("utf8", bodyOffset);
 }
