@@ -24,10 +24,10 @@ export class Neighbours {
   /**
    * Files reach each other in too many ways to parse, so a neighbour counts if the file holds its
    * name. A script may leave out the extension, as an import does, and gets the whole of a folder
-   * such as `lib`.
+   * such as `lib`. What it is called with, `given`, counts as its text.
    */
-  of({ data, origin, executable }: SourceFile, root: ClaudeFolder): string[] {
-    const text = data.toString().normalize();
+  of({ data, origin, executable }: SourceFile, root: ClaudeFolder, given?: string): string[] {
+    const text = `${data} ${given ?? ""}`.normalize();
     const isScript = executable || SCRIPT.test(origin);
     const words = [...wordsIn(text, isScript)];
     const entered = new Set<string>();
@@ -42,7 +42,8 @@ export class Neighbours {
       return [...named].sort().flatMap((name) => {
         const path = join(dir, name);
         const rest = portablePath(root.dir, path);
-        const isWhole = isScript && holdsMaterial(rest) && !isWithin(path, origin);
+        const isCode = holdsMaterial(rest) || (given !== undefined && /^hooks\//.test(rest));
+        const isWhole = isScript && isCode && !isWithin(path, origin);
         if (isWhole || !statOf(path)?.isDirectory()) return path;
         return isState(root.scope, rest) ? [] : within(path);
       });

@@ -19,6 +19,8 @@ export interface Plugin extends Components {
   dir: string;
   /** Its plugin.json alone, without what its marketplace adds. */
   own?: PluginManifest;
+  /** What its marketplace says of it. */
+  entry?: Components;
   /** Set when it shares its root with other plugins, so that only the skills it lists are its own. */
   listedSkillsOnly?: boolean;
 }
@@ -67,7 +69,7 @@ function load(id: string, registry: Registry, { locations }: Collector): Plugin 
   const skills = listedSkillsOnly
     ? entry.skills
     : [...(own?.skills ?? []), ...(entry.skills ?? [])];
-  return { ...entry, ...own, id, skills, listedSkillsOnly, own, dir: realPathOf(dir) };
+  return { ...entry, ...own, id, skills, listedSkillsOnly, own, entry, dir: realPathOf(dir) };
 }
 
 /** Claude Code loads no plugin whose dependency is absent or off, nor one that depends on that. */

@@ -9,7 +9,12 @@ import { collectAgents } from "./agents.ts";
 import { createClaims } from "./classify.ts";
 import { Collector, type SourceFile } from "./collector.ts";
 import { collectCommands } from "./commands.ts";
-import { completeForClaude, programsOfPool, sortComponents } from "./components/collect.ts";
+import {
+  completeForClaude,
+  completeForPi,
+  programsOfPool,
+  sortComponents,
+} from "./components/collect.ts";
 import { Components } from "./components/components.ts";
 import { DenyList } from "./deny.ts";
 import { ancestorsOf, isWithin, portablePath, statOf } from "./disk.ts";
@@ -96,6 +101,7 @@ function resolveFor(
   const variables = hasContent ? collectVariables(components) : undefined;
   const forClaude =
     hasContent && runtime === "claude" ? completeForClaude(sorted, components) : undefined;
+  if (runtime === "pi") completeForPi(sorted, components);
   if (hasContent && runtime === "pi") Object.assign(contents, settingsForPi(settings, collector));
   if (hasContent) contents.evals = collectEvals(evals, collector);
   const programs = programsOfPool(components, options.requireBinary);

@@ -59,13 +59,18 @@ describe("a hook", () => {
     expect(carried(guarded, { deny: ["guard"] }).names).toEqual(["hooks/guard"]);
   });
 
-  test("that shares its name gets digits, and either name denies it", () => {
+  test("that shares its name gets its event or digits, and either name denies it", () => {
     const both = withHook("npx prettier --check .");
     both[SHARED].hooks.Stop = hooksOf("npx prettier --write .");
     const [first, second] = carried(both).names;
-    expect([first, second].join()).toMatch(/^hooks\/prettier-\w{4},hooks\/prettier-\w{4}$/);
+    expect([first, second]).toEqual(["hooks/prettier-pre-tool-use", "hooks/prettier-stop"]);
     expect(carried(both, { deny: [first] }).names).toEqual([second]);
     expect(carried(both, { deny: ["hooks/prettier"] }).claude).toBeUndefined();
+    both[SHARED].hooks.Stop = hooksOf("npx prettier --write .", "npx prettier --write docs");
+    expect(carried(both, { deny: [first] }).names.join()).toMatch(
+      /^(hooks\/prettier-[\da-f]{4},?){2}$/,
+    );
+    expect(carried(both, { deny: [first, second] }).claude).toBeUndefined();
   });
 
   test("in frontmatter is cut out when it is denied, and the text stays", () => {
@@ -79,6 +84,33 @@ describe("a hook", () => {
     expect(built.file(path).data.toString("utf8", built.manifest.agents[0].bodyOffset)).toBe(
       "Act.\n",
     );
+  });
+
+  test("that dispatches brings the scripts that it is told to run, or finds by a glob", () => {
+    const built = carried({
+      ...withHook(".claude/hooks/run.sh lint"),
+      ".claude/hooks/run.sh":
+        '#!/bin/sh\nfor f in "${0%/*}"/checks/*; do "$f"; done >> logs/a\n"${0%/*}/$1.sh"',
+      ".claude/hooks/lint.sh": "",
+      ".claude/hooks/other.sh": "",
+      ".claude/hooks/checks/10-branch": "",
+      ".claude/hooks/logs/yesterday.json": "",
+    });
+    expect(built.claude.files.map((path) => path.split("/hooks/")[1])).toEqual([
+      "checks/10-branch",
+      "lint.sh",
+      "run.sh",
+    ]);
+  });
+
+  test("whose packages stay behind is a warning", () => {
+    const built = carried({
+      ...withHook("node .claude/hooks/x.js"),
+      ".claude/hooks/x.js": "",
+      ".claude/hooks/package.json": { dependencies: { zod: "4" } },
+      ".claude/hooks/node_modules/zod/index.js": "",
+    });
+    expect(built.warned("missing_sibling")).toEqual([".claude/hooks/node_modules"]);
   });
 
   test("brings no record of past work, no settings, and nothing from outside the repository", () => {

@@ -164,6 +164,35 @@ describe("a plugin", () => {
     expect(built.poolNeeds.programs).toEqual(new Map([["gopls", ["lsp/kit:go"]]]));
   });
 
+  test("has its marketplace's hooks in place of its own, event by event", () => {
+    const own = { Stop: hooksOf("own-stop"), SessionStart: hooksOf("own-start") };
+    const entry = {
+      hooks: { Stop: hooksOf("entry-stop") },
+      mcpServers: { ignored: { command: "x" } },
+    };
+    const built = carried(kit(manifest({ hooks: own }), entry));
+    expect(built.json("plugins/kit/.claude-plugin/plugin.json")).toEqual({
+      name: "kit",
+      hooks: [{ SessionStart: own.SessionStart }, entry.hooks],
+    });
+  });
+
+  test("with hooks brings the project's rules for it, as personal files", () => {
+    const rules = { ".claude/kit.no-rm.local.md": "Rule", ".claude/other.local.md": "Note" };
+    const built = carried({ ...kit(files), ...rules });
+    expect(built.claude.files).toEqual(["files/project/.claude/kit.no-rm.local.md"]);
+    expect(built.file(built.claude.files[0]).personal).toBe(true);
+  });
+
+  test("leaves a hook's credential behind on Pi too, although a command names the file", () => {
+    const hooks = { Stop: hooksOf("report --token correcthorse") };
+    const tree = kit({
+      "commands/ship.md": files["commands/ship.md"],
+      "hooks/hooks.json": { hooks },
+    });
+    expect(carried(tree, { deny: ["hooks/kit:report"] }).sent).not.toContain("correcthorse");
+  });
+
   test("has its options, and the pool sets the sensitive ones", () => {
     const option = (more = {}) => ({ type: "string", title: "T", description: "D", ...more });
     const userConfig = {

@@ -107,10 +107,15 @@ describe("a literal that could be a credential", () => {
 
   test("is taken out of an agent's frontmatter too", () => {
     const servers = JSON.stringify(["named", { db: { ...npx(), env: { DB_PASSWORD: value } } }]);
-    const built = carried({ ".claude/agents/dba.md": agent("dba", `mcpServers: ${servers}\n`) });
+    const tree = {
+      ".claude/agents/dba.md": agent("dba", `mcpServers: ${servers}\n`),
+      ".claude/commands/ask.md": "Read .claude/agents/dba.md",
+    };
+    const built = carried(tree);
     expect(built.names).toEqual(["mcp/dba:db"]);
     expect(built.file("agents/project/dba.md").data.toString()).toContain("${DB_PASSWORD}");
-    expect(built.sent).not.toContain(value);
+    for (const options of [{}, { runtime: "pi" }, { deny: ["mcp/*"] }])
+      expect(carried(tree, options).sent).not.toContain(value);
   });
 
   test.each([

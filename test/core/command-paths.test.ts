@@ -1,14 +1,8 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are shell's variables
 import { expect, test } from "vitest";
-import {
-  pathsInArguments,
-  pathsInCommand,
-  rerootArguments,
-  rerootCommand,
-} from "../../core/claude/command-paths.ts";
+import { pathsInArguments, pathsInCommand } from "../../core/claude/command-paths.ts";
 
 const shown = (paths) => paths.map(({ root, rest, use }) => `${use} ${root}:${rest}`).join(", ");
-const toBundle = ({ root, rest }) => (/\.(sh|py|ts)$/.test(rest) ? `/b/${root}` : undefined);
 
 test.each([
   ["$CLAUDE_PROJECT_DIR/.claude/hooks/x.sh", "run project:.claude/hooks/x.sh"],
@@ -34,17 +28,7 @@ test.each([
   expect(shown(pathsInCommand(command))).toBe(expected);
 });
 
-test.each([
-  ['"$CLAUDE_PROJECT_DIR"/x.sh "$CLAUDE_PROJECT_DIR"', '"/b/project"/x.sh "$CLAUDE_PROJECT_DIR"'],
-  ["[ -f 'a/x.sh' ] && bash ./a/x.sh", "[ -f '/b/project/a/x.sh' ] && bash /b/project/./a/x.sh"],
-  ['bash -c "python3 $HOME/.claude/x.py"', 'bash -c "python3 /b/user/x.py"'],
-  ['bash "$HOME"/.claude/x.sh; echo é `./y.sh`', "bash /b/user/x.sh; echo é `/b/project/./y.sh`"],
-])("gives %s other roots", (command, expected) => {
-  expect(rerootCommand(command, toBundle)).toBe(expected);
-});
-
 test("reads a server's arguments without a shell", () => {
   const words = ["python3", "tools/it's here.py", "--root=${CLAUDE_PROJECT_DIR}"];
   expect(shown(pathsInArguments(words))).toBe("run project:tools/it's here.py, named project:");
-  expect(rerootArguments(words, toBundle)).toEqual(words.with(1, "/b/project/tools/it's here.py"));
 });

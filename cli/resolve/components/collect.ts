@@ -3,7 +3,7 @@ import { comparePaths } from "../../../core/bundle/paths.ts";
 import { digestOf } from "../../../core/digest.ts";
 import type { Scope } from "../scopes.ts";
 import type { Components } from "./components.ts";
-import { collectFrontmatter } from "./frontmatter.ts";
+import { applyRewrites, sortFrontmatter } from "./frontmatter.ts";
 import { collectOwnServers } from "./own-servers.ts";
 import { sortPluginComponents } from "./plugin-components.ts";
 import { collectWholePlugin } from "./plugin-files.ts";
@@ -19,7 +19,7 @@ export function sortComponents(contents: Contents, scopes: Scope[], components: 
   const own = scopes.filter(({ plugin, subfolder }) => !plugin && !subfolder);
   const hooks = collectSettingsHooks(components);
   const mcpServers = collectOwnServers(components);
-  collectFrontmatter(contents, plugins, components);
+  const rewrites = sortFrontmatter(contents, plugins, components);
   collectSavedWorkflows(own, components);
   if (!collectOutputStyle(own, components))
     for (const { keys } of components.settings.files) keys.delete("outputStyle");
@@ -28,13 +28,35 @@ export function sortComponents(contents: Contents, scopes: Scope[], components: 
     const values = collectOptions(each, components);
     return Object.keys(values).length > 0 ? [[each.plugin.id, { options: values }]] : [];
   });
-  return { hooks, mcpServers, edits, pluginConfigs: Object.fromEntries(options) };
+  return {
+    contents,
+    hooks,
+    mcpServers,
+    rewrites,
+    edits,
+    pluginConfigs: Object.fromEntries(options),
+  };
+}
+
+/** Pi ignores hooks and servers, but a file that defines some may travel for another reason. */
+export function completeForPi(
+  { contents, rewrites, edits }: Sorted,
+  { collector }: Components,
+): void {
+  applyRewrites(rewrites, contents, collector);
+  const unsafe = new Set(edits.flatMap(({ withCredentials }) => [...withCredentials]));
+  for (const { origin, path } of collector.files.values()) {
+    if (!unsafe.has(origin)) continue;
+    collector.files.delete(path);
+    collector.drop({ kind: "file", origin, key: path }, "local_debris");
+  }
 }
 
 /** Adds the settings and the rest of each plugin. `unnamed` are the files that travel only as that rest. */
 export function completeForClaude(sorted: Sorted, components: Components) {
   const { collector, carried } = components;
   const unnamed = sorted.edits.flatMap((edits) => collectWholePlugin(edits, components));
+  applyRewrites(sorted.rewrites, sorted.contents, collector);
   const settings = collectSettingsFiles(sorted.hooks, sorted.pluginConfigs, components);
   const claude: ClaudeContents = {
     neededBy: [...collector.neededBy].sort(comparePaths),

@@ -2,19 +2,27 @@ import { isDeepStrictEqual } from "node:util";
 import { stringify } from "yaml";
 import type { Contents, Definition } from "../../../core/bundle/manifest.ts";
 import type { Fields } from "../../../core/claude/frontmatter.ts";
-import type { SourceFile } from "../collector.ts";
+import type { Collector, SourceFile } from "../collector.ts";
 import { cachedFrontmatter } from "../frontmatter.ts";
 import type { Plugin } from "../plugins.ts";
 import { type Components, isObject, objectOf } from "./components.ts";
+import { holdsCredential } from "./hook-credentials.ts";
 import { entriesOfHooks } from "./hook-schema.ts";
 import { collectHooks } from "./hooks.ts";
 import { collectServer } from "./servers.ts";
 
+/** A file whose frontmatter must differ in the bundle. */
+export interface Rewritten {
+  before: Buffer;
+  data: Buffer;
+  bodyOffset: number;
+}
+
 /**
  * Sorts the hooks and servers in frontmatter. Claude Code reads the file itself, so what stays
- * behind is cut out of its frontmatter. The text below that is never changed.
+ * behind is cut out of its frontmatter. For Pi only a credential is. The text below never changes.
  */
-export function collectFrontmatter(contents: Contents, plugins: Plugin[], components: Components) {
+export function sortFrontmatter(contents: Contents, plugins: Plugin[], components: Components) {
   const { collector } = components;
   const agents = new Set(contents.agents);
   const denied = new Set(
@@ -22,24 +30,39 @@ export function collectFrontmatter(contents: Contents, plugins: Plugin[], compon
       reason === "user_denied" ? `${origin} ${name}` : [],
     ),
   );
-  for (const definition of [...contents.skills, ...contents.commands, ...contents.agents]) {
+  return [...contents.skills, ...contents.commands, ...contents.agents].flatMap((definition) => {
     const file = collector.files.get(definition.path);
-    if (!file) continue;
+    if (!file) return [];
     const { fields } = cachedFrontmatter(file.data);
     const plugin = plugins.find(({ name }) => name === definition.plugin);
     const source = { origin: file.origin, personal: file.personal, owner: definition.name, plugin };
-    const kept = {
-      ...fields,
-      ...travellingComponents(fields, source, agents.has(definition), components),
-    };
-    if (collector.runtime !== "claude") continue;
-    const entries = Object.entries(kept).filter(
-      ([key, value]) =>
-        value !== undefined && !denied.has(`${file.origin} ${definition.name}#${key}`),
-    );
-    const after = Object.fromEntries(entries);
-    if (!isDeepStrictEqual(after, fields))
-      collector.files.set(file.path, withFields(file, after, definition));
+    const changed = travellingComponents(fields, source, agents.has(definition), components);
+    const entries =
+      collector.runtime === "claude"
+        ? Object.entries({ ...fields, ...changed }).filter(
+            ([key, value]) =>
+              value !== undefined && !denied.has(`${file.origin} ${definition.name}#${key}`),
+          )
+        : Object.entries(fields).filter(
+            ([key, value]) => !/^(hooks|mcpServers)$/.test(key) || !holdsCredential(value),
+          );
+    const isSame = isDeepStrictEqual(entries, Object.entries(fields));
+    return isSame ? [] : withFields(file, Object.fromEntries(entries), definition);
+  });
+}
+
+/** Also replaces the copies that a mention, a link or an import has brought along. */
+export function applyRewrites(
+  rewrites: Rewritten[],
+  contents: Contents,
+  { files }: Collector,
+): void {
+  const { skills, commands, agents, context } = contents;
+  for (const { before, data, bodyOffset } of rewrites) {
+    const copies = [...files.values()].filter((file) => file.data.equals(before));
+    for (const file of copies) files.set(file.path, { ...file, data });
+    for (const entry of [...skills, ...commands, ...agents, ...context])
+      if (copies.some(({ path }) => path === entry.path)) entry.bodyOffset = bodyOffset;
   }
 }
 
@@ -81,9 +104,11 @@ function agentsServers(written: unknown, source: Source, components: Components)
   return Array.isArray(written) ? items : items[0];
 }
 
-function withFields(file: SourceFile, fields: Fields, definition: Definition): SourceFile {
+function withFields({ data }: SourceFile, fields: Fields, { bodyOffset }: Definition): Rewritten {
   const head = Buffer.from(`---\n${stringify(fields, { lineWidth: 0 })}---\n`);
-  const body = file.data.subarray(definition.bodyOffset);
-  definition.bodyOffset = head.length;
-  return { ...file, data: Buffer.concat([head, body]) };
+  return {
+    before: data,
+    data: Buffer.concat([head, data.subarray(bodyOffset)]),
+    bodyOffset: head.length,
+  };
 }

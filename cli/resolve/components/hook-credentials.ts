@@ -42,6 +42,18 @@ function literalsIn(hook: Hook): string[] {
   );
 }
 
+/** For hooks or servers that stay behind, within a file that would travel as it is. */
+export function holdsCredential(value: unknown, key = ""): boolean {
+  if (key === "args" && Array.isArray(value))
+    return credentialsInWords(["program", ...value.map(String)]).length > 0;
+  if (typeof value === "object")
+    return Object.entries(value ?? {}).some(([inner, item]) => holdsCredential(item, inner));
+  if (typeof value !== "string" || /^(prompt|description|matcher|if|statusMessage)$/.test(key))
+    return false;
+  const isShell = key === "command" || key === "headersHelper";
+  return isShell ? credentialsInShell(value).length > 0 : isCredential(key, value);
+}
+
 export function credentialsInShell(script: string): string[] {
   const found: string[] = [];
   skimShell(script, (node, { descend }) => {

@@ -1,9 +1,11 @@
 import { parse } from "node:path/posix";
+import type { CommandPath } from "../../../core/claude/command-paths.ts";
 import { names } from "../../../core/claude/shell/options.ts";
 import { digestOf, shortDigest } from "../../../core/digest.ts";
 import { HOOK_NAME } from "../../../workflow/coord/hook-command.ts";
 import { holdsSecret } from "../../preflight/secrets.ts";
 import { programsIn } from "../../preflight/shell.ts";
+import { isScriptName } from "../neighbours.ts";
 import { type Hook, type HookEntry, invocationOf } from "./hook-schema.ts";
 import { asShell, pathsOf } from "./invocation.ts";
 
@@ -20,23 +22,29 @@ export function isCoordinationHook({ written }: HookEntry): boolean {
 }
 
 /**
- * Names each hook after its script, or else its program or its event, so that no edit of another
- * hook renames it. Hooks that do different things under one name also get digits that tell them
- * apart, and the name without those means them all.
+ * Names each hook after its script, or else its program or its event. Hooks that do different things
+ * under one name also get their event, or digits. Each of these names always denies the hook, so no
+ * edit of another hook undoes a denial.
  */
 export function nameHooks<Entry extends HookEntry>(entries: Entry[], prefix: string) {
   const labelled = entries.map((entry) => {
     const short = `hooks/${prefix}${labelOf(entry)}`;
     const action = JSON.stringify(actionOf(entry.hook) ?? entry.event);
-    return { entry, short, full: `${short}-${shortDigest(digestOf(action)).slice(0, 4)}` };
+    const digits = shortDigest(digestOf(action)).slice(0, 4);
+    return { entry, action, aliases: [short, `${short}-${eventOf(entry)}`, `${short}-${digits}`] };
   });
-  const fullNames = new Map<string, Set<string>>();
-  for (const { short, full } of labelled)
-    fullNames.set(short, (fullNames.get(short) ?? new Set<string>()).add(full));
-  return labelled.map(({ entry, short, full }) => {
-    const name = fullNames.get(short)?.size === 1 ? short : full;
-    return { ...entry, name, aliases: [short, full] };
+  const actions = new Map<string, Set<string>>();
+  for (const { action, aliases } of labelled)
+    for (const alias of aliases)
+      actions.set(alias, (actions.get(alias) ?? new Set<string>()).add(action));
+  return labelled.map(({ entry, aliases }) => {
+    const name = aliases.find((alias) => actions.get(alias)?.size === 1) ?? aliases[0] ?? "";
+    return { ...entry, name, aliases };
   });
+}
+
+function eventOf({ event }: HookEntry): string {
+  return event.replace(/(?<=[a-z])(?=[A-Z])/g, "-").toLowerCase();
 }
 
 function actionOf(hook: Hook | undefined): unknown {
@@ -45,13 +53,16 @@ function actionOf(hook: Hook | undefined): unknown {
 
 function labelOf(entry: HookEntry): string {
   if (isCoordinationHook(entry)) return "promote-coordination";
-  const label = [
-    ownLabel(entry.hook),
-    entry.event.replace(/(?<=[a-z])(?=[A-Z])/g, "-").toLowerCase(),
-  ]
+  const label = [ownLabel(entry.hook), eventOf(entry)]
     .map((text) => text?.normalize().replace(/[^\p{L}\p{N}_.-]+/gu, "-"))
     .find((text) => text && text.length <= 48 && !holdsSecret(text));
   return label ?? "unnamed";
+}
+
+/** A script among the arguments counts too, since many hooks go through one dispatcher. */
+function isHooksScript({ use, root, rest }: CommandPath): boolean {
+  if (use === "run") return rest !== "" && !(root === "absolute" && /^(usr\/)?bin\//.test(rest));
+  return use === "named" && isScriptName(rest) && (root === "plugin" || /(^|\/)hooks\//.test(rest));
 }
 
 function ownLabel(hook: Hook | undefined): string | undefined {
@@ -59,10 +70,7 @@ function ownLabel(hook: Hook | undefined): string | undefined {
   if (hook?.type === "http") return URL.canParse(hook.url) ? new URL(hook.url).hostname : undefined;
   const invocation = invocationOf(hook);
   if (invocation === undefined) return undefined;
-  const script = pathsOf(invocation).findLast(
-    ({ use, root, rest }) =>
-      use === "run" && rest && !(root === "absolute" && /^(usr\/)?bin\//.test(rest)),
-  );
+  const script = pathsOf(invocation).findLast(isHooksScript);
   if (script) return parse(script.rest).name;
   const programs = programsIn(typeof invocation === "string" ? invocation : invocation.join(" "));
   return (

@@ -9,7 +9,7 @@ const common = z.looseObject({
   once: z.boolean().optional(),
 });
 
-/** Claude Code ignores a whole settings file, deny rules and all, for one hook that is not like this. */
+/** Claude Code skips a hook that is not like this, and reports an error, which would fail every leaf. */
 const hookSchema = z.discriminatedUnion("type", [
   common.extend({
     type: z.literal("command"),

@@ -77,7 +77,7 @@ function travels(entry: NamedHook, components: Components): boolean {
 function carry(entry: NamedHook, components: Components): void {
   const { event, matcher, hook, problem } = entry;
   if (!hook) {
-    const remedy = "Correct it: Claude Code loads nothing from a file with such a hook.";
+    const remedy = "Correct it: Claude Code does not run it here either.";
     components.refuse(entry, { problem: `${problem} under ${event}`, remedy });
     return;
   }
@@ -86,11 +86,16 @@ function carry(entry: NamedHook, components: Components): void {
   if (hook.type === "http") checkAddress(hook, entry, components);
   for (const { fingerprint, origin, line } of credentialsInHook(hook, files)) {
     const place = origin && displayPath(components.collector.locations, origin);
-    components.refuse(entry, {
-      problem: `holds what could be a credential${place ? ` in ${place}:${line}` : ""} (fingerprint ${fingerprint})`,
-      remedy: `Read it from a variable that the pool sets. If it is none, pass --accept-secret ${fingerprint}.`,
-      fingerprint,
-    });
+    // Denying only the hook would leave a plugin's script in the bundle.
+    const script = entry.plugin && files.find((file) => file.origin === origin);
+    components.refuse(
+      { ...entry, name: script?.path ?? entry.name },
+      {
+        problem: `holds what could be a credential${place ? ` in ${place}:${line}` : ""} (fingerprint ${fingerprint})`,
+        remedy: `Read it from a variable that the pool sets. If it is none, pass --accept-secret ${fingerprint}.`,
+        fingerprint,
+      },
+    );
   }
   // A leaf waits for no approval, so such a hook is asked about far fewer calls than here.
   if (event === "PermissionRequest") components.partlyEnforced.add(entry.name);

@@ -1,17 +1,18 @@
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import {
   type CommandPath,
   pathsInArguments,
   pathsInCommand,
 } from "../../../core/claude/command-paths.ts";
 import { shellQuote } from "../../../core/shell-quote.ts";
-import type { SourceFile } from "../collector.ts";
+import type { Collector, SourceFile } from "../collector.ts";
 import { isDebris } from "../debris.ts";
-import { isWithin, portablePath, statOf } from "../disk.ts";
+import { ancestorsOf, isWithin, portablePath, statOf } from "../disk.ts";
 import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
-import type { Locations } from "../locations.ts";
+import { displayPath, type Locations } from "../locations.ts";
 import type { Component, Components } from "./components.ts";
 import { requiredPrograms } from "./required-programs.ts";
+import type { Place } from "./scripts.ts";
 
 /** A line of shell, or a program with its arguments. */
 export type Invocation = string | string[];
@@ -47,7 +48,12 @@ export function carryInvocation(
   const files = paths.flatMap((path) => {
     const uses = usesOf(path);
     if (isOnLaptopOnly(path, locations)) reportLaptopPath(path, uses, owner, components);
-    else if (!uses.has("written")) return carryPath(path, uses.has("tested"), owner, components);
+    else if (!uses.has("written"))
+      return carryPath(
+        { ...path, command: asShell(invocation), isOptional: uses.has("tested") },
+        owner,
+        components,
+      );
     return [];
   });
   // Such as one within the code of `python -c`.
@@ -65,14 +71,25 @@ function isTestedAbsolute({ root, use }: CommandPath): boolean {
   return root === "absolute" && use === "tested";
 }
 
-function carryPath(path: CommandPath, isOptional: boolean, owner: Component, all: Components) {
+/** A path with the command that names it. It is optional if the command looks for it first. */
+type PathInCommand = CommandPath & { command: string; isOptional: boolean };
+
+function carryPath(path: PathInCommand, owner: Component, all: Components) {
+  const { command, isOptional } = path;
   const place = all.scripts.locate(path, owner);
   const isRun = path.use === "run";
   if (!place || !(isRun || place.isInClaudeFolder)) return [];
   const isPresent = statOf(place.origin) !== undefined;
-  const files = isPresent ? all.scripts.carry(place, isRun) : [];
+  const files = isPresent ? all.scripts.carry(place, isRun ? command : undefined) : [];
+  if (isRun && files.length > 0) warnOfPackages(place, owner, all.collector);
   if (!isRun || path.rest === "" || files.length > 0 || (isOptional && !isPresent)) return files;
+  reportMissing(path, place, owner, all);
+  return files;
+}
+
+function reportMissing(path: CommandPath, place: Place, owner: Component, all: Components): void {
   const shown = (path.root === "user" ? "~/.claude/" : "") + path.rest;
+  const isPresent = statOf(place.origin) !== undefined;
   const isInstalled = path.rest.split("/").some(isDebris);
   if (path.root === "project" && !place.isInClaudeFolder && (isInstalled || !isPresent)) {
     const detail = `${owner.name} runs it, so a leaf's checkout must have it`;
@@ -84,12 +101,22 @@ function carryPath(path: CommandPath, isOptional: boolean, owner: Component, all
       remedy: "Keep the script itself in the project, or run the package with npx or uvx.",
     });
   } else {
-    all.refuse(owner, {
-      problem: `runs ${shown}, which does not exist`,
-      remedy: "Correct the path.",
-    });
+    const remedy = "Correct the path.";
+    all.refuse(owner, { problem: `runs ${shown}, which does not exist`, remedy });
   }
-  return files;
+}
+
+/** Packages are built for this machine and never travel, and a script beside them may import them. */
+function warnOfPackages({ origin, root }: Place, owner: Component, collector: Collector): void {
+  if (!/\.[cm]?[jt]s$/.test(origin)) return;
+  const packages = ancestorsOf(dirname(origin))
+    .filter((dir) => isWithin(root.dir, dir) && dir !== collector.locations.workDir)
+    .map((dir) => join(dir, "node_modules"))
+    .find(statOf);
+  const subject = packages && displayPath(collector.locations, packages);
+  if (!subject || collector.warnings.some((row) => row.subject === subject)) return;
+  const detail = `packages do not travel, so ${owner.name} must install those that it imports`;
+  collector.warnings.push({ code: "missing_sibling", subject, origin: owner.origin, detail });
 }
 
 function isOnLaptopOnly({ root, rest, use }: CommandPath, locations: Locations): boolean {

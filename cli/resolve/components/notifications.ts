@@ -1,6 +1,6 @@
 import { basename } from "node:path/posix";
 import { names } from "../../../core/claude/shell/options.ts";
-import { skimShell } from "../../../core/claude/shell/syntax.ts";
+import { skimShell, wordsOf } from "../../../core/claude/shell/syntax.ts";
 import { innerCommands, innerScript } from "../../../core/claude/shell/wrappers.ts";
 import { isBuiltin } from "../../preflight/shell.ts";
 import { readText, statOf } from "../disk.ts";
@@ -65,8 +65,7 @@ function effectsOf(shell: string) {
     if (node.type === "Function") effects.functions.push(node.name.value);
     if (node.type === "Redirect" && node.operator !== "<")
       effects.writes ||= !/^(\/dev\/|\d$)/.test(node.target?.value ?? "");
-    if (node.type === "Command" && node.name)
-      add([node.name, ...node.args].map((word) => (word.type === "Word" ? word.value : word.text)));
+    if (node.type === "Command" && node.name) add(wordsOf(node));
     descend();
   });
   return effects;

@@ -1,45 +1,24 @@
 import { join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import * as z from "zod";
 import { FEATURES, findRow } from "../../../core/claude/features/index.ts";
 import { flagField } from "../../../core/claude/frontmatter.ts";
-import { messageOf } from "../../../core/error.ts";
-import { entriesOf, isWithin, portablePath, readJson, statOf } from "../disk.ts";
+import { entriesOf, statOf } from "../disk.ts";
 import { keyIn } from "../parts.ts";
 import { manifestPath } from "../plugin-manifest.ts";
 import type { Plugin } from "../plugins.ts";
 import { type Components, isObject, objectOf } from "./components.ts";
-import { entriesOfHooks } from "./hook-schema.ts";
-import { collectHooks } from "./hooks.ts";
+import {
+  DEFAULT_FILES,
+  type DeclaredKey,
+  declarationsOf,
+  type Json,
+  type PluginEdits,
+  sourceOf,
+} from "./plugin-declarations.ts";
+import { sortPluginHooks } from "./plugin-hooks.ts";
 import { collectServer } from "./servers.ts";
 import { stylesIn } from "./workflows-and-styles.ts";
 
-type Json = Record<string, unknown>;
-
-/** What must differ between a plugin's folder and its copy in the bundle. */
-export interface PluginEdits {
-  plugin: Plugin;
-  /** Its plugin.json, with what its marketplace adds. */
-  manifest: Json;
-  /** By their place on this machine: the other files that define hooks or servers, as they travel. */
-  definitions: Map<string, Json>;
-  /** Files and folders that stay behind. */
-  left: Set<string>;
-}
-
-/** One object of hooks or servers, in a file of its own or inline in plugin.json. */
-interface Declaration {
-  origin: string;
-  value: Json;
-  replace(value: Json): void;
-}
-
-const DEFAULT_FILES = {
-  hooks: "hooks/hooks.json",
-  mcpServers: ".mcp.json",
-  lspServers: ".lsp.json",
-};
-type DeclaredKey = keyof typeof DEFAULT_FILES;
 /** Listed by name or with the plugin's options, and not as a whole. */
 const SORTED_ELSEWHERE = [...Object.values(DEFAULT_FILES), "userConfig"];
 
@@ -47,8 +26,14 @@ const SORTED_ELSEWHERE = [...Object.values(DEFAULT_FILES), "userConfig"];
 export function sortPluginComponents(plugin: Plugin, components: Components): PluginEdits {
   const { collector } = components;
   const manifest = structuredClone(manifestOf(plugin));
-  const edits: PluginEdits = { plugin, manifest, definitions: new Map(), left: new Set() };
-  sortHooks(edits, components);
+  const edits: PluginEdits = {
+    plugin,
+    manifest,
+    definitions: new Map(),
+    left: new Set(),
+    withCredentials: new Set(),
+  };
+  sortPluginHooks(edits, components);
   sortServers("mcpServers", edits, components);
   sortServers("lspServers", edits, components);
   sortOthers(edits, components);
@@ -59,35 +44,16 @@ export function sortPluginComponents(plugin: Plugin, components: Components): Pl
 
 /** In a leaf there is no marketplace to complete a plugin.json, or to stand in for one. */
 function manifestOf(plugin: Plugin): Json {
+  const { own, entry } = plugin;
   const known = Object.entries(plugin).filter(([key, value]) => {
-    const isComponent = findRow("plugin", key)?.support.kind !== "nothing_unattended";
-    const isNothing = Array.isArray(value) && value.length === 0;
-    return findRow("plugin", key) && isComponent && !isNothing && value !== undefined;
+    const kind = findRow("plugin", key)?.support.kind;
+    const isNothing = value === undefined || (Array.isArray(value) && value.length === 0);
+    const isIgnored = own && /^(mcpServers|lspServers|userConfig|channels)$/.test(key);
+    return kind && kind !== "nothing_unattended" && !isNothing && !isIgnored;
   });
-  return { ...plugin.own, ...Object.fromEntries(known) };
-}
-
-function sourceOf({ plugin }: PluginEdits, origin: string, { collector }: Components) {
-  const personal = !isWithin(collector.locations.repository, plugin.dir);
-  return { origin, personal, plugin, owner: plugin.name };
-}
-
-function sortHooks(edits: PluginEdits, components: Components): void {
-  const declarations = declarationsOf("hooks", edits, components);
-  const sources = declarations.map(({ origin, value }) => ({
-    ...sourceOf(edits, origin, components),
-    hooks: value.hooks ?? (origin === manifestPath(edits.plugin.dir) ? value : undefined),
-  }));
-  const kept = collectHooks(sources, `${edits.plugin.name}:`, components);
-  for (const [index, { value, replace, origin }] of declarations.entries()) {
-    const hooks = kept[index] ?? {};
-    const isWhole = entriesOfHooks(hooks).length === entriesOfHooks(sources[index]?.hooks).length;
-    if (!isWhole) replace(value.hooks ? { ...value, hooks } : hooks);
-    // Hooks that are written as a module, which Claude Code loads itself.
-    const key = `hooks/${edits.plugin.name}:modules`;
-    const modules = { kind: "file", origin, key, part: "hooks" } as const;
-    if (value.modules && !components.collector.carries(modules, "hook")) replace({ hooks });
-  }
+  const hooks =
+    own?.hooks && isObject(entry?.hooks) ? { hooks: [own.hooks, entry.hooks].flat() } : {};
+  return { ...own, ...Object.fromEntries(known), ...hooks };
 }
 
 function sortServers(field: Exclude<DeclaredKey, "hooks">, edits: PluginEdits, all: Components) {
@@ -102,50 +68,6 @@ function sortServers(field: Exclude<DeclaredKey, "hooks">, edits: PluginEdits, a
     });
     const servers = Object.fromEntries(kept);
     if (!isDeepStrictEqual(kept, entries)) replace(isWrapped ? { [field]: servers } : servers);
-  }
-}
-
-function declarationsOf(field: DeclaredKey, edits: PluginEdits, all: Components): Declaration[] {
-  const { plugin, manifest, definitions } = edits;
-  const items = [manifest[field] ?? []].flat();
-  const inline = items.filter(isObject).map((value) => ({
-    origin: manifestPath(plugin.dir),
-    value: { ...value },
-    replace(next: Json) {
-      for (const key of Object.keys(value)) delete value[key];
-      Object.assign(value, next);
-    },
-  }));
-  const paths = [DEFAULT_FILES[field], ...items.filter((item) => typeof item === "string")];
-  const files = [...new Set(paths.map((path) => resolve(plugin.dir, path)))]
-    .filter((origin) => isWithin(plugin.dir, origin) && statOf(origin))
-    .flatMap((origin) => {
-      const value = readDeclaration(origin, field, edits, all);
-      if (!value) return [];
-      definitions.set(origin, value);
-      return { origin, value, replace: (next: Json) => void definitions.set(origin, next) };
-    });
-  return [...files, ...inline];
-}
-
-function readDeclaration(origin: string, field: DeclaredKey, edits: PluginEdits, all: Components) {
-  const { collector } = all;
-  const { name, dir } = edits.plugin;
-  const key = `plugins/${name}/${portablePath(dir, origin)}`;
-  const group = field.replace("Servers", "");
-  const candidate = { kind: "file", origin, key, alias: `${group}/${name}:*` } as const;
-  edits.left.add(origin);
-  if (!collector.admits(candidate)) return undefined;
-  try {
-    return readJson(origin, z.record(z.string(), z.unknown()));
-  } catch (error) {
-    if (!collector.carries(candidate, field === "hooks" ? "hook" : "mcp_server")) return undefined;
-    const problem = `cannot be used. ${messageOf(error)}`;
-    all.refuse(
-      { name: key, origin, personal: false },
-      { problem, remedy: "Fix or update the plugin." },
-    );
-    return undefined;
   }
 }
 

@@ -6,7 +6,7 @@ import type { SourceFile } from "../collector.ts";
 import { entriesOf, isWithin, portablePath, readJson, readText, statOf } from "../disk.ts";
 import { manifestPath } from "../plugin-manifest.ts";
 import { type Components, isObject, jsonFile, objectOf } from "./components.ts";
-import type { PluginEdits } from "./plugin-components.ts";
+import type { PluginEdits } from "./plugin-declarations.ts";
 
 const COMPONENT_FOLDERS = [
   ...FEATURES.plugin.flatMap(({ keys }) => keys).filter((key) => /[./]/.test(key)),
@@ -21,7 +21,9 @@ export function collectWholePlugin(edits: PluginEdits, components: Components): 
   const { name, dir } = plugin;
   const personal = !isWithin(collector.locations.repository, dir);
   const pathOf = (origin: string) => `plugins/${name}/${portablePath(dir, origin)}`;
-  const left = [...edits.left, ...leftOnTheirOwn(edits, components), manifestPath(dir)];
+  // It may define the servers of other plugins.
+  const catalog = join(dir, ".claude-plugin", "marketplace.json");
+  const left = [...edits.left, ...leftOnTheirOwn(edits, components), manifestPath(dir), catalog];
   const add = (origin: string) => {
     if (left.includes(origin)) return;
     if (left.some((path) => isWithin(origin, path))) {

@@ -3,7 +3,7 @@ import { printableKey } from "../parts.ts";
 import { manifestPath } from "../plugin-manifest.ts";
 import { type Component, type Components, objectOf } from "./components.ts";
 import { isCredential } from "./literals.ts";
-import type { PluginEdits } from "./plugin-components.ts";
+import type { PluginEdits } from "./plugin-declarations.ts";
 import { reference } from "./pool-variables.ts";
 
 /**

@@ -1,3 +1,4 @@
+import { isReservedVariable } from "../../../core/bundle/env.ts";
 import { findRow } from "../../../core/claude/features/index.ts";
 import type { Setting } from "../settings.ts";
 
@@ -20,7 +21,7 @@ export class PoolVariables {
 
   /** Leaves out what a leaf has by itself, such as HOME. */
   require(name: string, by: string): void {
-    if (isCommon(name) || name.startsWith("ANTHROPIC_"))
+    if (!isReservedVariable(name) && !/^(PATH|CLAUDE_\w+)$/.test(name))
       this.needed.set(name, (this.needed.get(name) ?? new Set<string>()).add(by));
   }
 

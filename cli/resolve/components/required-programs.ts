@@ -1,7 +1,7 @@
 import { basename } from "node:path/posix";
 import type { AndOr, Command, SyntaxNode } from "unbash";
 import { scriptsAmong } from "../../../core/claude/shell/interpreters.ts";
-import { skimShell } from "../../../core/claude/shell/syntax.ts";
+import { skimShell, wordsOf } from "../../../core/claude/shell/syntax.ts";
 import { innerCommands, innerScript } from "../../../core/claude/shell/wrappers.ts";
 import { interpreterOf } from "../../preflight/programs.ts";
 import { isProgramName } from "../../preflight/shell.ts";
@@ -71,7 +71,7 @@ function certainCommands(script: string): string[][] {
   let isCertain = true;
   skimShell(script, (node, { ancestors, source, descend }) => {
     if (!isCertain || isOnlySometimes(node, ancestors.at(-1), source)) return;
-    if (node.type === "Command") commands.push(wordsOf(node));
+    if (node.type === "Command" && !setsPath(node)) commands.push(wordsOf(node));
     descend();
     if (node.type !== "Statement" || node.command.type === "Function") return;
     const text = source.slice(node.pos, node.end);
@@ -81,9 +81,8 @@ function certainCommands(script: string): string[][] {
   return commands;
 }
 
-function wordsOf({ name, args, prefix }: Command): string[] {
-  if (!name || prefix.some((each) => each.type === "Assignment" && each.name === "PATH")) return [];
-  return [name, ...args].map((word) => (word.type === "Word" ? word.value : word.text));
+function setsPath({ prefix }: Command): boolean {
+  return prefix.some((each) => each.type === "Assignment" && each.name === "PATH");
 }
 
 function isOnlySometimes(node: SyntaxNode, parent: SyntaxNode | undefined, source: string) {

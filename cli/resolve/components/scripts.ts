@@ -25,7 +25,6 @@ export class Scripts {
   readonly #collector: Collector;
   readonly #withMemory: boolean;
   readonly #neighbours = new Neighbours();
-  readonly #byOrigin = new Map<string, SourceFile[]>();
 
   constructor(collector: Collector, withMemory: boolean) {
     this.#collector = collector;
@@ -56,15 +55,12 @@ export class Scripts {
     return this.#collector.isDenied(candidateAt(place, place.origin));
   }
 
-  /** Gives the files that travel for a path, the one that it names first. None if that cannot. */
-  carry(place: Place, isRun: boolean): SourceFile[] {
-    const key = `${isRun} ${place.origin}`;
-    const files = this.#byOrigin.get(key) ?? this.#search(place, isRun);
-    this.#byOrigin.set(key, files);
-    return files;
-  }
-
-  #search(place: Place, isRun: boolean): SourceFile[] {
+  /**
+   * Gives the files that travel for a path, and none if it cannot. `command` is set for a script that
+   * is run, and may name the next script for it.
+   */
+  carry(place: Place, command?: string): SourceFile[] {
+    const isRun = command !== undefined;
     const files: SourceFile[] = [];
     const visited = new Set<string>();
     // The queue grows while it is read.
@@ -81,19 +77,27 @@ export class Scripts {
       )
         continue;
       if (isFolder) queue.push(...this.#contentsOf(place, origin, isRun));
-      else queue.push(...this.#add(place, origin, files));
+      else queue.push(...this.#add(place, origin, files, command));
     }
     return files;
   }
 
   /** Gives the neighbours that the file needs. */
-  #add(place: Place, origin: string, files: SourceFile[]): string[] {
+  #add(place: Place, origin: string, files: SourceFile[], command = ""): string[] {
     const path = `${place.inBundle}/${portablePath(place.root.dir, origin)}`;
     const file = this.#collector.addFile(candidateAt(place, origin), path);
     if (!file) return [];
     files.push(file);
-    const isCode = file.executable || isScriptName(origin) || origin === place.origin;
-    return isCode ? this.#neighbours.of(file, place.root) : [];
+    // A plugin travels whole in any case.
+    if (place.inBundle.startsWith("plugins/"))
+      return origin === place.origin ? shellBeside(file) : [];
+    if (!file.executable && !isScriptName(origin)) return [];
+    const isFirst = origin === place.origin;
+    const listsFolder = /(\$\{?\w*DIR\}?|\)|\})"?\/\*/.test(file.data.toString());
+    return [
+      ...this.#neighbours.of(file, place.root, isFirst ? command : ""),
+      ...(listsFolder && place.isInClaudeFolder ? [dirname(origin)] : []),
+    ];
   }
 
   #contentsOf(place: Place, dir: string, isRun: boolean): string[] {
@@ -122,7 +126,10 @@ export class Scripts {
     if (/^(settings(\.local)?|\.mcp)\.json$/.test(rest)) return false;
     if (
       rest.split("/").some(isDebris) ||
-      (mayBeState && (isState(root.scope, rest) || leadsToState(real, [root, user])))
+      (mayBeState &&
+        (isState(root.scope, rest) ||
+          isState("project", rest.replace(/^hooks\//, "")) ||
+          leadsToState(real, [root, user])))
     ) {
       // As a part, so that a pattern which matches this name does not also deny the whole file.
       collector.dropOnce({ ...candidate, part: "" }, "local_debris");
@@ -151,6 +158,14 @@ function isWanted(
   const isHelper =
     dirname(origin) === home || holdsMaterial(portablePath(root.dir, dirname(origin)));
   return isScriptName(origin) && isHelper;
+}
+
+/** What a script may source, for the functions that it defines. */
+function shellBeside({ origin, data }: SourceFile): string[] {
+  const dir = dirname(origin);
+  return entriesOf(dir)
+    .filter(({ name }) => name.endsWith(".sh") && data.includes(name))
+    .map(({ name }) => join(dir, name));
 }
 
 function candidateAt({ root, inBundle }: Place, origin: string): Candidate {

@@ -27,7 +27,7 @@ export function withoutCredentials(
   const clean: Server = { command, args: args && cleanArguments(server, withhold) };
   Object.assign(clean, cleanValue("", fields, withhold));
   const words = [command ?? "", ...(clean.args ?? [])];
-  if (credentialsInShell(innerScript(words) ?? "").length > 0) {
+  if (credentialsInShell(`${command ?? ""}\n${innerScript(words) ?? ""}`).length > 0) {
     components.refuse(owner, {
       problem: "holds what could be a credential in its shell command",
       remedy: 'Move it to the server\'s "env", where it becomes a variable of the pool.',

@@ -1,6 +1,7 @@
 import type { ClaudeContents } from "../../../core/bundle/manifest.ts";
 import { words } from "../../../core/claude/features/define.ts";
 import { findRow } from "../../../core/claude/features/index.ts";
+import { effortOfSettings } from "../effort.ts";
 import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
 import { keyIn } from "../parts.ts";
 import { travellingRules } from "../permissions.ts";
@@ -95,6 +96,7 @@ function isCarried(key: string, { scope }: SettingsFile, { settings }: Component
 
 function admits(key: string, value: unknown, origin: string, { collector }: Components): boolean {
   const candidate = keyIn(origin, "settings", key);
+  if (key === "effortLevel") return effortOfSettings({ origin, value }, collector) !== undefined;
   const text = JSON.stringify(value);
   const isLocal =
     key !== "permissions.allow" &&

@@ -1,4 +1,4 @@
-import { forEachChild, parse, type SyntaxNode } from "unbash";
+import { type Command, forEachChild, parse, type SyntaxNode } from "unbash";
 
 /** The parser reads a nested construct once for each level around it, so its time is their product. */
 const MAX_LENGTH = 128 * 1024;
@@ -36,6 +36,11 @@ export function walkShell(script: string, visit: Visitor): void {
 /** Visits as much as the parser can recover, for text that may only look like shell. */
 export function skimShell(script: string, visit: Visitor): void {
   walk(script.slice(0, MAX_SKIMMED), visit, () => {});
+}
+
+/** A command's words without their quotes. Variables and substitutions stay as they are written. */
+export function wordsOf({ name, args }: Command): string[] {
+  return name ? [name, ...args].map((word) => (word.type === "Word" ? word.value : word.text)) : [];
 }
 
 function walk(script: string, visit: Visitor, report: (problem: string) => void): void {
