@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { extract } from "tar";
 import { describe, expect, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
+import { parseInstallation } from "../../core/installation.ts";
 import { connect } from "../../core/kube/connect.ts";
 import { kubeconfigOf, listen } from "../support/api-server.ts";
 import { CHART, RELEASED_CHART } from "../support/cluster.ts";
@@ -25,6 +26,45 @@ async function render(values: object, chart = CHART, ...files: string[]) {
 
 const podsOf = (objects) => Object.values(objects).flatMap((o) => o.spec?.template ?? []);
 const containersOf = ({ spec }) => [...(spec.initContainers ?? []), ...spec.containers];
+
+test("sandboxes may reach the harness's gateway and no other port, whatever their egress", async () => {
+  const objects = await render({
+    pools: { closed: { egress: [] }, own: { egress: [{ ports: [{ port: 5432 }] }] } },
+  });
+  const policy = (name: string) => objects[`NetworkPolicy/promote-${name}`].spec;
+  const toGateway = {
+    to: [{ podSelector: policy("harness").podSelector }],
+    ports: [{ port: 8082 }],
+  };
+  expect(policy("pool-default").egress).toContainEqual(toGateway);
+  expect(policy("pool-closed").egress).toEqual([toGateway]);
+  expect(policy("pool-own").egress).toEqual([{ ports: [{ port: 5432 }] }, toGateway]);
+  const pool = (operator: string) => ({
+    matchExpressions: [{ key: "promote.dev/pool", operator }],
+  });
+  expect([...policy("harness").ingress, ...policy("model-gateway").ingress]).toEqual([
+    {
+      from: [{ namespaceSelector: {}, podSelector: pool("DoesNotExist") }],
+      ports: [{ port: 8080 }, { port: 8081 }],
+    },
+    { from: [{ podSelector: pool("Exists") }], ports: [{ port: 8082 }] },
+  ]);
+});
+
+test("limits on spending are numbers or a word, and have their defaults without any values", async () => {
+  const limitsOf = async (spending) =>
+    parseInstallation((await render({ spending }))["ConfigMap/promote"].data["installation.json"])
+      .spending;
+  expect(await limitsOf(null)).toEqual(await limitsOf({}));
+  expect(await limitsOf({ leafUsd: "2.5", maxLeafUsd: "unlimited", dayUsd: 0 })).toMatchObject({
+    leafUsd: 2.5,
+    maxLeafUsd: "unlimited",
+    dayUsd: 0,
+  });
+  for (const wrong of [{ dayUsd: "$5" }, { dayUsd: -1 }, { dayUsd: "" }, { daily: 5 }]) {
+    await expect(limitsOf(wrong)).rejects.toThrow(/spending/);
+  }
+});
 
 describe("every workload", () => {
   const placement = {

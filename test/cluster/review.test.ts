@@ -1,14 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { connect, isIP } from "node:net";
 import { join } from "node:path";
-import { pipeline } from "node:stream";
 import { beforeEach, expect, test } from "vitest";
 import { readTree, tempDir, writeTree } from "../support/files.ts";
 import { startGitServer } from "../support/git-server.ts";
 import { useHarness } from "../support/harness.ts";
+import { makeCertificate, startProxy } from "../support/private-endpoint.ts";
 import { output } from "../support/run.ts";
 import { bash, call, obey, orders, outputsOf } from "../support/scripts.ts";
 
@@ -38,34 +34,11 @@ async function makeRepository() {
   await git("checkout", "main");
 }
 
-async function makeCertificate(host: string) {
-  const [key, cert] = [join(root, "key"), join(root, "cert")];
-  const name = `subjectAltName=${isIP(host) ? "IP" : "DNS"}:${host}`;
-  const request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=gateway".split(" ");
-  await output("openssl", [...request, "-addext", name, "-keyout", key, "-out", cert]);
-  Object.assign(tls, { key: readFileSync(key, "utf8"), cert: readFileSync(cert, "utf8") });
-}
-
-/** A proxy that leads only to the model. */
-async function startProxy(host) {
-  const proxy = createServer().on("connect", ({ url }, socket) => {
-    proxied.add(`https://${url}`);
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    pipeline(
-      socket,
-      connect(Number(new URL(release.model.url).port), host.listen),
-      socket,
-      () => {},
-    );
-  });
-  await once(proxy.listen(0, host.listen).unref(), "listening");
-  return `http://${host.name}:${proxy.address().port}`;
-}
-
 const release = useHarness(
   "review",
   async (host) => {
-    await Promise.all([makeRepository(), makeCertificate(host.name)]);
+    const [certificate] = await Promise.all([makeCertificate(host.name), makeRepository()]);
+    Object.assign(tls, certificate);
     theirs = await startGitServer(root, "another-token", host);
     ours = await startGitServer(root, GIT_TOKEN, host, theirs.url);
     const secret = (name: string, stringData: object) => ({
@@ -90,7 +63,7 @@ const release = useHarness(
       harness: { envFrom: [{ secretRef: { name: "gateway" } }] },
       model: {
         ca: tls.cert,
-        proxy: await startProxy(host),
+        proxy: await startProxy(host, release, proxied),
         headers: { "x-team-key": "$TEAM_KEY" },
       },
     };
