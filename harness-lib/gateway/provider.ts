@@ -47,6 +47,7 @@ export function headersForProvider(
   return {
     ...matching(caller, TO_PROVIDER),
     "content-type": "application/json",
+    "accept-encoding": "identity",
     ...Object.fromEntries(own),
   };
 }

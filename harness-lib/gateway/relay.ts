@@ -89,7 +89,7 @@ class RelayedCall {
 
   async #forward(id: string, outgoing: ProviderRequest): Promise<void> {
     const { route, grant, dialect, models } = this.#exchange;
-    const tally = new Tally(outgoing.body.length);
+    const tally = new Tally(outgoing.body);
     let isCharged = !route.isBilled;
     const charge = () => {
       if (isCharged || !tally.hasBegun) return;

@@ -77,11 +77,21 @@ function refuseUnserved(body: MessagesRequest): void {
   const unserved = [
     ...tools.filter((type) => !SERVED_TOOLS.test(type)).map((type) => `the tool ${type}`),
     ...UNSERVED_FIELDS.filter((field) => [body[field] ?? []].flat().length > 0),
+    ...(namesRemoteFile(body.messages) ? ["files that the provider would fetch"] : []),
     // The catalogue has no prices for it.
     ...(body.speed === "fast" ? ["fast mode"] : []),
   ];
   if (unserved.length === 0) return;
   throw new Refusal("feature", `The model gateway does not serve ${unserved.join(", ")}.`);
+}
+
+/** Looks through blocks and the blocks that they hold, such as a tool result's. */
+function namesRemoteFile(blocks: unknown): boolean {
+  return [blocks].flat().some((block) => {
+    if (block === null || typeof block !== "object") return false;
+    const { type, source, content } = block as Record<string, unknown>;
+    return type === "url" || type === "file" || namesRemoteFile(source) || namesRemoteFile(content);
+  });
 }
 
 function masked(value: unknown, mask: (text: string) => string): unknown {

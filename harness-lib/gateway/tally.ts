@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Usage } from "../../core/leaf/result.ts";
-import { estimateTokens } from "../leaf/meter.ts";
+import { estimateRequestTokens, estimateTokens } from "../leaf/meter.ts";
 import type { ModelCatalogue, Tokens } from "../leaf/model-catalogue.ts";
 
 /** Anthropic's price: $10 for a thousand. */
@@ -32,13 +32,13 @@ export class Tally {
   /** Whether the provider has begun to answer, and so has said what the request costs. */
   hasBegun = false;
   isWhole = false;
-  readonly #requestBytes: number;
+  readonly #request: Buffer;
   #reported: z.infer<typeof usageSchema> = {};
   #hasFinalCount = false;
   #characters = 0;
 
-  constructor(requestBytes: number) {
-    this.#requestBytes = requestBytes;
+  constructor(request: Buffer) {
+    this.#request = request;
   }
 
   addEvent(json: string): void {
@@ -67,7 +67,7 @@ export class Tally {
     const { iterations, server_tool_use: serverTools, ...counts } = this.#reported;
     const answer = tokensOf(counts);
     if (answer.input + answer.cacheRead + answer.cacheWrite === 0) {
-      answer.input = estimateTokens(this.#requestBytes);
+      answer.input = estimateRequestTokens(this.#request.toString());
     }
     if (!this.#hasFinalCount) {
       answer.output = Math.max(answer.output, estimateTokens(this.#characters));

@@ -13,6 +13,11 @@ export function estimateTokens(characters: number): number {
   return Math.ceil(characters / CHARACTERS_PER_TOKEN);
 }
 
+/** The same for a request. The length of an image's data says little about its tokens. */
+export function estimateRequestTokens(json: string): number {
+  return estimateTokens(json.replace(/"data":"[^"]*"/g, "").length);
+}
+
 /** Sees every model call of a leaf and its subagents, on any runtime, and stops the leaf at a limit. */
 export class Meter {
   readonly #budget: Budget;

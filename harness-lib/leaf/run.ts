@@ -100,7 +100,8 @@ export function endingFor(error: unknown) {
   const status = isOfKind(reason, "stopped") ? "aborted" : "failed";
   const ending = { status, text: "", reason, cause: undefined, message: messageOf(error) } as const;
   if (!(error instanceof LimitReached)) return ending;
-  // A result has no hint, and the remedy depends on which limit it was.
+  if (error.scope === "day") return { ...ending, cause: error.scope };
+  // A result has no hint, and the remedy for `cost_limit` depends on who set the limit.
   return { ...ending, cause: error.scope, message: `${error.message} ${error.hint}` };
 }
 

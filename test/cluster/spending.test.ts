@@ -60,7 +60,11 @@ test.each(["pi", "claude"])(
     const result = await release.client.wait(runtime);
     expectStoppedAt(0.02, result, release.model);
     const { rows } = await p.json("usage", "--by", "label=on");
-    expect(rows).toContainEqual(expect.objectContaining({ name: runtime, usage: result.usage }));
+    const costUsd = expect.closeTo(result.usage.costUsd, 6);
+    expect(rows.find(({ name }) => name.endsWith(runtime))).toMatchObject({
+      ...result.usage,
+      costUsd,
+    });
 
     expect([...proxied]).toEqual([release.modelUrl]);
     for (const { headers } of release.model.requests) {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import * as fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { refuseUnrunnable } from "../../cli/cluster/checks.ts";
 import { PromoteError } from "../../core/error.ts";
 import { anthropic } from "../../harness-lib/gateway/anthropic.ts";
 import {
@@ -117,6 +118,19 @@ describe("what reaches the provider", () => {
       [403, { tools: [{ type: "web_fetch_20250910" }] }],
       [403, { tools: [{ type: "advisor_20260301", model: "claude-opus-4-5" }] }],
       [403, { mcp_servers: [{ type: "url", name: "tickets" }] }],
+      [
+        403,
+        {
+          messages: [
+            {
+              role: "user",
+              content: [
+                { type: "tool_result", content: [{ type: "image", source: { type: "url" } }] },
+              ],
+            },
+          ],
+        },
+      ],
       [403, { fallbacks: "default" }],
       [403, { speed: "fast" }],
     ];
@@ -146,6 +160,11 @@ describe("what reaches the provider", () => {
   ])("a provider that cannot be served is refused by name: %j", async (settings, named) => {
     const gateway = await startGateway("http://127.0.0.1:9", settings);
     expect(() => gateway.resolve()).toThrow(named);
+    const modelProvider = { name: settings.provider, api: settings.api ?? "" };
+    const installation = { modelProvider, features: [], formatVersions: [2] };
+    const push = (contents) => refuseUnrunnable(installation, { formatVersion: 2, ...contents });
+    expect(() => push({ claude: {} })).toThrow(named);
+    expect(() => push({})).not.toThrow();
   });
 });
 

@@ -18,7 +18,8 @@ async function runOn(
   const client = {
     submit: async (envelope) => calls.submit.push(envelope),
     cancel: async (id) => calls.cancel.push(id),
-    status: async () => ({ status: "running" }),
+    status: async () => ({ status: "running", usage: { costUsd: 3 } }),
+    events: () => [{ type: "tool_call" }],
     wait,
   };
   const run = ({ agent, parallel }) => parallel(["a", "b"].map((p) => () => agent(p, options)));
@@ -26,12 +27,15 @@ async function runOn(
     root,
     harness: "leaf",
     limits: { maxAgents: 10, concurrency: 10, agentTimeoutMs: 20 },
-    spawners: { leaf: leafSpawner({ client, digest: `sha256:${"0".repeat(64)}` }) },
     replay: await loadReplay(localRuns(root), resumeFrom),
     instructionTokens: async () => 0,
     observe() {},
     signal: new AbortController().signal,
     ...plan,
+    spawners: {
+      leaf: leafSpawner({ client, digest: `sha256:${"0".repeat(64)}` }),
+      ...plan.spawners,
+    },
     script: { name: "test", path: "test.js", run, ...plan.script },
   });
   return { ...outcome, ...calls, root };
@@ -137,4 +141,23 @@ test("a leaf's own limit fails only its agent, and a model without a price does 
   ];
   const { state } = await runOn(async (id) => ended(id, results.shift()), limited(5));
   expect(state.agents.map(({ status }) => status)).toEqual(["failed", "succeeded"]);
+});
+
+test("once a run has a local agent, what its leaves spend is added up here", async () => {
+  const claude = {
+    unsupported: [],
+    reportsCost: true,
+    local: true,
+    probe: async () => ({ login: true }),
+    spawn: async () => ({ text: "ok", costUsd: 3 }),
+  };
+  const run = async ({ agent }) => [await agent("a", { harness: "claude" }), await agent("b")];
+  let waits = 0;
+  const wait = async (id, signal) => {
+    if (++waits === 1) await sleep(60_000, undefined, { signal });
+    return ended(id, { status: "aborted", reason: "cancelled", ...costing(3) });
+  };
+  const mixed = await runOn(wait, { ...limited(5), spawners: { claude }, script: { run } });
+  expect(mixed.error.message).toBe("The run has spent $6.00, and its limit is $5.00.");
+  expect(mixed.cancel).toHaveLength(1);
 });

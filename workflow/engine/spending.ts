@@ -1,7 +1,13 @@
 import { PromoteError } from "../../core/error.ts";
 import { formatCost } from "../../core/format-cost.ts";
 import type { Replay } from "../journal/replay.ts";
-import type { Budget, Reply, Spawner, SpawnRequest } from "../spawners/spawner.ts";
+import {
+  type Budget,
+  type Reply,
+  RunAtLimit,
+  type Spawner,
+  type SpawnRequest,
+} from "../spawners/spawner.ts";
 
 /** What the limit needs to know of a run. */
 interface LimitedRun {
@@ -55,7 +61,7 @@ export class Spending {
   }
 
   enforce({ costUsd, tokens, error, atSharedLimit }: Partial<Reply>, { local }: Spawner): void {
-    if (error && atSharedLimit) this.#run.fail(new PromoteError(error.code, error.message));
+    if (error && atSharedLimit) this.#run.fail(new RunAtLimit(error.code, error.message));
     const left = this.#left();
     if (left === undefined) return;
     // A leaf also has a limit of its own, and is bounded by its tokens if its model has no price.
@@ -80,6 +86,6 @@ export class Spending {
 
   #overLimit(): PromoteError {
     const [spent, limit] = [this.#spent(), this.#run.plan.limits.maxCostUsd].map(formatCost);
-    return new PromoteError("cost_limit", `The run has spent ${spent}, and its limit is ${limit}.`);
+    return new RunAtLimit("cost_limit", `The run has spent ${spent}, and its limit is ${limit}.`);
   }
 }

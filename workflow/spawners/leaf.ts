@@ -5,7 +5,14 @@ import type { HarnessClient } from "../../core/leaf/client.ts";
 import { envelopeSchema, type LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { LeafResult } from "../../core/leaf/result.ts";
 import { isReason } from "../../core/reasons/index.ts";
-import type { Budget, MergeRequest, Reply, Spawner, SpawnRequest } from "./spawner.ts";
+import {
+  type Budget,
+  type MergeRequest,
+  type Reply,
+  RunAtLimit,
+  type Spawner,
+  type SpawnRequest,
+} from "./spawner.ts";
 
 export interface LeafTarget {
   client: HarnessClient;
@@ -37,6 +44,9 @@ export function leafSpawner(target: LeafTarget): Spawner {
       // The submission is not abandoned: a leaf that arrived after its cancellation would run.
       if (!attach) {
         await client.submit(envelope).catch((error) => {
+          // Before a leaf has started, only a limit on spending can cut it short.
+          if (hasKind(error, "cut_short"))
+            throw new RunAtLimit(error.code, error.message, { hint: error.hint });
           throw hasKind(error, "unreachable") ? outOfReach(sessionId, error) : error;
         });
       }
@@ -76,8 +86,7 @@ async function waitOrCancel(
   } catch (error) {
     // A run that has lost the cluster leaves its leaves at work, for a resume to collect.
     if (!signal.aborted || hasKind(signal.reason, "unreachable")) throw signal.reason ?? error;
-    // A run is cut short only by a limit on spending.
-    if (clusterKnowsAll && hasKind(signal.reason, "cut_short")) {
+    if (clusterKnowsAll && signal.reason instanceof RunAtLimit) {
       const result = await client.wait(sessionId, AbortSignal.timeout(LIMIT_MS)).catch(() => {});
       if (result) return result;
     }

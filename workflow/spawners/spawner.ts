@@ -1,3 +1,4 @@
+import { PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import type { OtherWork } from "../../core/leaf/other-work.ts";
 import type { Reason } from "../../core/reasons/index.ts";
@@ -75,6 +76,9 @@ export interface Budget {
   /** Resolves once the run has a local child, of whose cost the cluster knows nothing. */
   spentLocally: Promise<void>;
 }
+
+/** The run as a whole may spend no more. An agent's own failure can have the same code. */
+export class RunAtLimit extends PromoteError {}
 
 export interface Reply {
   text: string;

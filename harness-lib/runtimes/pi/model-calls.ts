@@ -3,7 +3,7 @@ import { isContextOverflow } from "@earendil-works/pi-ai/utils/overflow";
 import { isRetryableAssistantError } from "@earendil-works/pi-ai/utils/retry";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import type { Usage } from "../../../core/leaf/result.ts";
-import { estimateTokens } from "../../leaf/meter.ts";
+import { estimateRequestTokens, estimateTokens } from "../../leaf/meter.ts";
 import type { Conversation } from "./conversation.ts";
 import type { LeafContext } from "./leaf-context.ts";
 import type { Models, PiModel } from "./models.ts";
@@ -79,7 +79,7 @@ function usageOf(models: Models, model: PiModel, context: Context, answer: Answe
   const isCounted = input + output + cacheRead + cacheWrite > 0;
   if (!answered && !isCounted && content.length === 0) return undefined;
   const tokens = { ...answer.usage };
-  if (!isCounted) tokens.input = estimateTokens(JSON.stringify(context).length);
+  if (!isCounted) tokens.input = estimateRequestTokens(JSON.stringify(context));
   if (content.length > 0 && !(answered && isCounted)) {
     tokens.output = Math.max(output, estimateTokens(JSON.stringify(content).length));
   }
