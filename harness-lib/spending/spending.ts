@@ -4,6 +4,7 @@ import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { callsModel } from "../../core/leaf/envelope.ts";
 import type { Usage } from "../../core/leaf/result.ts";
 import { type SpendingLimits, spendingLimitsSchema } from "../../core/leaf/spending-limits.ts";
+import { dayOf } from "../../core/leaf/usage-report.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { Accounts } from "./accounts.ts";
 
@@ -147,5 +148,5 @@ function dollars(limit: number | "unlimited"): number {
 }
 
 function today(): string {
-  return `day:${new Date().toISOString().slice(0, 10)}`;
+  return `day:${dayOf(Date.now())}`;
 }

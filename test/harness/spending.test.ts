@@ -121,9 +121,15 @@ describe("the installation's limits", () => {
   });
 
   test("a run's limit holds across replicas, their restart and a resume", async () => {
-    const replicas = [await replicaWith(), await replicaWith()];
+    const allSubmitted = Promise.withResolvers();
+    const duringCall = () => allSubmitted.promise;
+    const replicas = [await replicaWith({}, { duringCall }), await replicaWith({}, { duringCall })];
     const run = { run: "first", maxRunCostUsd: 40 };
-    const results = await Promise.all([0, 1, 0, 1].map((at) => replicas[at].leaf(99, run)));
+    const leaves = await Promise.all([0, 1, 0, 1].map((at) => replicas[at].submit(99, run)));
+    allSubmitted.resolve();
+    const results = await Promise.all(
+      leaves.map((leaf) => replicas[0].client.wait(leaf.sessionId)),
+    );
     for (const result of results)
       expect(result).toMatchObject({ reason: "cost_limit", cause: "run" });
     const spent = results.reduce((sum, { usage }) => sum + usage.costUsd, 0);
