@@ -7,6 +7,7 @@ import { defineBundleCommands } from "./definitions/bundle.ts";
 import { defineLeafCommands } from "./definitions/leaves.ts";
 import { defineResourceCommands } from "./definitions/resource.ts";
 import { defineSetupCommands } from "./definitions/setup.ts";
+import { defineUiCommand } from "./definitions/ui.ts";
 import { defineWorkflowCommands } from "./definitions/workflow.ts";
 import { printError } from "./output/print.ts";
 
@@ -21,6 +22,7 @@ defineResourceCommands(program);
 defineSetupCommands(program);
 defineLeafCommands(program);
 defineWorkflowCommands(program);
+defineUiCommand(program);
 
 // `promote status | head` closes the pipe early, which is no failure.
 process.stdout.on("error", () => {});

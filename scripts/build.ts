@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, rmSync } from "node:fs";
+import { cpSync, globSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type BuildOptions, build } from "rolldown";
 import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
@@ -54,7 +54,8 @@ async function bundle(dir: string, target: string, options: BuildOptions): Promi
 
 async function bundlePage(dir: string): Promise<void> {
   await build({ input: "cli/ui/browser/live.ts", output: { dir, minify: true } });
-  cpSync("cli/ui/browser/page.css", join(dir, "page.css"));
+  const styles = globSync("cli/ui/browser/styles/*.css").sort();
+  writeFileSync(join(dir, "page.css"), styles.map((file) => readFileSync(file)).join("\n"));
 }
 
 /** With Pi inside, the image needs no registry and has exactly what package-lock.json names. */

@@ -14,7 +14,6 @@ import {
 import { projectRoot } from "../../workflow/project.ts";
 import type { Outcome } from "../output/print.ts";
 import { printable, table } from "../output/style.ts";
-import { serveRuns } from "../ui/server.ts";
 import { attachToRun } from "../workflow/attach.ts";
 import { isWithoutCluster, locateRun, namesCluster, openCluster } from "../workflow/locate-run.ts";
 import { describeAgent, describeRun, errorOf, outcomeOf } from "../workflow/report.ts";
@@ -107,10 +106,4 @@ export async function show(
   throw new PromoteError("usage", `Run ${run.runId} has no agent ${number}.`, {
     hint: `\`promote workflow show ${run.runId}\` lists its agents.`,
   });
-}
-
-/** The server keeps the process alive until Ctrl-C. */
-export async function ui({ port = 0 }: { port?: number }): Promise<Outcome> {
-  const url = await serveRuns(projectRoot("."), port);
-  return { json: { url }, text: url };
 }

@@ -7,6 +7,7 @@ import {
   runs,
   withClusterOptions,
 } from "./define.ts";
+import { portOption } from "./ui.ts";
 import { defineUnattendedCommands } from "./unattended.ts";
 
 export function defineWorkflowCommands(program: Command): void {
@@ -76,8 +77,8 @@ function defineViews(workflow: Command): void {
   const ui = workflow
     .command("ui")
     .description("Serve a read-only page of this project's runs on loopback")
-    .option("--port <n>", "the port (default: any free one)", parseCount);
-  runs(ui, async () => (await import("../commands/workflow-runs.ts")).ui);
+    .addOption(portOption());
+  runs(ui, async () => (await import("../commands/ui.ts")).workflowUi);
 }
 
 function defineCoord(coord: Command): void {

@@ -61,7 +61,7 @@ function bodyOf(event: LeafEvent): string {
 }
 
 /** A long input has been cut, and is no longer JSON. */
-function mainArgument(input: string): string {
+export function mainArgument(input: string): string {
   try {
     const [only, ...others] = Object.values(JSON.parse(input));
     return typeof only === "string" && others.length === 0 ? only : input;

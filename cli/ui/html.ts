@@ -7,10 +7,15 @@ export class Html {
   }
 }
 
-type Content = Html | string | number | false | undefined | Content[];
+export type Content = Html | string | number | false | undefined | Content[];
 
 export function html(strings: TemplateStringsArray, ...values: Content[]): Html {
   return new Html(String.raw({ raw: strings }, ...values.map(render)));
+}
+
+/** The parts that are there, with a dot between each two. */
+export function dotted(...parts: Content[]): Content {
+  return parts.filter(Boolean).map((part, at) => [at > 0 && " · ", part]);
 }
 
 function render(value: Content): string {

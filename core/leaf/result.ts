@@ -32,7 +32,7 @@ export const resultSchema = z.object({
   /** The workflow run that it is part of. */
   run: z.string().optional(),
   runtime: z.string().optional(),
-  /** The id of the first model that answered. Subagents may have used others. */
+  /** The id of the first model that it called. Subagents may have used others. */
   model: z.string().optional(),
   repoUrl: z.string().optional(),
   /** What was checked out. */

@@ -94,7 +94,7 @@ class RelayedCall {
     const charge = () => {
       if (isCharged || !tally.hasBegun) return;
       isCharged = true;
-      grant.leaf.spend(tally.usage(models, id));
+      grant.leaf.spend(tally.usage(models, id), id);
       if (this.#agentId && tally.isWhole) grant.countTurn(this.#agentId);
     };
     const cut = new AbortController();

@@ -56,12 +56,12 @@ export class Meter {
     };
   }
 
-  spend(usage: Usage): void {
+  spend(usage: Usage, model?: string): void {
     const usd = this.#budget.weigh(usage);
     this.#spentUsd += usd;
     this.#hasUnpriced ||= usage.costUsd === null;
     this.#budget.charge(usd);
-    this.#recorder.spend(usage);
+    this.#recorder.spend(usage, model);
   }
 
   async #settle(): Promise<void> {

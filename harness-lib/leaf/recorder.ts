@@ -11,6 +11,8 @@ export interface Progress {
   grade?: Grade;
   /** What was checked out. */
   commit?: string;
+  /** The id of the first model that was called. */
+  model?: string;
 }
 
 interface Listeners {
@@ -50,8 +52,11 @@ export class Recorder {
     this.#listeners.onEvent?.(Object.fromEntries(fields));
   }
 
-  spend(usage: Usage): void {
-    this.#update({ usage: addUsage(this.progress.usage, usage) });
+  spend(usage: Usage, model?: string): void {
+    this.#update({
+      usage: addUsage(this.progress.usage, usage),
+      model: this.progress.model ?? model,
+    });
   }
 
   checkedOut(commit: string): void {

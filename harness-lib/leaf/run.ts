@@ -67,7 +67,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       signal: stop.signal,
       emit: (event) => recorder.emit(event),
       beginCall: () => meter.beginCall(),
-      spend: (usage) => meter.spend(usage),
+      spend: (usage, model) => meter.spend(usage, model),
       report: (finding) => recorder.report(finding),
       grade: (grade) => recorder.grade(grade),
     });

@@ -57,7 +57,8 @@ export interface RunningLeaf {
    * what it gives once the call has ended and `spend` has its usage.
    */
   beginCall(): Promise<Disposable>;
-  spend(usage: Usage): void;
+  /** `model` is the id of the model that was called. */
+  spend(usage: Usage, model?: string): void;
   /** Throws if the leaf has reported too many. */
   report(finding: Finding): void;
   /** Set for an eval case. It takes every message, whole, as a line of Claude Code's stream-json. */

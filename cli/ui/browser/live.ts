@@ -1,37 +1,35 @@
-import morphdom from "morphdom";
+import { apply, applySoon } from "./fields.ts";
+import { listenToKeys } from "./keys.ts";
+import { go, refresh, start } from "./load.ts";
 
-// The server renders every page. This keeps one up to date in place, so that the reader's
-// scroll position, focus and selection survive.
-
-const main = document.querySelector("main") as HTMLElement;
-
-setInterval(() => {
-  if (main.dataset.live === "true" && !document.hidden && !pending) void refresh();
-}, 1000);
+// The server renders every page, and the address holds all state. This script only turns clicks,
+// keys and typing into addresses, and keeps the page up to date in place.
 
 addEventListener("popstate", () => void refresh());
 
-main.addEventListener("click", (event) => {
-  const link = (event.target as Element).closest<HTMLAnchorElement>('a[href^="?"]');
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+addEventListener("click", (event) => {
+  const target = event.target as Element;
+  const button = target.closest<HTMLElement>("[data-copy]");
+  if (button) return void copy(button);
+  const link = target.closest("a");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  history.pushState(null, "", link.href);
-  void refresh();
+  void go(link.href, { focus: link.dataset.backTo });
 });
 
-let pending = 0;
+addEventListener("input", (event) => {
+  const field = event.target as HTMLInputElement;
+  if (field.type === "search") applySoon(field);
+  else void apply(field);
+});
 
-async function refresh(): Promise<void> {
-  const { href } = location;
-  pending++;
-  try {
-    const markup = await (await fetch(href)).text();
-    const next = new DOMParser().parseFromString(markup, "text/html").querySelector("main");
-    if (next && href === location.href) morphdom(main, next);
-    document.body.classList.remove("offline");
-  } catch {
-    document.body.classList.add("offline");
-  } finally {
-    pending--;
-  }
+async function copy(button: HTMLElement): Promise<void> {
+  await navigator.clipboard.writeText(button.dataset.copy ?? "");
+  button.textContent = "Copied";
+  setTimeout(() => {
+    button.textContent = "Copy";
+  }, 1500);
 }
+
+listenToKeys();
+start();

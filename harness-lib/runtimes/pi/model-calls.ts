@@ -63,7 +63,7 @@ function metered(stream: Stream, leaf: Caller): Stream {
     using _inFlight = await leaf.beginCall();
     const events = await stream(model, context, options);
     const usage = usageOf(leaf.models, model, context, await events.result());
-    if (usage) leaf.spend(usage);
+    if (usage) leaf.spend(usage, model.id);
     return events;
   };
 }
