@@ -4,6 +4,7 @@ import { PromoteError } from "../core/error.ts";
 import { EXIT } from "../core/reasons/define.ts";
 import { VERSION } from "../core/versions.ts";
 import { defineBundleCommands } from "./definitions/bundle.ts";
+import { defineEvalCommand } from "./definitions/eval.ts";
 import { defineLeafCommands } from "./definitions/leaves.ts";
 import { defineResourceCommands } from "./definitions/resource.ts";
 import { defineSetupCommands } from "./definitions/setup.ts";
@@ -21,6 +22,7 @@ defineBundleCommands(program);
 defineResourceCommands(program);
 defineSetupCommands(program);
 defineLeafCommands(program);
+defineEvalCommand(program);
 defineWorkflowCommands(program);
 defineUiCommand(program);
 

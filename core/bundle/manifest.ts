@@ -74,7 +74,7 @@ const claudeSchema = z.strictObject({
 });
 
 /** A case of `.claude/evals/`. Its files say the rest, and only the harness reads them. */
-const evalCaseSchema = z.strictObject({
+export const evalCaseSchema = z.strictObject({
   name: z.string().min(1),
   /** Its folder in the bundle. */
   path: z.string().startsWith("evals/"),

@@ -36,7 +36,7 @@ export interface SuiteOptions {
   runs?: number;
   /** The score that each case must reach. Defaults to 1. */
   threshold?: number;
-  /** Once the leaves that have ended cost this much, the others are cancelled. */
+  /** For all the leaves of `idPrefix`. The harness holds them to it, call by call. */
   maxCostUsd?: number;
   /** How many leaves may be queued or running at once. */
   concurrency?: number;
@@ -144,10 +144,20 @@ class SuiteRun {
   }
 
   #envelope(name: string, number: number, attempt: number): LeafEnvelope {
-    const { idPrefix, configRef, pool, casesFrom, model } = this.#options;
+    const { idPrefix, configRef, pool, casesFrom, model, maxCostUsd } = this.#options;
     const again = attempt > 1 ? `.${attempt}` : "";
     const sessionId = `${idPrefix}/${spelledForId(name)}/${number}${again}`;
-    return { sessionId, kind: "prompt", configRef, pool, evalCase: name, casesFrom, model };
+    const limit = { run: idPrefix, maxRunCostUsd: maxCostUsd };
+    return {
+      sessionId,
+      kind: "prompt",
+      configRef,
+      pool,
+      evalCase: name,
+      casesFrom,
+      model,
+      ...limit,
+    };
   }
 
   #charge({ usage }: LeafResult): void {

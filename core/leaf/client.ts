@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
 import * as z from "zod";
+import { type EvalCaseRef, evalCaseSchema } from "../bundle/manifest.ts";
 import { JobsClient } from "../jobs/client.ts";
 import { HarnessConnection, type HarnessRequest } from "./connection.ts";
 import type { LeafEnvelope } from "./envelope.ts";
@@ -142,6 +143,13 @@ export class HarnessClient {
   async probe(body: Probe): Promise<PoolNeeds> {
     const answer = await this.#connection.json({ method: "POST", path: "/probes", body });
     return poolNeedsSchema.parse(answer);
+  }
+
+  /** The eval cases of a revision. */
+  async evalCases(configRef: string): Promise<EvalCaseRef[]> {
+    const request = { method: "GET", path: "/cases", query: { configRef } } as const;
+    return z.object({ cases: z.array(evalCaseSchema) }).parse(await this.#connection.json(request))
+      .cases;
   }
 
   close(): void {

@@ -63,16 +63,21 @@ export async function admitLeaf(
 }
 
 export async function planAdmitted(
-  { admission, configs, runtimes }: LeafServices,
+  services: LeafServices,
   { envelope, revision }: AdmittedLeaf,
 ): Promise<LeafPlan> {
+  const { configs, runtimes } = services;
   const config = revision && (await configs.resolve(revision));
-  const { casesFrom: configRef, sessionId: holder } = envelope;
-  const withCases = configRef && (await admission.admit({ configRef, holder, ttlMs: READ_MS }));
-  const cases = withCases ? await configs.resolve(withCases) : undefined;
+  const cases = envelope.casesFrom ? await openForCases(services, envelope.casesFrom) : undefined;
   // Without the runtime that a bundle is for, Pi refuses it and names what is in the way.
   const runtime = runtimes[runtimeOf(config?.manifest)] ?? runtimes.pi;
   return planLeaf(envelope, config, runtime, { cases, judge: runtimes.pi.judge });
+}
+
+/** Gives a revision whose cases may be read, which is one that a case may run on. */
+export async function openForCases({ admission, configs }: LeafServices, configRef: string) {
+  const request = { configRef, holder: "cases", ttlMs: READ_MS, isCheck: true };
+  return configs.resolve(await admission.admit(request));
 }
 
 /** Throws if the leaf cannot start. One that loses its pod before it has run anything gets another. */

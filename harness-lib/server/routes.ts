@@ -8,6 +8,7 @@ import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
 import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { MAX_SUBMISSION_BYTES, refuseLargeEnvelope } from "./body.ts";
+import { openForCases } from "../leaf/execute.ts";
 import { describeLeaf, listLeaves, listQuerySchema, loadOfPools } from "./reports.ts";
 import { type ApiRequest, parse, type Route } from "./request.ts";
 import type { Services } from "./services.ts";
@@ -24,6 +25,7 @@ const eventsQuery = leafQuery.extend({
   follow: z.stringbool().default(true),
 });
 const submitQuery = z.object({ submittedBy: shortTextSchema.optional() });
+const casesQuery = z.object({ configRef: digestSchema });
 const pinQuery = z.object({
   configRef: digestSchema,
   pool: z.string().optional(),
@@ -65,6 +67,11 @@ export const routes: Record<string, Route | undefined> = {
 
   async "GET /usage"({ ledger }, { query }) {
     return { json: await ledger.report(parse(usageQuerySchema, query)) };
+  },
+
+  async "GET /cases"(services, { query }) {
+    const { manifest } = await openForCases(services, parse(casesQuery, query).configRef);
+    return { json: { cases: manifest.evals ?? [] } };
   },
 
   async "PUT /pins"({ admission }, { query }) {

@@ -21,7 +21,8 @@ export async function submit(
   // Parsing has put the fields in one order. How the caller waits is no part of the leaf.
   const { async: _, ...envelope } = request;
   const { sessionId } = envelope;
-  const fingerprint = digestOf(JSON.stringify(envelope));
+  // Nor is the limit of its run, which may be raised for the leaves that are still to come.
+  const fingerprint = digestOf(JSON.stringify({ ...envelope, maxRunCostUsd: undefined }));
   const taken = async () => (await records.read(sessionId, "fingerprint")).fingerprint;
 
   const holder =

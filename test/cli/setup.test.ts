@@ -29,8 +29,26 @@ test("after init only the project travels, /promote does not, and warnings block
   await user.json("build");
 });
 
+test("init's example case holds up no push until its line is taken from the deny-list", async () => {
+  const deny = "skills/draft";
+  const user = laptop({
+    ".claude/skills/ours/SKILL.md": skill("Ours"),
+    ".claude/skills/draft/SKILL.md": skill("Draft"),
+    ".claude/promote.deny": deny,
+  });
+  await user.json("init");
+  const { lockfile } = await user.json("build");
+  expect(lockfile.evals).toBeUndefined();
+  expect(lockfile.dropped.map(({ name }) => name)).toEqual(["draft", "evals/example"]);
+  user.write({ ".claude/promote.deny": deny });
+  expect((await user.json("build")).lockfile.evals).toEqual(["example"]);
+});
+
 test("init overwrites nothing", async () => {
-  const user = laptop({ ".promote/claude/commands/promote.md": "Mine" });
+  const user = laptop({
+    ".promote/claude/commands/promote.md": "Mine",
+    ".claude/evals/notes.md": "",
+  });
   expect((await user.json("init")).files.map(({ created }) => created)).toEqual([
     true,
     true,
