@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { type CaseReport, failureOf, type SuiteReport } from "../../core/evals/report.ts";
-import { formatScore } from "../output/cases.ts";
+import { formatScore } from "../../core/evals/score.ts";
 
 type Report = Pick<SuiteReport, "cases" | "unfinished" | "stopped">;
 

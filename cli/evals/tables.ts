@@ -1,6 +1,6 @@
 import { shortDigest } from "../../core/digest.ts";
 import { type CaseReport, mean, type SuiteReport, totalCost } from "../../core/evals/report.ts";
-import { formatScore } from "../output/cases.ts";
+import { formatScore } from "../../core/evals/score.ts";
 import { table } from "../output/style.ts";
 import { type CasePair, differenceOf } from "./compare.ts";
 

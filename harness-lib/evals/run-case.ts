@@ -57,7 +57,7 @@ async function runAgent(
     ending = { text: await turn({ ...leaf, signal, trace: (message) => trace.add(message) }) };
   } catch (thrown) {
     const error = signal.reason ?? thrown;
-    if (!hasReason(error, "max_turns") && !hasReason(error, "timed_out")) throw error;
+    if (!isOwnLimit(error)) throw error;
     leaf.signal.throwIfAborted();
     ending = { text: trace.lastText, limit: error };
   } finally {
@@ -65,6 +65,15 @@ async function runAgent(
   }
   if (trace.modelFailure) throw new PromoteError("model_error", trace.modelFailure);
   return ending;
+}
+
+/** Of all that cuts a leaf short, only these come from the case or the bundle. */
+function isOwnLimit(error: unknown): error is PromoteError {
+  return (
+    hasReason(error, "max_turns") ||
+    hasReason(error, "timed_out") ||
+    hasReason(error, "stopped_by_hook")
+  );
 }
 
 /** A run whose time went on a model that failed, or kept silent, is not to blame. */

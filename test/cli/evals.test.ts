@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { lockfileChanges } from "../../cli/changes.ts";
 import { readCase } from "../../core/evals/read-case.ts";
-import { build, installed, link, untidyLaptop } from "../support/build.ts";
+import { build, CACHE, installed, link, untidyLaptop } from "../support/build.ts";
 import { caseFile, contains } from "../support/eval-cases.ts";
 import { skill } from "../support/laptop.ts";
 
@@ -49,6 +49,25 @@ test("a bundle keeps its digest if its cases are denied, a plugin's, or another 
     const denied = build(broken, { deny: [pattern] });
     expect([denied.bundle.digest, denied.dropped]).toEqual([digest, ["evals/hello user_denied"]]);
   }
+});
+
+test("on Claude Code, a plugin's cases do not gate, and one that holds the project's leaves them out", () => {
+  const kit = { "skills/a/SKILL.md": skill("A"), "evals/a/prompt.md": "Has no grader" };
+  expect(build(installed({ kit }), { runtime: "claude" }).manifest.evals).toBeUndefined();
+  const built = build(
+    {
+      ...installed({ kit: {} }),
+      [`${CACHE}/kit/1.1.0`]: link("kit"),
+      "kit/.claude-plugin/plugin.json": { name: "kit" },
+      "kit/skills/a/SKILL.md": skill("A"),
+      "kit/evals/a/prompt.md": "Greet me",
+      "kit/evals/a/graders/a.md": GRADER,
+      ".claude/evals": link("kit/evals"),
+    },
+    { runtime: "claude" },
+  );
+  expect(built.paths).toContain("plugins/kit/skills/a/SKILL.md");
+  expect(built.paths.filter((path) => path.includes("graders"))).toEqual(["evals/a/graders/a.md"]);
 });
 
 test("no mention, import or link brings a grader to a leaf", () => {

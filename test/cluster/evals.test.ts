@@ -37,7 +37,10 @@ beforeAll(async () => {
 test("the cases pass in pods that hold no grader", async () => {
   expect(await laptop.json("eval")).toMatchObject({
     verdict: "passed",
-    cases: [{ name: "greets", runs: [{}, {}, {}] }, { name: "hidden", score: 1 }],
+    cases: [
+      { name: "greets", runs: [{}, {}, {}] },
+      { name: "hidden", score: 1 },
+    ],
   });
 });
 
@@ -51,7 +54,9 @@ test("an edit is not tested until it is in the pool, and then beside the current
   const args = ["greets", "n*", "--against", "current", "--junit", "out/evals.xml"];
   const { code, stdout, stderr } = await laptop.promote("eval", ...args);
   expect(code, stderr).toBe(1);
-  expect(stdout).toMatch(/greets +1\.00 -> 0\.00 +\$0\.001\d -> \$0\.001\d +1\.0 -> 1\.0 +FAIL +worse/);
+  expect(stdout).toMatch(
+    /greets +1\.00 -> 0\.00 +\$0\.001\d -> \$0\.001\d +1\.0 -> 1\.0 +FAIL +worse/,
+  );
   expect(stdout).toMatch(/new +0\.00 -> 1\.00 .* pass +within noise/);
   expect(stderr).toContain("greets: polite: /Hello, Ada/ is not in the last message.");
   expect(readFileSync(laptop.path("out/evals.xml"), "utf8")).toContain('tests="2" failures="1"');
@@ -63,7 +68,10 @@ test("an edit is not tested until it is in the pool, and then beside the current
 test("the cost limit ends the cases without a verdict", async () => {
   const args = ["hidden", "--runs", "6", "--max-cost", "0.001", "--json"];
   const { code, stdout } = await laptop.promote("eval", ...args);
-  expect([code, JSON.parse(stdout)]).toMatchObject([1, { verdict: "undecided", error: { code: "cost_limit" } }]);
+  expect([code, JSON.parse(stdout)]).toMatchObject([
+    1,
+    { verdict: "undecided", error: { code: "cost_limit" } },
+  ]);
 });
 
 test("Ctrl-C cancels the leaves that run and those that wait", async () => {

@@ -66,16 +66,18 @@ export function useClaudeLeaves() {
     sandboxes,
     model: undefined,
     runtime: undefined,
+    judge: undefined,
 
     /** Behind a gateway of its own. `settings` are the chart's `model` values. */
     async runtimeWith(settings = {}, options = {}) {
-      const { models } = await PiRuntime.create({
+      const { models, judge } = await PiRuntime.create({
         baseUrl: local.model.url,
         apiKey: PROVIDER_KEY,
         default: "sonnet",
         aliases: MODELS,
         ...settings,
       });
+      local.judge ??= judge;
       const loopback = { port: 0, address: "127.0.0.1", host: "127.0.0.1" };
       const gateway = await ModelGateway.start(models, loopback);
       gateways.push(gateway);
@@ -114,7 +116,8 @@ export function useClaudeLeaves() {
       const config = await new ConfigResolver(store).resolve(bundle);
       const sandbox = on(bundle.dir);
       const events = [];
-      const outcome = await runLeaf(await planLeaf(envelope, config, runtime), {
+      const plan = await planLeaf(envelope, config, runtime, { judge: local.judge });
+      const outcome = await runLeaf(plan, {
         sandbox,
         onEvent: (event) => events.push(event),
         ...options,

@@ -33,25 +33,57 @@ const WORK = [
 const ANSWER = 'A cat, a Cat and "a dog".\ncat 42';
 
 const one = (...values) => fc.constantFrom(...values);
-const joined = (parts, most) => fc.array(parts, { minLength: 1, maxLength: most }).map((all) => all.join(""));
+const joined = (parts, most) =>
+  fc.array(parts, { minLength: 1, maxLength: most }).map((all) => all.join(""));
 const file = (path: string) => ({ source: "file", path });
-const tool = one("Skill", "Read", "Edit", "Write", "Agent", "Glob", "Grep", "Task", "write", "Bash");
-const input = one("a\\.txt", '"file_path":"[^"]*seed', '"new_string":"edited"', '"skill":"kit:greet"', "deep", "zzz");
+const tool = one(
+  "Skill",
+  "Read",
+  "Edit",
+  "Write",
+  "Agent",
+  "Glob",
+  "Grep",
+  "Task",
+  "write",
+  "Bash",
+);
+const input = one(
+  "a\\.txt",
+  '"file_path":"[^"]*seed',
+  '"new_string":"edited"',
+  '"skill":"kit:greet"',
+  "deep",
+  "zzz",
+);
 const call = fc.record({ tool, input_match: input }, { requiredKeys: ["tool"] });
 
 const GRAMMAR = {
   regex: fc.record({
-    pattern: joined(one("cat", "Cat", "a", ".", "\\s", "^", "$", "\\d+", ".*", "[a-c]", "txt", "\\b"), 3),
+    pattern: joined(
+      one("cat", "Cat", "a", ".", "\\s", "^", "$", "\\d+", ".*", "[a-c]", "txt", "\\b"),
+      3,
+    ),
     flags: one("", "i", "m", "s", "gi", "y", "u"),
     match: one("contains", "not_contains", "count:0", "count:1", "count:2"),
-    target: one("last_message", "files", file("a.txt"), file("./seed.txt"), file("none"), file("d")),
+    target: one(
+      "last_message",
+      "files",
+      file("a.txt"),
+      file("./seed.txt"),
+      file("none"),
+      file("d"),
+    ),
   }),
   tool_used: fc
     .tuple(call, one({}, { min: 0, max: 0 }, { min: 2 }, { max: 1 }, { min: 1, max: 4 }))
     .map(([which, bounds]) => ({ ...which, ...bounds })),
   tool_order: fc.record({ before: fc.oneof(tool, tool, call), after: fc.oneof(tool, tool, call) }),
   file_exists: fc.record({
-    path: joined(one("*", "**", "**/", "?", "/", "d", "d/", "a", ".txt", "b.md", "[a]", "{a,d}", "+b (1)"), 4),
+    path: joined(
+      one("*", "**", "**/", "?", "/", "d", "d/", "a", ".txt", "b.md", "[a]", "{a,d}", "+b (1)"),
+      4,
+    ),
     exists: fc.boolean(),
   }),
 };
@@ -65,11 +97,20 @@ const generated = await fc.sample(anyGrader, { numRuns: 600 });
 const llm = (criteria: string, focus = "last_message") => ({ type: "llm", criteria, focus });
 const baseline = (criteria: string) => ({ type: "baseline", baseline_file: "old.jsonl", criteria });
 const chosen = [
-  ...["Greet Ada", '\\\\"a dog\\\\"', '"name":"Glob"', '"type":"tool_result"', "PLAY", "absent"].map(
-    (pattern) => contains(pattern, { target: "trace" }),
+  ...[
+    "Greet Ada",
+    '\\\\"a dog\\\\"',
+    '"name":"Glob"',
+    '"type":"tool_result"',
+    "PLAY",
+    "absent",
+  ].map((pattern) => contains(pattern, { target: "trace" })),
+  ...["seed.txt", "./a.txt", ".git/**", "d/**/b.md", "d?e/b.md", "**/*.md", ".claude/**"].map(
+    (path) => ({ type: "file_exists", path }),
   ),
-  ...["seed.txt", "./a.txt", ".git/**", "d/**/b.md", "d?e/b.md", "**/*.md", ".claude/**"].map((path) => ({ type: "file_exists", path })),
-  ...["pass.", "**PASS**", "FAIL", "PASS or FAIL", "PASSED", "maybe"].map((answer) => llm(rubric(answer))),
+  ...["pass.", "**PASS**", "FAIL", "PASS or FAIL", "PASSED", "maybe"].map((answer) =>
+    llm(rubric(answer)),
+  ),
   llm(rubric("FAIL", "PASS", "PASS")),
   llm(rubric("PASS", "FAIL", "FAIL")),
   llm(lookFor("cat 42")),
@@ -117,9 +158,10 @@ const GREET = skill("Greets", "Greet $ARGUMENTS");
 
 const under = (folder: string) =>
   Object.fromEntries(Object.entries(SUITE).map(([path, data]) => [`${folder}/${path}`, data]));
-const verdictsOf = (graders) => Object.fromEntries(graders.map(({ name, passed }) => [name, passed]));
+const verdictsOf = (graders) =>
+  Object.fromEntries(graders.map(({ name, passed }) => [name, passed]));
 
-let theirs;
+let theirs = {};
 beforeAll(async () => {
   const [plugin, out] = [tempDir(), tempDir()];
   writeTree(plugin, {
@@ -129,14 +171,21 @@ beforeAll(async () => {
   });
   const model = await startScriptedModel(act());
   const flags = "--trust-plugin --no-publish --ablation none --scaffold --allow-tools Write Edit";
-  const { stderr } = await run(CLAUDE, ["plugin", "eval", ".", "--output-dir", out, ...flags.split(" ")], {
-    cwd: plugin,
-    env: claudeEnv(model.url),
-  }).finally(() => model.close());
+  const { stderr } = await run(
+    CLAUDE,
+    ["plugin", "eval", ".", "--output-dir", out, ...flags.split(" ")],
+    {
+      cwd: plugin,
+      env: claudeEnv(model.url),
+    },
+  ).finally(() => model.close());
   const { cases } = JSON.parse(readFileSync(join(out, "aggregate-result.json"), "utf8"));
   expect(cases.map(({ name }) => name).sort(), stderr).toEqual(NAMES.toSorted());
   theirs = Object.fromEntries(
-    cases.map(({ name, aggregates, arms }) => [name, { ...aggregates, graders: arms.with[0].graders }]),
+    cases.map(({ name, aggregates, arms }) => [
+      name,
+      { ...aggregates, graders: arms.with[0].graders },
+    ]),
   );
 });
 
@@ -170,5 +219,75 @@ describe.each([
     expect(differing).toEqual([]);
     expect(grade.graders.length).toBe(theirs[name].graders.length);
     expect(reportCase(name, [grade], 1).score).toBeCloseTo(theirs[name].score, 6);
+  });
+});
+
+describe("a case on Claude Code", () => {
+  async function runCase(prompt, graders, execution, { files = {}, script = act() } = {}) {
+    const bundle = await claude.pushBuilt({
+      "CLAUDE.md": "Be brief.",
+      ".claude/evals/one/case.yaml": caseFile("one", prompt, graders, { execution }),
+      ...files,
+    });
+    claude.model.script = script;
+    return claude.run({ evalCase: "one" }, { bundle });
+  }
+
+  test("has its variables and system prompt, and only the tools that it lists", async () => {
+    const server = `require("readline").createInterface(process.stdin).on("line", (line) => {
+      const { id, params } = JSON.parse(line);
+      const tools = ["look", "erase"].map((name) => ({ name, inputSchema: { type: "object" } }));
+      const content = [{ type: "text", text: "ran " + params?.name }];
+      const result = { ...params, capabilities: { tools: {} }, serverInfo: { name: "db", version: "1" }, tools, content };
+      if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
+    });`;
+    const { grade, message } = await runCase(
+      play([
+        ["Bash", { command: "echo $EVAL_MODE > mode" }],
+        ["mcp__db__look", {}],
+        ["mcp__db__erase", {}],
+      ]),
+      [
+        contains("^on$", { target: file("mode"), flags: "m" }),
+        contains("ran look", { target: "trace" }),
+        contains("ran erase", { target: "trace", match: "not_contains" }),
+        contains("allowed_tools lacks mcp__db__erase", { target: "trace" }),
+      ],
+      {
+        env: { EVAL_MODE: "on" },
+        append_system_prompt: "Be terse.",
+        allowed_tools: ["Bash", "mcp__db__look"],
+      },
+      {
+        files: {
+          "~/.claude/db.cjs": server,
+          "~/.claude.json": {
+            mcpServers: { db: { command: "node", args: [`\${HOME}/.claude/db.cjs`] } },
+          },
+        },
+      },
+    );
+    expect(
+      grade?.graders.filter(({ passed }) => !passed),
+      message,
+    ).toEqual([]);
+    const [{ system, tools }] = claude.model.requests;
+    expect(system).toContain("Be terse.");
+    expect(tools.filter((name) => /^(Bash|Write|Edit|Web)/.test(name))).toEqual(["Bash"]);
+  });
+
+  test("gets no grade if a subagent's model fails", async () => {
+    const agent = act();
+    const refused = { error: { status: 400, message: "No credit is left." } };
+    const script = (request) => (request.prompt.includes("THE PART") ? refused : agent(request));
+    const result = await runCase(play([subagent("THE PART")]), [contains("Done")], {}, { script });
+    expect([result.reason, result.grade]).toEqual(["model_error", undefined]);
+  });
+
+  test("ends at its time limit", async () => {
+    const script = () => new Promise(() => {});
+    const result = await runCase("Hi", [contains("Done")], { timeout_seconds: 2 }, { script });
+    expect(result).toMatchObject({ reason: "model_error", removed: true });
+    expect(result.message).toContain("timeout_seconds");
   });
 });

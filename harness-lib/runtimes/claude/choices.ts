@@ -1,3 +1,4 @@
+import { withheldTools } from "../../../core/evals/tools.ts";
 import { type Agent, agentsOf, findAgent } from "../../leaf/agents.ts";
 import type { ModelAccess } from "../../leaf/model-access.ts";
 import { PLAN_MODE_NOTICE } from "../../leaf/plan-mode.ts";
@@ -67,7 +68,8 @@ export function modeOf({ defaultMode }: Settings, agent?: Agent): PermissionMode
 }
 
 /** The flags for one turn. `maxTurns` is the leaf's, which an agent can only lower. */
-export function argsFor({ envelope }: TurnRequest, choices: Choices, maxTurns: number): string[] {
+export function argsFor(request: TurnRequest, choices: Choices, maxTurns: number): string[] {
+  const { envelope, allowedTools } = request;
   const { model, agent } = choices;
   const { effort, maxTurns: agentTurns = maxTurns } = agent?.definition ?? {};
   const args = [`--model=${model}`, `--max-turns=${Math.min(maxTurns, agentTurns)}`];
@@ -75,7 +77,9 @@ export function argsFor({ envelope }: TurnRequest, choices: Choices, maxTurns: n
   // `--agent` overlooks this, and a subagent of the same type has it.
   if (effort) args.push(`--effort=${effort}`);
   if (envelope.tools === false) return [...args, "--tools=", "--disallowedTools=*"];
-  if (envelope.subagents === false) args.push("--disallowedTools=Agent,Workflow");
+  const withheld = allowedTools ? withheldTools(allowedTools) : [];
+  if (envelope.subagents === false) withheld.push("Agent", "Workflow");
+  if (withheld.length > 0) args.push(`--disallowedTools=${withheld.join(",")}`);
   return [...args, `--allowedTools=${FINDING_TOOL_NAME}`];
 }
 

@@ -27,7 +27,7 @@ export async function converse(conversation: Conversation, prompt: object): Prom
   let answer = new Answer();
   /** Absent while a turn is under way. */
   let text: string | undefined;
-  session.send(prompt);
+  session.sendPrompt(prompt);
   for await (const message of session) {
     if (isSystem(message, "init")) text = undefined;
     countTurns(message);

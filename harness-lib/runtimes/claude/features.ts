@@ -9,6 +9,7 @@ export const CLAUDE_FEATURES: Requirement[] = [
   "disallowed-tools",
   "effort",
   "env",
+  "evals",
   "named-files",
   "plan-mode",
   "programs",

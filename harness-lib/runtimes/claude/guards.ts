@@ -1,7 +1,9 @@
 import * as z from "zod";
 import { messageOf } from "../../../core/error.ts";
+import { allowsMcpTool } from "../../../core/evals/tools.ts";
 import { refuseEditsInPlanMode } from "../../leaf/plan-mode.ts";
 import type { RunningLeaf, TurnRequest } from "../../leaf/runtime.ts";
+import { FINDING_TOOL_NAME } from "./findings.ts";
 import type { Settings } from "./settings.ts";
 
 // The harness's own PreToolUse hooks. Claude Code asks about each call that one matches, over its
@@ -35,9 +37,23 @@ const NO_LATER_TURN: Guard = {
     "This run ends with your answer, and nothing can wake it later. Wait with Bash instead, or give your result now.",
 };
 
-export function guardsFor(leaf: RunningLeaf, { config }: TurnRequest, { env }: Settings): Guard[] {
+export function guardsFor(leaf: RunningLeaf, request: TurnRequest, settings: Settings): Guard[] {
+  return [NO_LATER_TURN, ...planModeGuards(leaf, request, settings), ...evalCaseGuards(request)];
+}
+
+/** A flag withholds Claude Code's own tools from a case. Those of servers are not known that early. */
+function evalCaseGuards({ allowedTools }: TurnRequest): Guard[] {
+  if (!allowedTools) return [];
+  const refusal = ({ tool_name: tool }: ToolCall) =>
+    tool === FINDING_TOOL_NAME || allowsMcpTool(allowedTools, tool)
+      ? undefined
+      : `Permission was denied: the case's allowed_tools lacks ${tool}.`;
+  return [{ matcher: "^mcp__.*", refusal }];
+}
+
+function planModeGuards(leaf: RunningLeaf, { config }: TurnRequest, { env }: Settings): Guard[] {
   const planners = config?.manifest.agents.filter(({ planMode }) => planMode) ?? [];
-  if (planners.length === 0) return [NO_LATER_TURN];
+  if (planners.length === 0) return [];
   const variables = Object.fromEntries(
     Object.entries(env).flatMap(([name, value]) => (value === null ? [] : [[name, value]])),
   );
@@ -57,7 +73,7 @@ export function guardsFor(leaf: RunningLeaf, { config }: TurnRequest, { env }: S
       }
     },
   };
-  return [NO_LATER_TURN, planMode];
+  return [planMode];
 }
 
 /** For the `initialize` request. A guard's id is its place in the list. */

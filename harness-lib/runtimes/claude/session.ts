@@ -4,7 +4,7 @@ import type { RunningLeaf } from "../../leaf/runtime.ts";
 import { serveFindings } from "./findings.ts";
 import { askGuard, type Guard } from "./guards.ts";
 import { linesOf, TOO_LONG } from "./lines.ts";
-import { type ControlRequest, type Message, parseMessage } from "./messages.ts";
+import { type ControlRequest, isSystem, type Message, parseMessage } from "./messages.ts";
 import type { ClaudeProcess } from "./process.ts";
 import { Transcriber } from "./transcript.ts";
 
@@ -17,6 +17,7 @@ export class Session {
   readonly #guards: Guard[];
   readonly #lines: ReturnType<typeof linesOf>;
   readonly #transcriber = new Transcriber();
+  #hasPrompt = false;
 
   constructor(leaf: RunningLeaf, process: ClaudeProcess, guards: Guard[] = []) {
     this.#guards = guards;
@@ -28,6 +29,12 @@ export class Session {
   /** It does not wait, since Claude Code may not read until its own output has been read. */
   send(...messages: object[]): void {
     void this.#write(messages);
+  }
+
+  /** An eval's trace starts here, after the messages of the start-up. */
+  sendPrompt(prompt: object): void {
+    this.#hasPrompt = true;
+    this.send(prompt);
   }
 
   /** Goes on from where the last loop left off, until Claude Code has ended. */
@@ -44,7 +51,7 @@ export class Session {
       // This waits, so that answers cannot pile up for a pod that asks and never reads.
       if (message?.type === "control_request") await this.#answer(message);
       else if (message) {
-        for (const event of this.#transcriber.eventsOf(message)) this.#leaf.emit(event);
+        this.#record(message, line);
         yield message;
       }
     }
@@ -54,6 +61,13 @@ export class Session {
   async finish(): Promise<void> {
     void this.process.closeInput();
     for await (const _ of this);
+  }
+
+  #record(message: Message, line: string): void {
+    for (const event of this.#transcriber.eventsOf(message)) this.#leaf.emit(event);
+    // `claude plugin eval` does not ask for these, so its traces lack them.
+    const isOurs = isSystem(message, "session_state_changed") || isSystem(message, "hook_response");
+    if (this.#hasPrompt && !isOurs) this.#leaf.trace?.(JSON.parse(line));
   }
 
   #answer({ request_id, request }: ControlRequest): Promise<void> {
