@@ -96,7 +96,7 @@ export class Input {
   }
 }
 
-function write(path: string, data: string | Buffer): void {
+export function write(path: string, data: string | Buffer): void {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, data);
 }

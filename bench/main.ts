@@ -6,6 +6,7 @@ import { hostForPods } from "../scripts/host-for-pods.ts";
 import { startScriptedModel } from "../scripts/scripted-model/index.ts";
 import { claudeCases } from "./cases/claude.ts";
 import { commandCases } from "./cases/commands.ts";
+import { evalCases } from "./cases/evals.ts";
 import { leafCases } from "./cases/leaves.ts";
 import { localCases } from "./cases/local.ts";
 import { busyBoxCases, pushCases } from "./cases/push.ts";
@@ -17,7 +18,7 @@ import { NODE, Rig } from "./rig.ts";
 // docs/performance.md explains the options and the cases.
 const { values: options } = parseArgs({
   options: {
-    groups: { type: "string", default: "local,push,leaves,claude,busybox" },
+    groups: { type: "string", default: "local,push,leaves,claude,evals,busybox" },
     only: { type: "string", default: "" },
     seed: { type: "string", default: "1" },
     bytes: { type: "string", default: "8600000" },
@@ -42,6 +43,7 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   push: () => pushCases(rig, input),
   leaves: () => leafCases(rig, input, model),
   claude: () => claudeCases(rig, input, model),
+  evals: () => evalCases(rig, model),
   commands: () => commandCases(rig, input, model),
   async *busybox() {
     await rig.addBusyBoxPool("busybox", pods);
@@ -54,8 +56,8 @@ try {
   await rig.install({
     networkPolicies: false,
     operator: { replicas: 1 },
-    harness: { replicas: Number(needs("leaves", "claude", "commands")) },
-    sandbox: { replicas: needs("push", "leaves", "claude", "commands") ? pods : 0 },
+    harness: { replicas: Number(needs("leaves", "claude", "evals", "commands")) },
+    sandbox: { replicas: needs("push", "leaves", "claude", "evals", "commands") ? pods : 0 },
     model: { baseUrl: model.url.replace(host.listen, host.name), existingSecret: "model" },
   });
   const source = options.config ?? `${options.bytes} bytes from seed ${options.seed}`;
