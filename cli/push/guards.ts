@@ -1,6 +1,7 @@
 import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
-import type { PromotedBundle } from "../../core/resource/schema.ts";
+import type { Lockfile } from "../../core/lockfile.ts";
+import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
 import { indexKey, type Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
 import type { Built } from "../build-bundle.ts";
@@ -28,19 +29,35 @@ export async function checkAgainstCluster(
   api: KubeApi,
   installation: Installation,
   existing: PromotedBundle | undefined,
-  { apply, wait, verify }: PushOptions,
+  { apply, wait, verify, skipChecks }: PushOptions,
 ): Promise<Built> {
   const { poolLabel } = installation;
   const pool = built.lockfile.options.pool ?? existing?.spec.pool ?? "default";
   refuseUnrunnable(installation, built.bundle.manifest);
   const isKnown = existing?.spec.pool === pool && Boolean(existing.status?.pods?.total);
   if (apply && wait && !isKnown) await refuseUnknownPool(api, poolLabel, pool);
+  if (apply && !skipChecks && hasUnprovenNeeds(built, existing, pool)) {
+    await (await import("./pool-needs.ts")).refuseUnfitPool(built, api, pool);
+  }
   if (!verify) return built;
   const present = await probePrograms(api, poolLabel, pool, [...built.programs.keys()]);
   const others = built.warnings.filter(({ code }) => code !== "missing_binary");
   const verified = { ...built, warnings: [...others, ...missingPrograms(built.programs, present)] };
   refuseWarnings(verified);
   return verified;
+}
+
+/** A pool in which the resource is Ready with the same needs is not asked again at each edit. */
+function hasUnprovenNeeds(
+  { lockfile, poolNeeds }: Built,
+  existing: PromotedBundle | undefined,
+  pool: string,
+): boolean {
+  if (!lockfile.runtime && poolNeeds.programs.size + poolNeeds.variables.size === 0) return false;
+  if (existing?.spec.pool !== pool || currentReady(existing)?.status !== "True") return true;
+  const needsOf = ({ runtime, requiredPrograms, env }: Lockfile) =>
+    JSON.stringify([runtime?.name, requiredPrograms, env]);
+  return needsOf(lockfile) !== needsOf(existing.spec.lockfile);
 }
 
 /** Whether this user's personal files have not been in this bundle before, or there is more to tell of. */

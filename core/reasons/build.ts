@@ -86,6 +86,12 @@ export const buildReasons = {
     remedy: "Check --pool and the namespace, or scale the pool up. --no-wait pushes all the same.",
     exit: EXIT.usage,
   },
+  pool_unfit: {
+    kind: "refused",
+    meaning: "The pool lacks Claude Code, a program or a variable that the bundle needs.",
+    remedy: "Give it to the pool, or leave behind what needs it. The push prints both ways.",
+    exit: EXIT.usage,
+  },
   personal_files_declined: {
     kind: "stopped",
     meaning: "You chose not to send your personal files.",

@@ -57,8 +57,7 @@ test("a pushed workflow has its files, variables, model, effort, limits and agen
 test("a credential in the settings' env stays behind, and a pool without it says so", async () => {
   const env = { API_TOKEN: "made-up-laptop-token" };
   laptop.write({ ".claude/settings.json": JSON.stringify({ env }) });
-  await laptop.json("push");
-  const { code, stderr } = await laptop.promote("run", "plan");
-  expect(code).not.toBe(0);
+  const { code, stderr } = await laptop.promote("push");
+  expect(code).toBe(2);
   expect(stderr).toContain("--deny env/API_TOKEN");
 });
