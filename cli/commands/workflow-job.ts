@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
+import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { hasKind, hasReason, PromoteError } from "../../core/error.ts";
 import { type Ending, POD_EXIT, type RunRecord, type SentScript } from "../../core/jobs/schema.ts";
@@ -13,7 +14,9 @@ import { failureOf } from "../../workflow/engine/run.ts";
 import { ClusterJournal } from "../../workflow/journal/cluster-journal.ts";
 import { ClusterRuns } from "../../workflow/journal/cluster-runs.ts";
 import { loadReplay } from "../../workflow/journal/replay.ts";
+import { formatDuration } from "../../workflow/journal/summary.ts";
 import { loadScript } from "../../workflow/scripts/load.ts";
+import type { Script } from "../../workflow/scripts/script.ts";
 import { printError } from "../output/print.ts";
 import { execute } from "../workflow/execute.ts";
 import { leavesOn } from "../workflow/leaves.ts";
@@ -42,11 +45,16 @@ export async function runJob(knownOptions: string[]): Promise<never> {
   }
   // Whatever has been acted on is in the journal already, and the next pod goes on from there.
   process.on("SIGTERM", () => process.exit(POD_EXIT.interrupted));
-  // A script that calls process.exit() has not succeeded.
-  process.exitCode = POD_EXIT.runFailed;
+  process.on("exit", failEarlyExit);
   const ending = await takeRun(pod, knownOptions).catch(giveUp);
+  process.off("exit", failEarlyExit);
   if (ending.error) process.stderr.write(`error: ${ending.error.message} [${ending.error.code}]\n`);
   process.exit(ending.status === "succeeded" ? 0 : POD_EXIT.runFailed);
+}
+
+/** A script that calls process.exit() has not succeeded. */
+function failEarlyExit(code: number): void {
+  if (code === 0) process.exitCode = POD_EXIT.runFailed;
 }
 
 async function takeRun(pod: Pod, knownOptions: string[]): Promise<Ending> {
@@ -73,21 +81,35 @@ async function runScript(
   const request = await client.jobs.requestOf(run.runId);
   refuseUnknown(Object.keys(request.options).filter((name) => !knownOptions.includes(name)));
   const root = layOut(request.script);
-  const { path, dirs } = request.script;
   const given = { timeout: DEFAULT_TIMEOUT_MS, ...request.options, harness: "leaf" } as const;
-  const settled = { ...settleOptions(given, path, undefined), args: request.args };
+  const settled = { ...settleOptions(given, request.script.path, undefined), args: request.args };
   const replay = await loadReplay(new ClusterRuns(client.jobs), run.resumedFrom);
   await execute({
     ...settled,
-    script: await loadScript(
-      join(root, path),
-      dirs.map((dir) => join(root, dir)),
-    ),
+    script: await loadInTime(root, request.script, given.timeout),
     root,
     replay,
     leaves: leavesOn(client, run.digest ?? "", { ...settled.recorded, pool: run.pool }),
     inCluster: journal,
   });
+}
+
+/** A module can wait for ever as it loads, before the engine has started to keep the time. */
+async function loadInTime(
+  root: string,
+  { name, path, dirs }: SentScript,
+  timeoutMs: number,
+): Promise<Script> {
+  const loading = loadScript(
+    join(root, path),
+    dirs.map((dir) => join(root, dir)),
+  );
+  const script = await Promise.race([loading, sleep(timeoutMs)]);
+  if (script) return { ...script, name };
+  throw new PromoteError(
+    "run_timeout",
+    `${path} had not loaded after ${formatDuration(timeoutMs)}.`,
+  );
 }
 
 function clientFor({ PROMOTE_HARNESS_URL, PROMOTE_TOKEN }: Pod, user?: string): HarnessClient {
@@ -103,9 +125,12 @@ function refuseUnknown(options: string[]): void {
   throw new PromoteError("option_unsupported", `${message} Upgrade the chart, or leave that out.`);
 }
 
-/** Writes the files into a new folder, changes to where the script starts, and gives the folder. */
+/**
+ * Writes the files, changes to where the script starts, and gives their folder. It is the same in
+ * every pod, since a path may find its way into a prompt.
+ */
 function layOut({ files, cwd }: SentScript): string {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), "run-")));
+  const root = join(realpathSync(tmpdir()), "run");
   for (const [path, text] of Object.entries(files)) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeFileSync(join(root, path), text);

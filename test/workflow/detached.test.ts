@@ -150,9 +150,24 @@ test("an option that the pod does not know, or a local agent, fails the run", as
   expect(prompts).toEqual([]);
 });
 
+test("a script that exits with 0 fails its Job", async () => {
+  const run = await detach("process.exit(0)");
+  expect(await run.startPod().exited).toBe(POD_EXIT.runFailed);
+});
+
 test("a run whose result does not fit its journal has not succeeded", async () => {
   await limitResults(store, 8_000_000);
   const run = await detach(`await agent("a"); return "x".repeat(1_000_000)`);
   expect(await run.startPod().exited).toBe(POD_EXIT.runFailed);
   expect(await run.state()).toMatchObject({ status: "failed", error: { code: "journal_full" } });
+});
+
+test("no leaf starts before its id is safe in the journal", async () => {
+  await limitResults(store, 8_000_000);
+  // The prompt is in the agent's first event, and there is room for only two of them.
+  const run = await detach(
+    `for (const n of [1, 2, 3]) await agent(n + "\\n" + "x".repeat(400_000))`,
+  );
+  expect(await run.startPod().exited).toBe(POD_EXIT.runFailed);
+  expect(prompts).toEqual(["1", "2"]);
 });

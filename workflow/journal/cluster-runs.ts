@@ -110,7 +110,11 @@ function remainsOf(record: RunRecord, events: JournalEvent[]): RunState {
 /** The record knows what a journal cannot: that the run has no pod, or was ended from outside. */
 function withRecord(run: RunState, record: RunRecord): RunState {
   const { job, schedule, pods, waiting, trimmed, ending } = record;
-  const state = { ...run, cluster: { job, schedule, pods, waiting, trimmed } };
+  const state = {
+    ...run,
+    script: record.script,
+    cluster: { job, schedule, pods, waiting, trimmed },
+  };
   if (!isOpen(run)) return state;
   if (!ending) return { ...state, status: statusOfRun(record) };
   const left = leftOpenStatus(record);
