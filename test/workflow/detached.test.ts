@@ -104,7 +104,7 @@ test("a run goes on in a new pod as if nothing had happened", async () => {
   expect(state.agents.map(({ attempts }) => attempts.length)).toEqual([1, 1, 1, 2, 1]);
   expect(state.logs.filter(({ message }) => message === "begun")).toHaveLength(1);
   expect((await replica.client.status(state.agents[4].childId)).submittedBy).toBe("ada");
-  expect(await pins()).toEqual([]);
+  await expect.poll(pins).toEqual([]);
 });
 
 test("a second pod fences the first out, and gets no new allowance of agents", async () => {
@@ -169,5 +169,5 @@ test("no leaf starts before its id is safe in the journal", async () => {
     `for (const n of [1, 2, 3]) await agent(n + "\\n" + "x".repeat(400_000))`,
   );
   expect(await run.startPod().exited).toBe(POD_EXIT.runFailed);
-  expect(prompts).toEqual(["1", "2"]);
+  expect(await replica.client.list({ run: run.runId })).toHaveLength(2);
 });

@@ -12,7 +12,7 @@ import { ignoreNotFound, isStatus } from "../../../core/kube/api-error.ts";
 import { isOfKind } from "../../../core/reasons/index.ts";
 import { readyDigest, resolveBundle } from "../../../core/resource/reference.ts";
 import type { Revision } from "../../../core/resource/schema.ts";
-import { unpin } from "../../../core/store/pins.ts";
+import { pin, unpin } from "../../../core/store/pins.ts";
 import { planAdmitted } from "../../leaf/execute.ts";
 import type { Services } from "../services.ts";
 import { stopLeaf } from "../stop-leaf.ts";
@@ -30,7 +30,7 @@ import type { RunRecords } from "./run-records.ts";
 // The life of a run that is a Job. The harness keeps its record and its journal, and never runs its script.
 
 /** Renewed for as long as the run is open, so this only bounds what a crash can leave. */
-export const RUN_PIN_MS = 86_400_000;
+const RUN_PIN_MS = 86_400_000;
 /** A pod that has been silent for this long is not asked to cancel its run itself. */
 const SILENT_MS = 10_000;
 
@@ -94,7 +94,7 @@ export async function adoptJob(services: JobServices, job: V1Job): Promise<void>
 export async function admitRequest(
   services: JobServices,
   { bundle, entry, options }: RunRequest,
-  pin: { holder: string; ttlMs: number },
+  hold: { holder: string; ttlMs: number },
 ): Promise<Revision> {
   // While a newer revision is being checked, or has failed its checks, the one before is current.
   const configRef = await resolveBundle(
@@ -102,14 +102,14 @@ export async function admitRequest(
     bundle,
     (resource) => resource.status?.digest ?? readyDigest(resource),
   );
-  const revision = await services.admission.admit({ configRef, pool: options.pool, ...pin });
+  const revision = await services.admission.admit({ configRef, pool: options.pool, ...hold });
   if (entry === undefined) return revision;
-  const envelope = { sessionId: pin.holder, kind: "prompt", configRef, entry } as const;
+  const envelope = { sessionId: hold.holder, kind: "prompt", configRef, entry } as const;
   try {
     await planAdmitted(services, { envelope, revision, pool: revision.pool });
     return revision;
   } catch (error) {
-    await unpin(services.store, revision, pin.holder);
+    await unpin(services.store, revision, hold.holder);
     throw error;
   }
 }
@@ -149,13 +149,21 @@ export async function deleteJob(api: KubeApi, name: string): Promise<void> {
   await api.request(api.path("batch/v1", "jobs", name), request).catch(ignoreNotFound);
 }
 
-export function holderOf(runId: string): string {
+export async function renewPin(services: JobServices, run: RunRecord): Promise<void> {
+  const { runId, digest, pool } = run;
+  if (!digest || !pool) return;
+  await pin(services.store, { digest, pool }, holderOf(runId), RUN_PIN_MS);
+  // The run may have ended, and given up its pin, since it was read.
+  if ((await services.runs.find(runId))?.ending) await unpinRun(services, run);
+}
+
+function holderOf(runId: string): string {
   return `run:${runId}`;
 }
 
 async function record(services: JobServices, run: NewRun, request: RunRequest): Promise<void> {
-  const pin = { holder: holderOf(run.runId), ttlMs: RUN_PIN_MS };
-  const { digest, pool } = await admitRequest(services, request, pin);
+  const hold = { holder: holderOf(run.runId), ttlMs: RUN_PIN_MS };
+  const { digest, pool } = await admitRequest(services, request, hold);
   const { name, path } = request.script;
   try {
     await services.runs.create(
@@ -166,7 +174,7 @@ async function record(services: JobServices, run: NewRun, request: RunRequest): 
     // Another replica may have recorded the run first, and on another revision.
     const stored = await services.runs.find(run.runId);
     if (stored?.digest !== digest || stored.ending)
-      await unpin(services.store, { digest, pool }, pin.holder);
+      await unpin(services.store, { digest, pool }, hold.holder);
   }
 }
 

@@ -3,17 +3,8 @@ import type { Ending, RunRecord } from "../../../core/jobs/schema.ts";
 import { podsOf } from "../../../core/kube/pods.ts";
 import type { Reason } from "../../../core/reasons/index.ts";
 import { whyNotReady } from "../../../core/sandbox/pod.ts";
-import { pin } from "../../../core/store/pins.ts";
 import { RUN_SELECTOR, runIdOfJob } from "./manifests.ts";
-import {
-  adoptJob,
-  CANCELLED,
-  deleteJob,
-  endRun,
-  holderOf,
-  type JobServices,
-  RUN_PIN_MS,
-} from "./runs.ts";
+import { adoptJob, CANCELLED, deleteJob, endRun, type JobServices, renewPin } from "./runs.ts";
 import { cronJobsOf, updatePods } from "./schedules.ts";
 
 /** For a Job to be created, for a pod to cancel its run, and for one to exit after the run's end. */
@@ -73,12 +64,11 @@ export class Supervisor {
   }
 
   async #checkRun(run: RunRecord, job: V1Job | undefined): Promise<void> {
-    const { runId, digest, pool, cancelledAt } = run;
+    const { runId, cancelledAt } = run;
     const ending =
       cancelledAt && isPast(cancelledAt + GRACE_MS) ? CANCELLED : await this.#failureOf(run, job);
     if (ending) return endRun(this.#services, runId, cancelledAt ? CANCELLED : ending);
-    if (digest && pool)
-      await pin(this.#services.store, { digest, pool }, holderOf(runId), RUN_PIN_MS);
+    await renewPin(this.#services, run);
   }
 
   /** Notes why a run has no pod, and gives its failure if it will get none. */
