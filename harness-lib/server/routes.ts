@@ -3,11 +3,13 @@ import * as z from "zod";
 import { digestSchema } from "../../core/digest.ts";
 import { envelopeSchema, sessionIdSchema } from "../../core/leaf/envelope.ts";
 import { shortTextSchema } from "../../core/leaf/labels.ts";
+import { probeSchema } from "../../core/leaf/pool-needs.ts";
 import { hasEnded, type LeafResult } from "../../core/leaf/result.ts";
 import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
 import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { openForCases } from "../leaf/execute.ts";
+import { probePool } from "../pool/probe.ts";
 import { MAX_SUBMISSION_BYTES, refuseLargeEnvelope } from "./body.ts";
 import { describeLeaf, listLeaves, listQuerySchema, loadOfPools } from "./reports.ts";
 import { type ApiRequest, parse, type Route } from "./request.ts";
@@ -72,6 +74,10 @@ export const routes: Record<string, Route | undefined> = {
   async "GET /cases"(services, { query }) {
     const { manifest } = await openForCases(services, parse(casesQuery, query).configRef);
     return { json: { cases: manifest.evals ?? [] } };
+  },
+
+  async "POST /probes"({ pods }, { body }) {
+    return { json: await probePool(pods, parse(probeSchema, body)) };
   },
 
   async "PUT /pins"({ admission }, { query }) {
