@@ -8,7 +8,7 @@ dir=${0%/layout/shell}
 scripts=$dir/layout/scripts
 
 # The Bash tool ends each command by noting its working directory. What the model wrote stays as it is.
-[[ $1 != *' && pwd -P >| '* ]] || exec bash -c "$1"
+[[ $1 != *' && pwd -P >| '* ]] || exec "${SHELL:-bash}" -c "$1"
 
 export CLAUDE_PROJECT_DIR=$dir/work
 [[ ! . -ef $dir/project ]] || cd "$dir/work" || exit

@@ -113,7 +113,9 @@ overlay_lay_out() {
     mkdir -p "$2" && cp -RL "$1/." "$2" && chmod -R u+w "$2" || exit
     shift 2
   done
-  tar -xof - || exit
+  tar -xomf - || exit
+  # A bundle has no times, and Claude Code would tell the model that its memory dates from 1970.
+  [ ! -d config/memory ] || find config/memory -type f -exec touch {} + || exit
   [ $# -eq 0 ] || (overlay_place "$dir" "$@") || exit
   # A script that is newer than this list is no longer the one that was placed.
   touch layout/scripts && chmod -R a-w project layout

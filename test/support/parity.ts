@@ -23,12 +23,13 @@ const FINDINGS_TOOL = "mcp__promote__report_finding";
 /** Ids, times, and a hash of the first message. */
 const CHANGING =
   /toolu_\w+|\b[0-9a-f-]{17,36}\b|duration_ms: \d+|\d{4}-\d\d-\d\d|cc_version=[\w.]+/g;
-/** How each side words that a skill is a subfolder's. This is matched in JSON. */
-const ON_NESTED_SKILLS = new RegExp(
+/** What Claude Code words otherwise in a stand-in, as JSON. docs/runtimes.md lists these. */
+const REWORDED = new RegExp(
   [
     String.raw`New skills discovered in [^\\]+(\\n- [\w:]+)+\\n\\n`,
     String.raw` \((for files under|scoped to|from \w+/\.claude/skills) [^)]+\)`,
     "(?<=/skills/)api:",
+    String.raw`- (Since this memory is (project|local)-scope|In this session, memory in this folder)[^\\]+`,
   ].join("|"),
   "g",
 );
@@ -73,7 +74,7 @@ async function inLeaf(local, setup: Setup, bundle, repository: string) {
     ["deploy@api", "api:deploy"],
     [`${dir}/config/memory`, "MEMORY"],
     [new RegExp(`(?:${dir}|${bundle.dir})/plugins/([\\w-]+)`, "g"), "PLUGIN-$1"],
-    [/\/plugins\/data\/([\w-]+)-inline/g, "/plugins/data/$1"],
+    [/(?<=\/plugins\/data\/\w+-|from the \w+@)inline/g, "market"],
     [new RegExp(`${dir}/(work|project)`, "g"), "PROJECT"],
     [`${dir}/home`, "HOME"],
     [`${dir}/tmp`, "TMP"],
@@ -114,7 +115,6 @@ async function onLaptop(user, setup: Setup) {
   return observed(model.requests, TRACE, patch, [
     [user.path("memory/x").slice(0, -2), "MEMORY"],
     [new RegExp(`${user.home}/.claude/plugins/cache/\\w+/([\\w-]+)/[\\d.]+\\d`, "g"), "PLUGIN-$1"],
-    [/\/plugins\/data\/([\w-]+)-market/g, "/plugins/data/$1"],
     [user.project, "PROJECT"],
     [user.home, "HOME"],
     [env.TMPDIR, "TMP"],
@@ -139,7 +139,7 @@ function observed(requests, trace: string, patch: string, paths: [string | RegEx
     paths
       .reduce((result, [path, name]) => result.replaceAll(path, name), text)
       .replace(CHANGING, "")
-      .replace(ON_NESTED_SKILLS, "");
+      .replace(REWORDED, "");
   const lines = existsSync(trace) ? readFileSync(trace, "utf8").trim().split("\n") : [];
   return {
     requests: requests.map(({ body }) =>

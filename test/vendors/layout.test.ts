@@ -94,6 +94,21 @@ describe("a checkout", () => {
     expect(result.otherWork).toBeUndefined();
   });
 
+  test("gives nothing through a worktree either", async () => {
+    const { outputs, ran } = await runOn(
+      await withPullRequest({ "api/a.ts": "export {};\n" }, strangers),
+      {},
+      run("git worktree add -q .claude/worktrees/pr origin/pr"),
+      call("EnterWorktree", { path: ".claude/worktrees/pr" }),
+      call("Read", { file_path: "api/a.ts" }),
+      delegate("general-purpose"),
+      run("pwd"),
+    );
+    expect(outputs.at(-1)).toContain("/worktrees/pr");
+    expect(sent()).not.toContain("STRANGER");
+    expect(new Set(ran)).toEqual(new Set(["bundle"]));
+  });
+
   test("cannot swap a hook's script by a change of branch, or lose it by a clean-up or a cd", async () => {
     const main = {
       "CLAUDE.md": "MAIN_TOP",
@@ -247,3 +262,22 @@ test("instructions that have no place in a leaf, prompt fragments and sensitive 
   expect(prompt.match(/TEXT_\d/g)).toEqual(["TEXT_0", "TEXT_1", "TEXT_2", "TEXT_3"]);
   expect(prompt).toContain("length=4");
 });
+
+test.each([{ blockReadsOutsideWorkingDirectories: true }, { defaultMode: "dontAsk" }])(
+  "with %o, the model can read its skills' files and its memory, and nothing else outside",
+  async (permissions) => {
+    const skill = markdown({ description: "A skill" }, "Go.");
+    const bundle = await local.pushBuilt({
+      ".claude/skills/s/SKILL.md": skill,
+      "~/.claude/skills/u/SKILL.md": skill,
+      "memory/MEMORY.md": "Go.",
+      ".claude/settings.json": { permissions },
+    });
+    const skills = ["../project/.claude/skills/s", ".claude/skills/s", "~/.claude/skills/u"];
+    const paths = [...skills.map((dir) => `${dir}/SKILL.md`), "../config/memory/MEMORY.md"];
+    const reads = [...paths, "../run/number"].map((file_path) => call("Read", { file_path }));
+    const outputs = outputsOf(await local.run({ prompt: orders(...reads) }, { bundle }));
+    expect(outputs.pop()).toMatch(/^ERROR/);
+    for (const output of outputs) expect(output).toMatch(/^1\t.*Go\./s);
+  },
+);

@@ -192,11 +192,13 @@ describe("a leaf behaves as `claude -p` does on the laptop", () => {
           {
             name: "scout",
             description: "Scouts",
+            memory: "project",
             hooks: hooks("agent"),
             mcpServers: [{ maps: { command: "node", args: [".claude/maps.cjs"] } }],
           },
           "Scout.",
         ),
+        ".claude/agent-memory/scout/MEMORY.md": "The north is mapped.\n",
         ".claude/maps.cjs": SERVER,
         ".claude/workflows/sweep.js":
           'export const meta = { name: "sweep", description: "Sweeps the floor" };\nreturn 1;\n',
@@ -222,6 +224,7 @@ describe("a leaf behaves as `claude -p` does on the laptop", () => {
       "state is clean",
       "mcp__maps__where",
       "Sweeps the floor",
+      "The north is mapped.",
       "[Refunds]",
     ])
       expect(text).toContain(each);

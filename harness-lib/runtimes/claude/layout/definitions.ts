@@ -89,11 +89,14 @@ function linkSharedFolders({ workspace, config: { manifest }, tree }: Site): voi
   }
 }
 
-function placeAgentMemory({ memory }: Definition, scope: unknown, { workspace, tree }: Site): void {
+/** The notes are copied, since Claude Code does not load them through a link. */
+function placeAgentMemory({ memory }: Definition, scope: unknown, { config, tree }: Site): void {
   if (!memory) return;
   const parent = scope === "local" ? "agent-memory-local" : "agent-memory";
   const root = scope === "user" ? SCOPES.user : SCOPES.project;
-  tree.link(workspace.locate(memory), `${root}/${parent}/${posix.basename(memory)}`);
+  const folder = `${root}/${parent}/${posix.basename(memory)}`;
+  for (const { path, data } of config.privateFiles)
+    if (path.startsWith(`${memory}/`)) tree.write(folder + path.slice(memory.length), data);
 }
 
 /** Gives nothing for a file that can stay as it is. */

@@ -46,10 +46,11 @@ export function placeInstructions(files: InstructionFile[], tree: LeafTree): boo
 }
 
 /** The leaf's directory is above the checkout, so its rules load between the user's and the project's. */
-function ruleFor({ paths }: InstructionFile, index: number, firstOfProject: number): string {
+function ruleFor({ place, paths }: InstructionFile, index: number, firstOfProject: number): string {
   if (paths) return `${SCOPES.project}/rules/promoted-${index}.md`;
-  const isEarly = firstOfProject === -1 || index < firstOfProject;
-  return `${isEarly ? ".claude" : SCOPES.project}/rules/promoted.md`;
+  if (firstOfProject !== -1 && index >= firstOfProject)
+    return `${SCOPES.project}/rules/promoted.md`;
+  return `${place.startsWith("home/") ? SCOPES.user : ".claude"}/rules/promoted.md`;
 }
 
 function asRule({ data, bodyOffset, paths }: InstructionFile): string {

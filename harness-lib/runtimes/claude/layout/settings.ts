@@ -16,6 +16,7 @@ export async function placeSettings(site: Site): Promise<Json> {
   const { workspace, config, tree } = site;
   const hooks: Json[] = [];
   const pluginConfigs: Json[] = [];
+  let confinesReads = false;
   for (const [scope, target] of FILES) {
     const path = config.manifest.claude?.settings[scope];
     const settings: Json = path ? JSON.parse(await config.text({ path })) : {};
@@ -24,6 +25,8 @@ export async function placeSettings(site: Site): Promise<Json> {
       delete settings.hooks;
     }
     if (isObject(settings.pluginConfigs)) pluginConfigs.push(settings.pluginConfigs);
+    if (isObject(settings.permissions))
+      confinesReads ||= Boolean(settings.permissions.blockReadsOutsideWorkingDirectories);
     tree.writeJson(target, { ...settings, pluginConfigs: undefined });
   }
   return {
@@ -33,8 +36,7 @@ export async function placeSettings(site: Site): Promise<Json> {
     useAutoModeDuringPlan: false,
     pluginConfigs: optionsOfPlugins(pluginConfigs, site),
     autoMemoryDirectory: workspace.locate("memory"),
-    // On a laptop these files are in the project or in a skill's own folder, which need no approval.
-    permissions: { allow: readableFolders(site).map((folder) => `Read(/${folder}/**)`) },
+    permissions: accessToBundle(site, confinesReads),
   };
 }
 
@@ -50,9 +52,19 @@ function mergeHooks(maps: Json[]): Json {
   return Object.fromEntries(merged);
 }
 
-function readableFolders({ workspace }: Site): string[] {
-  const inLeaf = [STAND_IN, "config", "plugins"].map((folder) => `${workspace.dir}/${folder}`);
-  return [...inLeaf, ...workspace.ownFolders.filter((folder) => folder !== workspace.dir)];
+/** On a laptop a project's skills are in the working directory. Here they are links that leave it. */
+function accessToBundle({ workspace }: Site, confinesReads: boolean): Json {
+  const { dir, ownFolders } = workspace;
+  const inLeaf = [STAND_IN, "config", "plugins", `${SCOPES.user}/skills`, "work/.claude/skills"];
+  const folders = [
+    ...inLeaf.map((folder) => `${dir}/${folder}`),
+    ...ownFolders.filter((folder) => folder !== dir),
+  ];
+  return {
+    allow: folders.map((folder) => `Read(/${folder}/**)`),
+    // Only then, since the model is told of these.
+    additionalDirectories: confinesReads ? folders : undefined,
+  };
 }
 
 /** What the model wrote in these would be gone with the leaf, and in no patch. */
