@@ -105,12 +105,17 @@ overlay_is_changed() {
 
 # DIR COUNT [SOURCE TARGET]..., with a tar on stdin. Lays a bundle out for Claude Code: it copies the
 # first COUNT pairs, which are folders, unpacks the tar over them, and gives the rest to overlay_place.
+# Among the first, a TARGET with an empty SOURCE is removed.
 overlay_lay_out() {
   dir=$1 count=$2
   shift 2
   cd "$dir" && rm -rf home/.claude || exit
   while [ $((count -= 1)) -ge 0 ]; do
-    mkdir -p "$2" && cp -RL "$1/." "$2" && chmod -R u+w "$2" || exit
+    if [ -n "$1" ]; then
+      mkdir -p "$2" && cp -RL "$1/." "$2" && chmod -R u+w "$2"
+    else
+      rm -rf "$2"
+    fi || exit
     shift 2
   done
   tar -xomf - || exit

@@ -153,6 +153,9 @@ describe("a guard that gives no verdict", () => {
     });
     const bundle = await local.pushBuilt({
       ...plugin,
+      ".claude/skills/own/SKILL.md": markdown({ description: "Also a plugin" }, "Go."),
+      ".claude/skills/own/.claude-plugin/plugin.json": { name: "own" },
+      ".claude/skills/own/hooks/hooks.json": guards(only("folder", "exit 1")),
       ".claude/hooks/plain.txt": "exit 0\n",
       ".claude/commands/s.md": markdown(
         { description: "S", ...guards(only("command", "exit 1")) },
@@ -173,6 +176,7 @@ describe("a guard that gives no verdict", () => {
       "crashing",
       "slow",
       "manifest",
+      "folder",
       "plugin",
       "command",
       "skill",
@@ -183,6 +187,19 @@ describe("a guard that gives no verdict", () => {
     expect(outputsOf(result).at(-1)).toMatch(/^lenient\nsound\b/);
     const told = result.events.filter((event) => /blocking because/.test(json(event)));
     expect(told.length).toBeGreaterThanOrEqual(refused.length);
+  });
+
+  test("stops the leaf if it is a model's, which Claude Code would pass over", async () => {
+    const hook = { type: "prompt", prompt: "Is this safe?" };
+    const bundle = await local.pushBuilt({
+      ".claude/settings.json": { hooks: on("PreToolUse", hook) },
+    });
+    local.model.script = ({ prompt }) =>
+      prompt.includes(hook.prompt) ? "No verdict." : { tools: [run("sleep 60")] };
+    expect(await local.run({ prompt: "Go" }, { bundle })).toMatchObject({
+      reason: "stopped_by_hook",
+      message: expect.stringContaining("gave no verdict"),
+    });
   });
 
   test("refuses it in a subagent, and when it is a server that cannot be reached", async () => {

@@ -153,7 +153,14 @@ describe("a leaf behaves as `claude -p` does on the laptop", () => {
     const settings = "~/.claude/settings.json";
     const pluginConfigs = { "primer@market": { options: { team: "billing" } } };
     const { text, hooks } = await expectParity({
-      files: { ...plugins, [settings]: { ...plugins[settings], pluginConfigs } },
+      files: {
+        ...plugins,
+        [settings]: { ...plugins[settings], pluginConfigs },
+        // A skill that is also a plugin.
+        "~/.claude/skills/tools/.claude-plugin/plugin.json": { name: "tools" },
+        "~/.claude/skills/tools/SKILL.md": markdown({ description: "Has tools" }, "Use them."),
+        "~/.claude/skills/tools/commands/sharpen.md": "Sharpen them.\n",
+      },
       calls: [
         useSkill("primer:basics"),
         useSkill("loop:start"),

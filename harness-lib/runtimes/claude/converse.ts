@@ -14,6 +14,8 @@ export interface Conversation {
   grant: ModelGrant;
   /** How long commands that the model left running are waited for. */
   backgroundSeconds: number;
+  /** As in the layout. */
+  hasModelGuards: boolean;
 }
 
 /**
@@ -31,6 +33,7 @@ export async function converse(conversation: Conversation, prompt: object): Prom
   for await (const message of session) {
     if (isSystem(message, "init")) text = undefined;
     countTurns(message);
+    if (conversation.hasModelGuards) requireVerdict(message);
     answer.follow(message);
     finisher.follow(message);
     if (message.type === "result") {
@@ -55,6 +58,14 @@ export async function preload(session: Session, preloaded: object): Promise<void
     }
   }
   throw await crashOf(session);
+}
+
+function requireVerdict(message: Message): void {
+  if (!isSystem(message, "informational") || message.tag !== "hook_no_verdict") return;
+  throw new PromoteError(
+    "stopped_by_hook",
+    `A PreToolUse hook gave no verdict, and the call that it was to check may have begun. Claude Code does not refuse a call for a prompt or agent hook that fails, so the leaf is stopped. Give the hook a longer timeout, or "onFailure": "continue".`,
+  );
 }
 
 async function crashOf(session: Session): Promise<PromoteError> {

@@ -72,7 +72,7 @@ const systemSchema = z.discriminatedUnion("subtype", [
     exit_code: z.number().optional(),
     output: text,
   }),
-  system("informational", { content: z.string() }),
+  system("informational", { content: z.string(), tag: z.string().optional() }),
   system("permission_denied", { tool_name: z.string(), message: text }),
   system("api_retry", {
     attempt: z.number(),

@@ -67,7 +67,10 @@ export class ClaudeRuntime implements Runtime {
       );
       for (const message of await preloadsFor(leaf, request, agent))
         await preload(session, message);
-      return await converse({ leaf, session, grant, backgroundSeconds }, prompt);
+      return await converse(
+        { leaf, session, grant, backgroundSeconds, hasModelGuards: layout.hasModelGuards },
+        prompt,
+      );
     };
   }
 

@@ -6,6 +6,7 @@ import type { Definition, Manifest } from "../../../../core/bundle/manifest.ts";
 import { type Fields, readFrontmatter } from "../../../../core/claude/frontmatter.ts";
 import type { BundleConfig } from "../../../leaf/bundle-config.ts";
 import { adaptHooks, PROJECT_DIR } from "./hooks.ts";
+import { MANIFEST, placePluginAmongSkills } from "./plugins.ts";
 import { SCOPES, type Site, STAND_IN } from "./site.ts";
 
 const MAX_READS = 8;
@@ -16,6 +17,8 @@ interface Source {
   fields: Fields;
   head: string;
   body: string;
+  /** For a skill whose folder is also a plugin. */
+  isPlugin: boolean;
 }
 
 const sourcesByManifest = new WeakMap<Manifest, Map<string, Source>>();
@@ -46,6 +49,7 @@ export async function placeDefinitions(site: Site): Promise<Map<string, string>>
     const folder = folderOfSkill(skill);
     if (!skill.plugin) tree.link(workspace.locate(posix.dirname(skill.path)), folder);
     place(skill, `${folder}/SKILL.md`);
+    if (sources.get(skill.path)?.isPlugin) await placePluginAmongSkills(skill, folder, site);
   }
   for (const command of commands)
     linkFile(command, command.path.replace(/^prompts\//, "commands/"));
@@ -128,11 +132,14 @@ async function sourcesOf(config: BundleConfig): Promise<Map<string, Source>> {
   await pLimit(MAX_READS).map(definitions, async (definition) => {
     const { path, memory } = definition;
     const text = await config.text({ path });
-    if (!memory && !subfolderOf(definition) && !MAY_DIFFER.test(text)) return;
+    const isPlugin =
+      path.startsWith("skills/") &&
+      (await config.find(`${posix.dirname(path)}/${MANIFEST}`)) !== undefined;
+    if (!memory && !isPlugin && !subfolderOf(definition) && !MAY_DIFFER.test(text)) return;
     const data = Buffer.from(text);
     const { fields, bodyOffset } = readFrontmatter(data);
     const head = data.toString("utf8", 0, bodyOffset);
-    sources.set(path, { fields, head, body: text.slice(head.length) });
+    sources.set(path, { fields, head, body: text.slice(head.length), isPlugin });
   });
   sourcesByManifest.set(manifest, sources);
   return sources;

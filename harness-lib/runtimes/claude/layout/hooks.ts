@@ -10,14 +10,22 @@ export const PROJECT_DIR = /\$\{CLAUDE_PROJECT_DIR\}/g;
  */
 export function adaptHooks(events: unknown, site: Site, { inStandIn = false } = {}): unknown {
   if (!isObject(events)) return events;
+  const adapt = (written: Json, event: string) => {
+    const hook = GUARDED.includes(event) ? failingClosed(written) : written;
+    site.hasModelGuards ||= event === "PreToolUse" && isModelGuard(hook);
+    return throughShell(hook, site, inStandIn);
+  };
   return mapValues(events, (groups, event) =>
     mapObjects(groups, (group) => ({
       ...group,
-      hooks: mapObjects(group.hooks, (hook) =>
-        throughShell(GUARDED.includes(event) ? failingClosed(hook) : hook, site, inStandIn),
-      ),
+      hooks: mapObjects(group.hooks, (hook) => adapt(hook, event)),
     })),
   );
+}
+
+/** For these Claude Code ignores `onFailure`, and only reports that there was no verdict. */
+function isModelGuard({ type, onFailure }: Json): boolean {
+  return (type === "prompt" || type === "agent") && onFailure === "block";
 }
 
 /** By default Claude Code goes ahead when a guard crashes, is missing or times out. */

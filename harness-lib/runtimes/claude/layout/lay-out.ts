@@ -26,6 +26,8 @@ export interface Layout {
   variables: Record<string, string>;
   /** What must have loaded, by the names in Claude Code's `init` message. */
   expected: { plugins: string[]; mcpServers: string[] };
+  /** Whether it has a guard that cannot be made to refuse a call when it gives no verdict. */
+  hasModelGuards: boolean;
 }
 
 /**
@@ -39,7 +41,13 @@ export async function layOut(leaf: RunningLeaf, request: TurnRequest): Promise<L
   if (!config) throw new TypeError("Claude Code runs only leaves that have a bundle.");
   const { manifest } = config;
   const tree = new LeafTree();
-  const site: Site = { workspace, config, tree, scripts: projectScripts(manifest) };
+  const site: Site = {
+    workspace,
+    config,
+    tree,
+    scripts: projectScripts(manifest),
+    hasModelGuards: false,
+  };
   const standIn = `${workspace.dir}/${STAND_IN}`;
 
   placeFiles(site);
@@ -82,6 +90,7 @@ export async function layOut(leaf: RunningLeaf, request: TurnRequest): Promise<L
       CLAUDE_CODE_SHELL_PREFIX: `${workspace.dir}/${SHELL}`,
     },
     expected: { plugins: pluginNames(manifest), mcpServers: servers.names },
+    hasModelGuards: site.hasModelGuards,
   };
 }
 

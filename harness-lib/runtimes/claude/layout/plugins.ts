@@ -1,8 +1,9 @@
 import { posix } from "node:path";
+import type { Definition } from "../../../../core/bundle/manifest.ts";
 import { adaptHooks } from "./hooks.ts";
 import { isObject, type Json, type Site } from "./site.ts";
 
-const MANIFEST = ".claude-plugin/plugin.json";
+export const MANIFEST = ".claude-plugin/plugin.json";
 const STANDARD_HOOKS = "hooks/hooks.json";
 
 /**
@@ -12,18 +13,32 @@ const STANDARD_HOOKS = "hooks/hooks.json";
  */
 export function placePlugins(site: Site, definitions: Map<string, string>): Promise<string[]> {
   const { workspace, config, tree } = site;
-  const folders = (config.manifest.claude?.plugins ?? []).map(async ({ name }) => {
+  const folders = (config.manifest.claude?.plugins ?? []).map(async ({ name, id }) => {
     const root = `plugins/${name}`;
     const manifest = await readObject(`${root}/${MANIFEST}`, site);
     const own = [...definitions].filter(([path]) => path.startsWith(`${root}/`));
     const changed = [...own, ...(await hookFiles(root, manifest, site))];
     const hasServers = manifest?.mcpServers || (await config.find(`${root}/.mcp.json`));
-    if (changed.length === 0 && !hasServers) return workspace.locate(root);
+    const isAlsoSkill = id.endsWith("@skills-dir");
+    if (changed.length === 0 && !hasServers && !isAlsoSkill) return workspace.locate(root);
     tree.copy(workspace.locate(root), root);
+    if (isAlsoSkill) tree.remove(`${root}/SKILL.md`);
     for (const [path, text] of changed) tree.write(path, text);
     return `${workspace.dir}/${root}`;
   });
   return Promise.all(folders);
+}
+
+/**
+ * Claude Code loads a skill's folder as a plugin too, if it has a manifest. The bundle has the user's
+ * apart, less what was denied, so that one must not load from here. The project's does.
+ */
+export async function placePluginAmongSkills(skill: Definition, target: string, site: Site) {
+  if (skill.source === "user") return site.tree.remove(`${target}/${MANIFEST}`);
+  const root = posix.dirname(skill.path);
+  const manifest = await readObject(`${root}/${MANIFEST}`, site);
+  for (const [path, text] of await hookFiles(root, manifest, site))
+    site.tree.write(target + path.slice(root.length), text);
 }
 
 /** A plugin has hooks in a standard file, in the files that its manifest names, or in that itself. */

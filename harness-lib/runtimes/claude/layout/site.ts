@@ -15,6 +15,8 @@ export interface Site {
   tree: LeafTree;
   /** The paths in the project of the scripts that hooks and servers run. */
   scripts: string[];
+  /** Set once a hook is found in which a model guards tool calls. */
+  hasModelGuards: boolean;
 }
 
 export type Json = Record<string, unknown>;

@@ -10,6 +10,7 @@ export class LeafTree {
   readonly #files = new Map<string, { data: Buffer; executable: boolean }>();
   readonly #links = new Map<string, string>();
   readonly #copies: [source: string, target: string][] = [];
+  readonly #removals: string[] = [];
   /** Every folder that has a file of its own below it. */
   readonly #filled = new Set<string>();
 
@@ -37,7 +38,13 @@ export class LeafTree {
     for (const path of contents) this.#fill(`${target}/${path}`);
   }
 
-  /** The folders to copy, and a tar with all the rest, to be unpacked over them. */
+  /** Takes something out of a folder that is linked or copied. */
+  remove(target: string): void {
+    this.#removals.push(target);
+    this.#fill(target);
+  }
+
+  /** The folders to copy, where no source means to remove, and a tar to be unpacked over them. */
   pack(): { copies: [source: string, target: string][]; tar: Buffer[] } {
     const copies = [...this.#copies];
     const links: Buffer[] = [];
@@ -45,6 +52,7 @@ export class LeafTree {
       if (this.#filled.has(target)) copies.push([source, target]);
       else links.push(encodeLink(target, source));
     }
+    for (const target of this.#removals) copies.push(["", target]);
     const files = [...this.#files].map(([path, file]) => ({ path, ...file }));
     return { copies, tar: [encodeEntries(files), ...links, TAR_END] };
   }
