@@ -24,7 +24,7 @@ import { forStdout, paint } from "../output/style.ts";
 
 interface RunOptions
   extends ClusterOptions,
-    Pick<LeafEnvelope, "prompt" | "pool" | "model" | "maxTurns" | "ref"> {
+    Pick<LeafEnvelope, "prompt" | "pool" | "model" | "effort" | "maxTurns" | "ref"> {
   bundle?: string;
   agent?: string;
   timeout?: number;
@@ -65,6 +65,7 @@ export async function run(
     sessionId: options.sessionId ?? `run-${randomBytes(6).toString("hex")}`,
     arguments: joinArguments(args),
     labels,
+    effort: options.effort,
     agentType: options.agent,
     maxCostUsd: options.maxCost,
     repoUrl: options.repo,

@@ -102,7 +102,7 @@ async function loadInTime(
 ): Promise<Script> {
   const loading = loadScript(
     join(root, path),
-    dirs.map((dir) => join(root, dir)),
+    dirs.map((dir) => ({ ...dir, path: join(root, dir.path) })),
   );
   const script = await Promise.race([loading, sleep(timeoutMs)]);
   if (script) return { ...script, name };

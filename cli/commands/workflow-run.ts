@@ -10,12 +10,15 @@ import { exitAfterOutput, reserveStdout } from "../workflow/host.ts";
 import { locateRun } from "../workflow/locate-run.ts";
 import { type GivenOptions, refuseNoScript, settleOptions } from "../workflow/options.ts";
 import { outcomeOf } from "../workflow/report.ts";
+import { checkRepository, deliverPatch } from "../workflow/repository.ts";
 import { scriptDirs } from "../workflow/script-dirs.ts";
 
 export async function run(given: GivenOptions, reference?: string): Promise<Outcome> {
   reserveStdout();
   try {
-    return await chooseAndRun(given, reference);
+    checkRepository(given);
+    const outcome = await chooseAndRun(given, reference);
+    return given.detach ? outcome : deliverPatch(outcome, given.patch);
   } finally {
     exitAfterOutput();
   }

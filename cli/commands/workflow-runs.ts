@@ -17,6 +17,7 @@ import { printable, table } from "../output/style.ts";
 import { attachToRun } from "../workflow/attach.ts";
 import { isWithoutCluster, locateRun, namesCluster, openCluster } from "../workflow/locate-run.ts";
 import { describeAgent, describeRun, errorOf, outcomeOf } from "../workflow/report.ts";
+import { deliverPatch } from "../workflow/repository.ts";
 
 export async function list(options: ClusterOptions & { local?: boolean }): Promise<Outcome> {
   const { runs: local, unreadable } = await listRuns(projectRoot("."));
@@ -50,7 +51,14 @@ async function listInCluster(options: ClusterOptions): Promise<RunSummary[]> {
   return runs;
 }
 
-export async function attach(options: ClusterOptions, wanted: string): Promise<Outcome> {
+export async function attach(
+  options: ClusterOptions & { patch?: string },
+  wanted: string,
+): Promise<Outcome> {
+  return deliverPatch(await outcomeAtEnd(options, wanted), options.patch);
+}
+
+async function outcomeAtEnd(options: ClusterOptions, wanted: string): Promise<Outcome> {
   const found = await locateRun(options, wanted);
   if ("cluster" in found) {
     const { harness } = found.cluster;

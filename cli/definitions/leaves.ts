@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { EFFORTS } from "../../core/claude/efforts.ts";
 import {
   examples,
   labelOption,
@@ -21,6 +22,7 @@ export function defineLeafCommands(program: Command): void {
     .option("--pool <name>", "the pool, for a digest that is warm in several")
     .option("--agent <name>", "run as one of the bundle's agents")
     .option("--model <name>", "a model's alias or id")
+    .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
     .option("--max-turns <count>", "how many answers the model may give", parseCount)
     .option("--max-cost <usd>", "what the leaf and its subagents may spend", parseDollars)
     .option("--timeout <duration>", "how long the leaf may run, such as 90s or 1h", parseDuration)

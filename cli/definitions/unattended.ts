@@ -8,6 +8,7 @@ const NOT_FOR_SCHEDULES = [
   "--detach",
   "--resume-from",
   "--harness",
+  "--patch",
   "--full-access",
   "--subscription-only",
   "--allow-api-billing",
@@ -19,6 +20,7 @@ export function defineUnattendedCommands(program: Command, workflow: Command, ru
   const attach = withClusterOptions(workflow.command("attach"))
     .description("Follow a detached run, and print what it returns. Leaving cancels nothing")
     .argument("[run]", RUN, "last")
+    .option("--patch <file>", "write the changes of a run with --repo here")
     .addHelpText("after", examples("promote workflow attach 20270102-154500-9f3a1c"));
   runs(attach, async () => (await import("../commands/workflow-runs.ts")).attach);
 

@@ -22,7 +22,7 @@ function defineRun(workflow: Command): Command {
   const run = workflow
     .command("run")
     .description("Run a script, and print what it returns")
-    .argument("[script]", "a path, or the name of a script in .claude/workflows")
+    .argument("[script]", "a path, or the name of a script in .claude/workflows or a plugin")
     .option("--args <json>", "the script's args, as JSON, plain text or @FILE")
     .addOption(harness.choices(["claude", "codex", "cursor", "leaf"]))
     .option("--model <name>", "the model of agents that name none")
@@ -32,6 +32,9 @@ function defineRun(workflow: Command): Command {
     )
     .option("--pool <name>", "the pool that leaves run in (default: the bundle's)")
     .addOption(labelOption())
+    .option("--repo <url>", "run on leaves, which share a checkout of this repository")
+    .option("--ref <ref>", "its branch, tag, commit or full ref")
+    .option("--patch <file>", "write the changes of all the agents here")
     .option("--no-checkout", "run a script that expects the project on leaves that lack it")
     .option("--detach", "run it on leaves, as a Job in the cluster, and print the run's id")
     .option(
@@ -54,6 +57,7 @@ function defineRun(workflow: Command): Command {
         `promote workflow run triage.mjs --args '{"count": 3}'`,
         "promote workflow run triage.mjs --harness leaf --bundle billing --concurrency 20",
         "promote workflow run triage.mjs --args @tickets.json --max-agents 500 --detach",
+        "promote workflow run audit --repo https://github.com/acme/api --patch audit.patch",
         "promote workflow run --resume-from last",
       ),
     );

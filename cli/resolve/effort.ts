@@ -1,10 +1,10 @@
+import { EFFORTS } from "../../core/claude/efforts.ts";
 import { textField } from "../../core/claude/frontmatter.ts";
 import type { Candidate, Collector } from "./collector.ts";
 import { keyIn } from "./parts.ts";
 import type { Setting } from "./settings.ts";
 
-const SETTING_LEVELS = ["low", "medium", "high", "xhigh"];
-const FIELD_LEVELS = [...SETTING_LEVELS, "max"];
+const SETTING_LEVELS = EFFORTS.filter((level) => level !== "max");
 
 /** The setting effortLevel. Claude Code takes it exactly as it is spelled, and never `max`. */
 export function effortOfSettings(setting: Setting | undefined, collector: Collector) {
@@ -18,6 +18,6 @@ export function effortOfSettings(setting: Setting | undefined, collector: Collec
 /** The frontmatter's `effort`. */
 export function effortOfField(value: unknown, field: Candidate, collector: Collector) {
   const written = textField(value)?.toLowerCase().replace(/^med$/, "medium");
-  if (written === undefined || FIELD_LEVELS.includes(written)) return written;
+  if (written === undefined || EFFORTS.some((level) => level === written)) return written;
   return collector.drop(field, "bad_value");
 }

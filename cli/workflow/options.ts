@@ -12,6 +12,7 @@ export interface GivenOptions extends RecordedOptions {
   resumeFrom?: string;
   detach?: boolean;
   send?: string[];
+  patch?: string;
 }
 
 export type SettledOptions = ReturnType<typeof settleOptions>;
@@ -26,7 +27,8 @@ export function settleOptions(given: GivenOptions, script: string, earlier: RunS
   });
   const inherited = inheritedFrom(earlier, given, script);
   const recorded = { ...inherited, ...withoutUnset(own) };
-  const harness = given.harness ?? (earlier?.harness as Harness | undefined) ?? "claude";
+  const implied = given.repo === undefined ? (earlier?.harness as Harness | undefined) : "leaf";
+  const harness = given.harness ?? implied ?? "claude";
   // A run that moves from leaves to this machine has no use for the cluster.
   const digest = earlier?.harness === "leaf" && harness !== "leaf" ? undefined : earlier?.digest;
   const typed = withoutUnset({ ...given, ...own });
@@ -55,9 +57,15 @@ function inheritedFrom(
   script: string,
 ): RecordedOptions {
   const inherited = { ...earlier?.options };
-  const isOtherHarness = given.harness && given.harness !== earlier?.harness;
-  // A model's name means something only to its own harness.
-  if (isOtherHarness) inherited.model = undefined;
+  const harness = given.harness ?? (given.repo && "leaf");
+  const isOtherHarness = harness && harness !== earlier?.harness;
+  // A model's name means something only to its own harness, and only leaves have a repository.
+  if (isOtherHarness) {
+    inherited.model = undefined;
+    inherited.repo = undefined;
+  }
+  // A ref belongs to its repository.
+  if ((given.repo ?? inherited.repo) !== earlier?.options?.repo) inherited.ref = undefined;
   // The user allowed these for one script on one harness, and `last` may be any run.
   if (isOtherHarness || script !== earlier?.script) {
     inherited.fullAccess = undefined;

@@ -18,7 +18,12 @@ import { forStdout, printable, table } from "../output/style.ts";
 /** What `workflow run` and `workflow attach` give for a run that has ended. */
 export function outcomeOf(run: RunState, error: PromoteError | undefined): Outcome {
   process.stderr.write(describeResume(run));
-  const json = { ...summarize(run), warnings: warningsOf(run), result: run.result };
+  const json = {
+    ...summarize(run),
+    warnings: warningsOf(run),
+    result: run.result,
+    patch: run.patch,
+  };
   return { json, text: describeResult(run), error };
 }
 
@@ -59,6 +64,7 @@ export function describeRun(run: RunState): string {
     ["run", `${run.runId}  ${run.name}`],
     ["script", run.script],
     ["harness", run.digest ? `${run.harness}, bundle ${shortDigest(run.digest)}` : run.harness],
+    ["checkout", run.checkout ? `${run.checkout.repoUrl} at ${run.checkout.commit}` : ""],
     ["schedule", run.cluster?.schedule ?? ""],
     ["job", run.cluster ? `${run.cluster.job}, pods so far: ${run.cluster.pods}` : ""],
     ["waiting", run.cluster?.waiting ?? ""],

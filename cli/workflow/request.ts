@@ -7,6 +7,7 @@ import { parseLabels } from "../labels.ts";
 import { printable } from "../output/style.ts";
 import { parseArgs } from "./args.ts";
 import { type GivenOptions, refuseNoScript } from "./options.ts";
+import { checkRepository } from "./repository.ts";
 import { scriptDirs } from "./script-dirs.ts";
 import { sendScript } from "./send-script.ts";
 
@@ -24,6 +25,7 @@ const USED_ON_THIS_MACHINE = [
   "bundle",
   "args",
   "send",
+  "patch",
   "harness",
 ];
 
@@ -52,6 +54,7 @@ export function optionsToSend(given: GivenOptions): RunRequest["options"] {
   }
   checkBilling("leaf", { login: false }, billingPolicy(projectRoot("."), given));
   parseLabels(given.label);
+  checkRepository(given);
   // Commander sets it to true whenever --no-checkout is absent.
   const typed = { ...given, checkout: given.checkout === false ? false : undefined };
   const entries = Object.entries(typed).filter(([, value]) => value !== undefined);

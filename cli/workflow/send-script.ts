@@ -7,6 +7,7 @@ import { formatBytes } from "../../core/format-bytes.ts";
 import { MAX_REQUEST_BYTES, type SentScript } from "../../core/jobs/schema.ts";
 import { findScript } from "../../workflow/scripts/load.ts";
 import { inspectScript, type Need, type ScriptFacts } from "../../workflow/scripts/needs.ts";
+import type { ScriptDir } from "../../workflow/scripts/script.ts";
 import { holdsSecret } from "../preflight/secrets.ts";
 
 const CODE = /\.[cm]?[jt]s$/;
@@ -23,7 +24,7 @@ export interface Sending {
  * Gathers a script, what it imports, and the files and folders in `extra`, without running any of
  * it. `dirs` are where scripts are found by name.
  */
-export function sendScript(reference: string, dirs: string[], extra: string[] = []): Sending {
+export function sendScript(reference: string, dirs: ScriptDir[], extra: string[] = []): Sending {
   const path = realpathSync(findScript(reference, dirs));
   const files = new SentFiles(dirs, extra.length > 0);
   const { meta, hasDefaultExport } = files.addCode(path) as ScriptFacts;
@@ -40,7 +41,9 @@ export function sendScript(reference: string, dirs: string[], extra: string[] = 
     name: meta?.name ?? parsePath(path).name,
     path: inRoot(path),
     cwd: inRoot(cwd),
-    dirs: dirs.filter((dir) => paths.some((each) => dirname(each) === dir)).map(inRoot),
+    dirs: dirs
+      .filter((dir) => paths.some((each) => [each, dirname(each)].includes(dir.path)))
+      .map((dir) => ({ ...dir, path: inRoot(dir.path) })),
     files: Object.fromEntries(paths.map((each) => [inRoot(each), files.texts.get(each) ?? ""])),
   };
   return { script, expectsProject: meta !== undefined, warnings: [...files.warnings] };
@@ -50,12 +53,12 @@ export function sendScript(reference: string, dirs: string[], extra: string[] = 
 class SentFiles {
   readonly texts = new Map<string, string>();
   readonly warnings = new Set<string>();
-  readonly #dirs: string[];
+  readonly #dirs: ScriptDir[];
   readonly #hasExtra: boolean;
   readonly #inspected = new Set<string>();
   #bytes = 0;
 
-  constructor(dirs: string[], hasExtra: boolean) {
+  constructor(dirs: ScriptDir[], hasExtra: boolean) {
     this.#dirs = dirs;
     this.#hasExtra = hasExtra;
   }

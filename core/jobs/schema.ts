@@ -43,7 +43,7 @@ const sentScriptSchema = z.strictObject({
   /** Where the script starts. */
   cwd: relativePath,
   /** Where `workflow(NAME)` looks for another script. */
-  dirs: z.array(relativePath),
+  dirs: z.array(z.object({ path: relativePath, plugin: z.string().optional() })),
   files: z.record(relativePath, z.string()),
 });
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { EFFORTS } from "../claude/efforts.ts";
 import { digestSchema } from "../digest.ts";
 import { nameSchema } from "../lockfile.ts";
 import { labelsSchema } from "./labels.ts";
@@ -6,8 +7,6 @@ import { labelsSchema } from "./labels.ts";
 export const MAX_ENVELOPE_BYTES = 1024 * 1024;
 /** For all that a leaf changes, and for the patches that it is given. */
 export const MAX_PATCH_BYTES = 8 * 1024 * 1024;
-/** Claude Code's levels. Pi's thinking levels have the same names. */
-export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 const MAX_TEXT = 500_000;
 
 export const sessionIdSchema = z

@@ -148,8 +148,7 @@ export const workflowReasons = {
   checkout_missing: {
     kind: "refused",
     meaning: "The script expects the project's files, and its leaves would have none.",
-    remedy:
-      "Run it locally, or give its agents a repoUrl. If they need no files, pass --no-checkout.",
+    remedy: "Pass --repo URL, or run it locally. If its agents need no files, pass --no-checkout.",
     exit: EXIT.usage,
   },
   leaf_out_of_reach: {

@@ -21,7 +21,7 @@ function send(files: object, extra: string[] = [], prepare = (_dir: string) => {
   const dir = writeTree(tempDir(), files);
   prepare(dir);
   vi.spyOn(process, "cwd").mockReturnValue(join(dir, "app"));
-  return sendScript(join(dir, Object.keys(files)[0]), [join(dir, "named")], extra);
+  return sendScript(join(dir, Object.keys(files)[0]), [{ path: join(dir, "named") }], extra);
 }
 
 test("a script is sent with all that it imports, and nothing else, without being run", () => {
@@ -60,7 +60,7 @@ test("a Claude Code script is sent with the scripts that it calls", () => {
   });
   expect([expectsProject, script.dirs, Object.keys(script.files)]).toEqual([
     true,
-    ["named"],
+    [{ path: "named" }],
     ["app/outer.js", "named/file.js"],
   ]);
 });

@@ -5,10 +5,10 @@ import { parse } from "acorn";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { namesIn } from "../project.ts";
 import { compileClaudeScript, findMeta } from "./claude-dialect.ts";
-import type { Script } from "./script.ts";
+import type { Script, ScriptDir } from "./script.ts";
 
 /** Loads a script by its path, or by its name from the first of `dirs` that has it. */
-export async function loadScript(reference: string, dirs: string[]): Promise<Script> {
+export async function loadScript(reference: string, dirs: ScriptDir[]): Promise<Script> {
   const path = realpathSync(findScript(reference, dirs));
   try {
     const { source, meta } = read(path);
@@ -25,7 +25,7 @@ export async function loadScript(reference: string, dirs: string[]): Promise<Scr
   }
 }
 
-export function findScript(reference: string, dirs: string[]): string {
+export function findScript(reference: string, dirs: ScriptDir[]): string {
   return isFile(reference) ? resolve(reference) : findByName(reference, dirs);
 }
 
@@ -46,18 +46,29 @@ function read(path: string) {
   };
 }
 
-/** Claude Code knows a script by `meta.name`, which need not be its file's name. */
-function findByName(name: string, dirs: string[]): string {
+/**
+ * Claude Code knows a script by `meta.name`, which need not be its file's name. A plugin's name may
+ * be left out where no other plugin has such a script.
+ */
+function findByName(name: string, dirs: ScriptDir[]): string {
   const known: string[] = [];
-  for (const dir of dirs) {
-    const files = namesIn(dir).filter((file) => /\.m?[jt]s$/.test(file));
-    const scripts = files.sort().map((file) => describe(join(dir, file)));
+  const inPlugins: string[] = [];
+  for (const { path, plugin } of dirs) {
+    const files = isFile(path) ? [path] : namesIn(path).map((file) => join(path, file));
+    const scripts = files
+      .filter((file) => /\.m?[jt]s$/.test(file))
+      .sort()
+      .map(describe);
+    const prefix = plugin ? `${plugin}:` : "";
     const found =
-      scripts.find((script) => script.name === name) ??
-      scripts.find(({ path }) => parsePath(path).name === name);
+      scripts.find((script) => prefix + script.name === name) ??
+      scripts.find((script) => prefix + parsePath(script.path).name === name);
     if (found) return found.path;
-    known.push(...scripts.map((script) => script.name));
+    known.push(...scripts.map((script) => prefix + script.name));
+    inPlugins.push(...scripts.filter((script) => script.name === name).map((each) => each.path));
   }
+  const [only, ...more] = inPlugins;
+  if (only && more.length === 0) return only;
   const others = known.length > 0 ? ` The named ones are: ${known.join(", ")}.` : "";
   throw new PromoteError("script_not_found", `There is no script "${name}".${others}`);
 }

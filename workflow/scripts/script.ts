@@ -10,3 +10,9 @@ export interface Script {
   /** `nested` is for a script that another one calls. */
   run(context: WorkflowContext<unknown>, run: Run, nested?: boolean): Promise<unknown>;
 }
+
+/** A folder of scripts, or one script. A plugin's are named PLUGIN:NAME. */
+export interface ScriptDir {
+  path: string;
+  plugin?: string;
+}

@@ -1,5 +1,5 @@
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
-import { EFFORTS } from "../../../core/leaf/envelope.ts";
+import { EFFORTS } from "../../../core/claude/efforts.ts";
 import type { Conversation } from "./conversation.ts";
 
 /** Keeps the session at the conversation's effort, which a tool changes when it loads a skill. */

@@ -2,7 +2,7 @@ import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import pLimit from "p-limit";
 import * as z from "zod";
 import { findEntry } from "../../../../core/bundle/manifest.ts";
-import { EFFORTS } from "../../../../core/leaf/envelope.ts";
+import { EFFORTS } from "../../../../core/claude/efforts.ts";
 import { type Agent, findAgent } from "../../../leaf/agents.ts";
 import type { BundleConfig } from "../../../leaf/bundle-config.ts";
 import { FINDING_TOOL } from "../../../leaf/finding-tool.ts";
