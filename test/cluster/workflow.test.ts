@@ -1,7 +1,10 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
+import { hostForPods } from "../../scripts/host-for-pods.ts";
 import { useHarness } from "../support/harness.ts";
+import { serveRepository } from "../support/repository.ts";
+import { bash, obey, orders } from "../support/scripts.ts";
 import { TRIAGE, triageModel } from "../support/triage.ts";
 import { flow, standIns, withWorkflows } from "../support/workflows.ts";
 
@@ -153,4 +156,26 @@ test("a Claude Code script is refused on leaves, unless it is said to need no ch
   const refused = await p.launch("scan.js", ...ON_LEAVES).done;
   expect([refused.code, refused.error.code, prompts()]).toEqual([2, "checkout_missing", []]);
   expect((await p.launch("scan.js", ...ON_LEAVES, "--no-checkout").done).result).toBe("Done.");
+});
+
+test("with --repo a Claude Code script edits one checkout, attached or detached", async () => {
+  release.model.script = obey;
+  const { repoUrl, sh } = await serveRepository({ "a.txt": "1\n2\n3\n4\n" }, hostForPods());
+  const edits = ["1s/$/ top/", "4s/$/ end/"].map((edit) => orders(bash(`sed -i '${edit}' a.txt`)));
+  p.write({
+    "edit.js": `export const meta = { name: "edit" }
+      await parallel(${JSON.stringify(edits)}.map((prompt) => () => agent(prompt)))
+      return agent(${JSON.stringify(orders(bash("cat a.txt")))}, { effort: "low" })`,
+  });
+  const options = ["--repo", repoUrl, "--ref", "main", "--bundle", "billing"];
+  const run = await p.launch("edit.js", ...options, "--patch", "all.patch").done;
+  expect(run, run.stderr).toMatchObject({
+    code: 0,
+    result: JSON.stringify(["1 top\n2\n3\n4 end\n"]),
+  });
+
+  const { runId } = await p.json("workflow", "run", "edit.js", ...options, "--detach");
+  await p.json("workflow", "attach", runId, "--patch", "detached.patch");
+  expect(readFileSync(p.path("detached.patch"), "utf8")).toBe(run.patch);
+  expect(sh(`git apply ${p.path("all.patch")}; cat a.txt`)).toBe("1 top\n2\n3\n4 end\n");
 });
