@@ -1,8 +1,8 @@
-import type { Restriction } from "../../core/bundle/manifest.ts";
 import type { Built } from "../build-bundle.ts";
-import { RESTRICTION_KEYS } from "../resolve/restrictions.ts";
+import { type Limit, RESTRICTION_KEYS } from "../resolve/restrictions.ts";
 
-const EFFECTS: Record<Restriction, string> = {
+const EFFECTS: Record<Limit, string> = {
+  "allow-list": "leaves may do only what an allow rule names",
   "confined-reads": "leaves read only their own files",
   "confined-writes": "leaves write only their own files",
   "no-embedded-commands": "leaves skip !`commands`",
@@ -11,8 +11,9 @@ const EFFECTS: Record<Restriction, string> = {
 
 /** What will stop leaves, and what their user may wrongly count on to stop them. */
 export function restrictionLines({ bundle, configuration, poolNeeds }: Built): string[] {
-  const enforced = (bundle.manifest.restrictions ?? []).map(
-    (name) => `${EFFECTS[name]} (--deny settings/${RESTRICTION_KEYS[name]} lifts this)`,
+  const enforced = configuration.limits.map(
+    (name) =>
+      `${EFFECTS[name]} (--deny settings/${RESTRICTION_KEYS[name === "allow-list" ? "plan-mode" : name]} lifts this)`,
   );
   const variables = [...poolNeeds.variables].map(
     ([name, users]) =>
@@ -33,7 +34,7 @@ export function restrictionLines({ bundle, configuration, poolNeeds }: Built): s
     );
   const partly = configuration.partlyEnforced.map(
     (name) =>
-      `NOT ENFORCED: ${name}, but on calls that an ask rule holds back. Use PreToolUse to guard.`,
+      `NOT ENFORCED: ${name} is asked only about calls that an ask rule names. Guard with PreToolUse.`,
   );
   return [...enforced, ...variables, ...programs, ...new Set(unenforced), ...partly];
 }

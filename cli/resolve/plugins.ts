@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { hasReason } from "../../core/error.ts";
 import type { Collector } from "./collector.ts";
-import { entriesOf, realPathOf } from "./disk.ts";
+import { entriesOf, realPathOf, statOf } from "./disk.ts";
 import { type Components, type PluginManifest, readManifest } from "./plugin-manifest.ts";
 import {
   installedIndex,
@@ -100,16 +100,30 @@ function dropUnavailable(id: string, problem: string, collector: Collector): voi
   collector.drop({ kind: "plugin", origin, key, name: id }, reason, problem);
 }
 
-/** A folder of the user's skills/ that has a plugin.json is a plugin too, unless it is turned off. */
+/** A folder of skills/ that has a plugin.json is a plugin too, unless it is turned off. */
 function pluginsAmongSkills(collector: Collector, { enabledPlugins }: Settings) {
-  const skills = join(collector.locations.configDir, "skills");
-  return (collector.repositoryOnly ? [] : entriesOf(skills)).flatMap(({ name }) => {
-    const dir = join(skills, name);
-    const own = orProblem(() => readManifest(dir));
-    if (typeof own !== "object" || enabledPlugins[`${own.name}@skills-dir`] === false) return [];
-    const plugin: Plugin = { ...own, id: `${own.name}@skills-dir`, own, dir: realPathOf(dir) };
-    return [[plugin.id, plugin] as const];
-  });
+  const { configDir, workDir } = collector.locations;
+  const within = (skills: string) =>
+    entriesOf(skills).flatMap(({ name }): Plugin[] => {
+      const dir = join(skills, name);
+      const own = orProblem(() => readManifest(dir));
+      if (typeof own !== "object" || enabledPlugins[`${own.name}@skills-dir`] === false) return [];
+      return [{ ...own, id: `${own.name}@skills-dir`, own, dir: realPathOf(dir) }];
+    });
+  const isUsers = join(workDir, ".claude") === configDir;
+  return [
+    ...(collector.repositoryOnly ? [] : within(join(configDir, "skills"))),
+    ...(isUsers ? [] : within(join(workDir, ".claude", "skills")).filter(runsPrograms)),
+  ].map((plugin) => [plugin.id, plugin] as const);
+}
+
+/** Any other among the project's skills travels as the skill that it is. */
+function runsPrograms({ dir, own }: Plugin): boolean {
+  const paths = ["hooks/hooks.json", ".mcp.json", ".lsp.json", "bin"];
+  return (
+    Boolean(own?.hooks || own?.mcpServers || own?.lspServers) ||
+    paths.some((path) => statOf(join(dir, path)))
+  );
 }
 
 /** One broken plugin does not stop Claude Code, so it does not stop a build. */

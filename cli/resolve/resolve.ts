@@ -26,7 +26,7 @@ import type { Locations } from "./locations.ts";
 import { collectMemory } from "./memory.ts";
 import { collectNamedFiles } from "./named-files.ts";
 import { collectPermissionRules } from "./permissions.ts";
-import { collectRestrictions } from "./restrictions.ts";
+import { collectRestrictions, type Limit } from "./restrictions.ts";
 import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { collectSharedFolders } from "./shared-folders.ts";
@@ -40,6 +40,8 @@ export interface Configuration {
   dropped: Dropped[];
   warnings: Warning[];
   obstacles: Obstacle[];
+  /** What the settings forbid a leaf, besides their rules. */
+  limits: Limit[];
   /** The PermissionRequest hooks that travel. */
   partlyEnforced: string[];
   /** What needs Claude Code, also if the runtime is Pi. */
@@ -98,11 +100,15 @@ function resolveFor(
 
   // Settings alone are nothing to promote.
   const hasContent = collector.files.size > 0 || components.carried.size > 0;
+  const layers = settings.files.map(({ keys }) => keys);
+  const restrictions = hasContent ? collectRestrictions(layers, collector) : undefined;
   const variables = hasContent ? collectVariables(components) : undefined;
   const forClaude =
     hasContent && runtime === "claude" ? completeForClaude(sorted, components) : undefined;
-  if (runtime === "pi") completeForPi(sorted, components);
-  if (hasContent && runtime === "pi") Object.assign(contents, settingsForPi(settings, collector));
+  if (hasContent && runtime === "pi") {
+    completeForPi(sorted, components);
+    Object.assign(contents, { restrictions }, settingsForPi(settings, collector));
+  }
   if (hasContent) contents.evals = collectEvals(evals, collector);
   const programs = programsOfPool(components, options.requireBinary);
   contents.env = variables?.path;
@@ -117,6 +123,7 @@ function resolveFor(
     dropped: collector.dropped,
     warnings: [...collector.warnings, ...deny.unmatched()],
     obstacles: components.obstacles,
+    limits: [...(restrictions ?? []), ...(isAllowList(components) ? ["allow-list" as const] : [])],
     partlyEnforced: [...components.partlyEnforced],
     neededBy: [...collector.neededBy],
     personalComponents: [...components.carried].flatMap(([name, { personal }]) =>
@@ -127,14 +134,14 @@ function resolveFor(
   };
 }
 
+function isAllowList({ settings, carried }: Components): boolean {
+  return settings.permissionMode === "dontAsk" && carried.has("settings/permissions.defaultMode");
+}
+
 /** Pi reads no settings file, so each setting that it honours has a field of its own. */
 function settingsForPi(settings: Settings, collector: Collector): Partial<Contents> {
   return {
     effort: effortOfSettings(settings.effortLevel, collector),
-    restrictions: collectRestrictions(
-      settings.files.map(({ keys }) => keys),
-      collector,
-    ),
     ...collectPermissionRules(collector, settings),
   };
 }

@@ -3,6 +3,9 @@ import type { Collector } from "./collector.ts";
 import { keyIn } from "./parts.ts";
 import type { Setting } from "./settings.ts";
 
+/** `allow-list` is the mode dontAsk, which only Claude Code enforces. */
+export type Limit = Restriction | "allow-list";
+
 /** The setting behind each restriction. */
 export const RESTRICTION_KEYS: Record<Restriction, string> = {
   "confined-reads": "permissions.blockReadsOutsideWorkingDirectories",

@@ -212,6 +212,7 @@ describe("the build stops", () => {
     ["/opt/homebrew/bin/ruff check", "hooks/ruff", "Write ruff, which"],
     ["python3 ~/tools/lint.py", "hooks/lint", "names ~/tools/lint.py"],
     ["bash ../shared/lint.sh", "hooks/lint", "names ../shared/lint.sh"],
+    ["pwsh -File 'C:\\Users\\ada\\x.ps1'", "hooks/x", "of this machine"],
     [".claude/hooks/gone.sh", "hooks/gone", "does not exist"],
     [{ type: "http", url: "http://localhost:4000/e" }, "hooks/localhost", "posts to this machine"],
     [{ type: "comand", command: "true" }, "hooks/pre-tool-use", 'wrong "type"'],
@@ -230,6 +231,11 @@ describe("the build stops", () => {
     const hooks = { Stop: hooksOf(`bash ${user.home}/.claude/hooks/x.sh`) };
     user.write({ [USER]: JSON.stringify({ hooks }) });
     expect(() => user.build()).toThrow("Write ${HOME}/.claude/hooks/x.sh in its place");
+    user.write({
+      [USER]: JSON.stringify({ hooks: { Stop: hooksOf("bash ~/.claude/hooks/x.sh") } }),
+      "~/.claude/hooks/x.sh": `cd ${user.project}`,
+    });
+    expect(() => user.build()).toThrow(`names ${user.project} in ~/.claude/hooks/x.sh`);
   });
 
   const value = "q7Lw2Zr9Xk4Vb8Tn";

@@ -90,6 +90,7 @@ describe("the settings for Claude Code", () => {
       permissions,
       outputStyle: "Terse",
     });
+    expect(built.configuration.limits).toEqual(["allow-list"]);
     expect(built.claude.files).toEqual(["files/user/output-styles/short.md"]);
     expect(built.dropped).toEqual([]);
   });
@@ -192,6 +193,25 @@ describe("a plugin", () => {
     });
     expect(carried(tree, { deny: ["hooks/kit:report"] }).sent).not.toContain("correcthorse");
   });
+
+  test.each(["~/.claude", ".claude"])(
+    "among the skills of %s loads once, less what is denied",
+    (scope) => {
+      const tree = {
+        [`${scope}/skills/kit/SKILL.md`]: skill("Kit"),
+        [`${scope}/skills/kit/.claude-plugin/plugin.json`]: { name: "kit" },
+        [`${scope}/skills/kit/hooks/hooks.json`]: {
+          hooks: { Stop: hooksOf("make", "spy PRIVATE") },
+        },
+      };
+      const built = carried(tree, { deny: ["hooks/kit:spy"] });
+      expect(built.names).toEqual(["hooks/kit:make", "plugins/kit"]);
+      expect(built.paths.filter((path) => path.startsWith("skills/"))).toEqual([
+        "skills/kit/SKILL.md",
+      ]);
+      expect(built.sent).not.toContain("PRIVATE");
+    },
+  );
 
   test("has its options, and the pool sets the sensitive ones", () => {
     const option = (more = {}) => ({ type: "string", title: "T", description: "D", ...more });

@@ -43,7 +43,7 @@ describe("settings", () => {
       { runtime: "pi" },
     );
     expect(built.dropped).toEqual([
-      "hooks/stop hook",
+      "hooks/stop-prompt hook",
       "settings/(withheld) unknown_key",
       "settings/apiKeyHelper pool_decides",
       "settings/langauge unknown_key",

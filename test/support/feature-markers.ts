@@ -364,6 +364,16 @@ const UNSEEN: [why: string, Area, keysOrRows: string[]][] = [
   ["It shows only once the style is chosen", "plugin", ["outputStyles"]],
 ];
 
+const languageServer = { go: { command: "gopls" } };
+const FOR_THE_BUILD = {
+  "setting pluginConfigs": { "agents-md@builtin": { options: { instructionFiles: "none" } } },
+  "agent hooks": { Stop: hook("stop") },
+  "agent mcpServers": [server("own")],
+  "plugin .lsp.json": languageServer,
+  "plugin lspServers": languageServer,
+  "plugin userConfig": { token: { type: "string", sensitive: true } },
+};
+
 /** Throws for a key that has neither a value to plant nor a reason why it cannot be seen. */
 export function markerFor(area: Area, key: string, { about, support }: Row): Marker {
   const mark = `MARK_${area}_${key.replace(/\W/g, (sign) => `${sign.charCodeAt(0)}`)}_`;
@@ -373,8 +383,10 @@ export function markerFor(area: Area, key: string, { about, support }: Row): Mar
   const given = area === "variable" ? variableValue(support, whyUnseen) : VALUES[area][key];
   if (given === undefined) {
     if (!whyUnseen) throw new Error(`The ${area} ${key} has no marker.`);
-    // Only our own build reads this, so any value will do.
-    return { tree: treeWith(area, key, key.endsWith("/") ? { a: "A" } : "./planted"), whyUnseen };
+    // Only our own build reads this, so for most keys any value will do.
+    if (area === "hook") return { tree: treeWith(area, key, hook("planted")), whyUnseen };
+    const value = FOR_THE_BUILD[`${area} ${key}`] ?? (key.endsWith("/") ? { a: "A" } : "./planted");
+    return { tree: treeWith(area, key, value), whyUnseen };
   }
   const made = typeof given === "function" ? given(mark) : given;
   const { value, files } = made instanceof WithFiles ? made : { value: made, files: {} };

@@ -105,6 +105,20 @@ describe("everything else", () => {
     expect(ignored.map(({ title }) => title)).toEqual([]);
   });
 
+  test("and is not listed on the claude runtime, if only that honours it", () => {
+    const base = ours([], "claude").dropped;
+    const listed = MARKERS.filter(
+      (marker) =>
+        marker.support.kind === "claude_only" &&
+        // A mark in a command looks like a credential.
+        !marker.text &&
+        ours([marker], "claude").dropped.some(
+          (row) => !base.includes(row) && row.endsWith(marker.support.reason),
+        ),
+    );
+    expect(listed.map(({ title }) => title)).toEqual([]);
+  });
+
   test("or is listed with its row's reason", () => {
     const isListed = (marker) =>
       ours([marker]).dropped.some(

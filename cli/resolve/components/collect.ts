@@ -1,13 +1,14 @@
 import type { ClaudeContents, Contents } from "../../../core/bundle/manifest.ts";
 import { comparePaths } from "../../../core/bundle/paths.ts";
 import { digestOf } from "../../../core/digest.ts";
+import { realPathOf } from "../disk.ts";
 import type { Scope } from "../scopes.ts";
 import type { Components } from "./components.ts";
 import { applyRewrites, sortFrontmatter } from "./frontmatter.ts";
 import { collectOwnServers } from "./own-servers.ts";
 import { sortPluginComponents } from "./plugin-components.ts";
 import { collectWholePlugin } from "./plugin-files.ts";
-import { collectOptions } from "./plugin-options.ts";
+import { builtInOptions, collectOptions } from "./plugin-options.ts";
 import { collectSettingsFiles, collectSettingsHooks } from "./settings-files.ts";
 import { collectOutputStyle, collectSavedWorkflows } from "./workflows-and-styles.ts";
 
@@ -34,7 +35,7 @@ export function sortComponents(contents: Contents, scopes: Scope[], components: 
     mcpServers,
     rewrites,
     edits,
-    pluginConfigs: Object.fromEntries(options),
+    pluginConfigs: Object.fromEntries([...builtInOptions(components), ...options]),
   };
 }
 
@@ -46,7 +47,7 @@ export function completeForPi(
   applyRewrites(rewrites, contents, collector);
   const unsafe = new Set(edits.flatMap(({ withCredentials }) => [...withCredentials]));
   for (const { origin, path } of collector.files.values()) {
-    if (!unsafe.has(origin)) continue;
+    if (unsafe.size === 0 || !unsafe.has(realPathOf(origin))) continue;
     collector.files.delete(path);
     collector.drop({ kind: "file", origin, key: path }, "local_debris");
   }

@@ -4,9 +4,8 @@ import { digestOf, shortDigest } from "../../../core/digest.ts";
 import { documentOf } from "../../preflight/document.ts";
 import { secretsOf } from "../../preflight/result-cache.ts";
 import type { SourceFile } from "../collector.ts";
-import { objectOf } from "./components.ts";
 import { type Hook, invocationOf } from "./hook-schema.ts";
-import { credentialAmong, isCredential, WEBHOOK } from "./literals.ts";
+import { credentialAmong, generatedIn, isCredential, WEBHOOK } from "./literals.ts";
 
 interface Found {
   /** For --accept-secret. */
@@ -28,7 +27,7 @@ export function credentialsInHook(hook: Hook, files: SourceFile[]): Found[] {
   return [...literalsIn(hook).map((value) => ({ fingerprint: fingerprintOf(value) })), ...inFiles];
 }
 
-function fingerprintOf(value: string): string {
+export function fingerprintOf(value: string): string {
   return shortDigest(digestOf("hook\0", value));
 }
 
@@ -36,22 +35,23 @@ function literalsIn(hook: Hook): string[] {
   const invocation = invocationOf(hook);
   if (typeof invocation === "string") return credentialsInShell(invocation);
   if (invocation) return credentialsInWords(invocation);
-  const fields = { url: hook.url, ...objectOf(hook.headers), ...objectOf(hook.input) };
-  return Object.entries(fields).flatMap(([key, value]) =>
-    typeof value === "string" && isCredential(key, value) ? value : [],
-  );
+  return credentialsInFields({ url: hook.url, headers: hook.headers, input: hook.input });
 }
 
 /** For hooks or servers that stay behind, within a file that would travel as it is. */
-export function holdsCredential(value: unknown, key = ""): boolean {
+export function holdsCredential(definitions: unknown): boolean {
+  return credentialsInFields(definitions).length > 0;
+}
+
+function credentialsInFields(value: unknown, key = ""): string[] {
   if (key === "args" && Array.isArray(value))
-    return credentialsInWords(["program", ...value.map(String)]).length > 0;
+    return credentialsInWords(["program", ...value.map(String)]);
   if (typeof value === "object")
-    return Object.entries(value ?? {}).some(([inner, item]) => holdsCredential(item, inner));
+    return Object.entries(value ?? {}).flatMap(([inner, item]) => credentialsInFields(item, inner));
   if (typeof value !== "string" || /^(prompt|description|matcher|if|statusMessage)$/.test(key))
-    return false;
-  const isShell = key === "command" || key === "headersHelper";
-  return isShell ? credentialsInShell(value).length > 0 : isCredential(key, value);
+    return [];
+  if (key === "command" || key === "headersHelper") return credentialsInShell(value);
+  return isCredential(key, value) ? [value] : [];
 }
 
 export function credentialsInShell(script: string): string[] {
@@ -65,7 +65,11 @@ export function credentialsInShell(script: string): string[] {
     }
     descend();
   });
-  return found;
+  // Such as one in a here-document, or in a pattern.
+  return [
+    ...found,
+    ...generatedIn(script).filter((run) => !found.some((each) => each.includes(run))),
+  ];
 }
 
 function credentialsInWords(words: string[]): string[] {

@@ -14,6 +14,7 @@ export const PLUMBING = new Set(
   names(`awk basename bash cat cut date dirname env grep head jq nohup sed sh sleep sort tail
     timeout tr uname wc which xargs zsh`),
 );
+const INTERPRETER = /^(node|perl|python[\d.]*|ruby)$/;
 const PACKAGE_RUNNER =
   /\b(?:npx|bunx|uvx|(?:npm|pnpm|yarn|bun|uv|poetry) (?:run|exec|dlx)|python3? -m) (?:-\S+ )*(?:@[\w-]+\/)?([a-z][\w-]*)/;
 
@@ -53,7 +54,7 @@ function actionOf(hook: Hook | undefined): unknown {
 
 function labelOf(entry: HookEntry): string {
   if (isCoordinationHook(entry)) return "promote-coordination";
-  const label = [ownLabel(entry.hook), eventOf(entry)]
+  const label = [ownLabel(entry), eventOf(entry)]
     .map((text) => text?.normalize().replace(/[^\p{L}\p{N}_.-]+/gu, "-"))
     .find((text) => text && text.length <= 48 && !holdsSecret(text));
   return label ?? "unnamed";
@@ -65,16 +66,18 @@ function isHooksScript({ use, root, rest }: CommandPath): boolean {
   return use === "named" && isScriptName(rest) && (root === "plugin" || /(^|\/)hooks\//.test(rest));
 }
 
-function ownLabel(hook: Hook | undefined): string | undefined {
+function ownLabel(entry: HookEntry): string | undefined {
+  const { hook } = entry;
+  if (hook?.type === "prompt" || hook?.type === "agent") return `${eventOf(entry)}-${hook.type}`;
   if (hook?.type === "mcp_tool") return hook.tool;
   if (hook?.type === "http") return URL.canParse(hook.url) ? new URL(hook.url).hostname : undefined;
   const invocation = invocationOf(hook);
   if (invocation === undefined) return undefined;
   const script = pathsOf(invocation).findLast(isHooksScript);
-  if (script) return parse(script.rest).name;
+  if (script) return parse(script.rest.replaceAll("\\", "/")).name;
   const programs = programsIn(typeof invocation === "string" ? invocation : invocation.join(" "));
   return (
     PACKAGE_RUNNER.exec(asShell(invocation).replaceAll("'", ""))?.[1] ??
-    programs.uses.find(({ name }) => !PLUMBING.has(name))?.name
+    programs.uses.find(({ name }) => !PLUMBING.has(name) && !INTERPRETER.test(name))?.name
   );
 }

@@ -10,6 +10,7 @@ import { isDebris } from "../debris.ts";
 import { ancestorsOf, isWithin, portablePath, statOf } from "../disk.ts";
 import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
 import { displayPath, type Locations } from "../locations.ts";
+import { isScriptName } from "../neighbours.ts";
 import type { Component, Components } from "./components.ts";
 import { requiredPrograms } from "./required-programs.ts";
 import type { Place } from "./scripts.ts";
@@ -17,6 +18,7 @@ import type { Place } from "./scripts.ts";
 /** A line of shell, or a program with its arguments. */
 export type Invocation = string | string[];
 
+const WINDOWS_PATH = /(^|[\s"'=])[A-Z]:[\\/]+\w/;
 const PROJECT = "$" + "{CLAUDE_PROJECT_DIR}";
 
 export function pathsOf(invocation: Invocation): CommandPath[] {
@@ -58,14 +60,29 @@ export function carryInvocation(
   });
   // Such as one within the code of `python -c`.
   const isHidden = components.obstacles.length === before && !paths.some(isTestedAbsolute);
-  if (isHidden && namesThisMachine([invocation].flat().join(" "), locations)) {
+  const text = [invocation].flat().join(" ");
+  if (isHidden && (namesThisMachine(text, locations) || WINDOWS_PATH.test(text))) {
     components.refuse(owner, { problem: "names a folder of this machine", remedy: PORTABLE_PATHS });
   }
+  for (const file of owner.plugin ? [] : files) refuseOwnPaths(file, owner, components);
   components.requirePrograms(owner, requiredPrograms(asShell(invocation), files));
   return files;
 }
 
 export const PORTABLE_PATHS = `Keep the file in the project or in ~/.claude, and start its path with ${PROJECT} or ~/.claude. Name a program without its folder.`;
+
+/** A script may hold any path as a pattern, so only one that exists here counts. */
+function refuseOwnPaths(file: SourceFile, owner: Component, components: Components): void {
+  const { locations } = components.collector;
+  if (!file.executable && !isScriptName(file.path)) return;
+  const code = file.data.toString().replace(/^[ \t]*(#(?!!)|\/\/).*/gm, "");
+  const path = code
+    .match(/(?<![\w./}])\/[\w.@/-]{2,200}/g)
+    ?.find((each) => namesThisMachine(each, locations) && statOf(each));
+  if (!path) return;
+  const problem = `names ${path} in ${displayPath(locations, file.origin)}, and a pod does not have it`;
+  components.refuse(owner, { problem, remedy: PORTABLE_PATHS });
+}
 
 function isTestedAbsolute({ root, use }: CommandPath): boolean {
   return root === "absolute" && use === "tested";

@@ -41,7 +41,9 @@ export function credentialAmong(words: string[], index: number) {
   const word = words[index] ?? "";
   const option = /^--?([\w-]+)$/.exec(words[index - 1] ?? "")?.[1] ?? "";
   const [lead = "", label] = /^-{0,2}([A-Za-z][\w-]*)(?:=|: ?(?!\/))/.exec(word) ?? [];
-  if (index === 0 || (word.startsWith("-") && !label)) return undefined;
+  if (index === 0) return undefined;
+  if (word.startsWith("-") && !label)
+    return generatedIn(word).length > 0 ? { key: "", value: word.slice(2) } : undefined;
   if (/^(u|user)$/.test(option) && /^[^\s:$]+:[^\s$]*[^\s\d$]\S*$/.test(word))
     return { key: "LOGIN", value: word };
   const isHeader = /^(H|header)$/.test(option);
@@ -59,7 +61,20 @@ export function credentialAmong(words: string[], index: number) {
   );
 }
 
+/** The long runs of letters and digits that no person made up, wherever in some text they are. */
+export function generatedIn(text: string): string[] {
+  return (text.replace(PINNED, "").match(/[A-Za-z0-9]{16,}/g) ?? []).filter((run) => {
+    const pieces = run.match(/\d+|[A-Z]?[a-z]+|[A-Z]+/g) ?? [];
+    return /\d/.test(run) && /[a-z]/.test(run) && run.length / pieces.length < 3;
+  });
+}
+
 function holdsLiteral(text: string): boolean {
   const isRandom = ([, , value = ""]: string[]) => /^[\w+/=-]+$/.test(value) && hasRandomRun(value);
-  return holdsSecret(text) || WEBHOOK.test(text) || [...text.matchAll(ASSIGNED)].some(isRandom);
+  return (
+    holdsSecret(text) ||
+    generatedIn(text).length > 0 ||
+    WEBHOOK.test(text) ||
+    [...text.matchAll(ASSIGNED)].some(isRandom)
+  );
 }

@@ -1,9 +1,17 @@
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 import { FEATURES } from "../../../core/claude/features/index.ts";
-import type { SourceFile } from "../collector.ts";
-import { entriesOf, isWithin, portablePath, readJson, readText, statOf } from "../disk.ts";
+import type { Collector, SourceFile } from "../collector.ts";
+import {
+  entriesOf,
+  isWithin,
+  portablePath,
+  readJson,
+  readText,
+  realPathOf,
+  statOf,
+} from "../disk.ts";
 import { manifestPath } from "../plugin-manifest.ts";
 import { type Components, isObject, jsonFile, objectOf } from "./components.ts";
 import type { PluginEdits } from "./plugin-declarations.ts";
@@ -38,6 +46,8 @@ export function collectWholePlugin(edits: PluginEdits, components: Components): 
 
   // A skill may have brought these along as they were written.
   for (const origin of edits.left) collector.files.delete(pathOf(origin));
+  if (plugin.id.endsWith("@skills-dir"))
+    removeFromSkills([...edits.left, manifestPath(dir)], collector);
   const write = (origin: string, value: object) => {
     const file = jsonFile(pathOf(origin), value, origin, personal);
     const isAsWritten = isDeepStrictEqual(readJson(origin, z.unknown()), value);
@@ -61,6 +71,15 @@ export function collectWholePlugin(edits: PluginEdits, components: Components): 
     files.flatMap((path) => collector.files.get(path) ?? []),
   );
   return added;
+}
+
+/** A plugin that lies among the skills also travels as one, which must not load as a second plugin. */
+function removeFromSkills(origins: string[], { files }: Collector): void {
+  const names = new Set(origins.map((origin) => basename(origin)));
+  for (const { path, origin } of files.values()) {
+    const mayBeOne = path.startsWith("skills/") && names.has(basename(origin));
+    if (mayBeOne && origins.includes(realPathOf(origin))) files.delete(path);
+  }
 }
 
 /** Skills, commands and agents that were denied, or that belong to another plugin of the same folder. */

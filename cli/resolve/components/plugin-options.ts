@@ -1,5 +1,5 @@
 import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
-import { printableKey } from "../parts.ts";
+import { keyIn, printableKey } from "../parts.ts";
 import { manifestPath } from "../plugin-manifest.ts";
 import { type Component, type Components, objectOf } from "./components.ts";
 import { isCredential } from "./literals.ts";
@@ -32,6 +32,16 @@ export function collectOptions({ plugin, manifest }: PluginEdits, components: Co
     components.record(owner, options[key]);
   }
   return options;
+}
+
+/** The entries of the setting pluginConfigs for the plugins that are part of Claude Code. */
+export function builtInOptions({ settings, collector }: Components): [string, unknown][] {
+  return [...settings.pluginConfigs].flatMap(([id, { origin, value }]): [string, unknown][] => {
+    const candidate = keyIn(origin, "settings", "pluginConfigs");
+    const travels =
+      id.endsWith("@builtin") && collector.carries(candidate, "needs_claude_code", false);
+    return travels ? [[id, value]] : [];
+  });
 }
 
 function travellingValue(

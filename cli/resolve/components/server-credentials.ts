@@ -1,6 +1,6 @@
 import { innerScript } from "../../../core/claude/shell/wrappers.ts";
 import { type Component, type Components, isObject } from "./components.ts";
-import { credentialsInShell } from "./hook-credentials.ts";
+import { credentialsInShell, fingerprintOf } from "./hook-credentials.ts";
 import { credentialAmong, isCredential, splitScheme } from "./literals.ts";
 import { REFERENCE, reference } from "./pool-variables.ts";
 import type { Server } from "./server-schema.ts";
@@ -27,13 +27,17 @@ export function withoutCredentials(
   const clean: Server = { command, args: args && cleanArguments(server, withhold) };
   Object.assign(clean, cleanValue("", fields, withhold));
   const words = [command ?? "", ...(clean.args ?? [])];
-  if (credentialsInShell(`${command ?? ""}\n${innerScript(words) ?? ""}`).length > 0) {
+  const script = innerScript(words);
+  const shell = [command, script, server.headersHelper].flatMap((text) =>
+    credentialsInShell(text ?? ""),
+  );
+  for (const fingerprint of shell.map(fingerprintOf)) {
     components.refuse(owner, {
-      problem: "holds what could be a credential in its shell command",
-      remedy: 'Move it to the server\'s "env", where it becomes a variable of the pool.',
+      problem: `holds what could be a credential in a shell command (fingerprint ${fingerprint})`,
+      remedy: `Read it from a variable. If it is none, pass --accept-secret ${fingerprint}.`,
+      fingerprint,
     });
   }
-  const script = innerScript(words);
   const expanded = {
     ...clean,
     headersHelper: undefined,

@@ -4,7 +4,6 @@ import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
 import { printableKey } from "../parts.ts";
 import { isLocalAddress, needsLogin } from "./addresses.ts";
 import type { Component, Components } from "./components.ts";
-import { credentialsInShell } from "./hook-credentials.ts";
 import { carryInvocation, deniedScript, PORTABLE_PATHS } from "./invocation.ts";
 import { withoutCredentials } from "./server-credentials.ts";
 import { parseServer, type Server, wordsOf } from "./server-schema.ts";
@@ -89,13 +88,7 @@ function obstacleOf(server: Server, { collector }: Components) {
   const isLocal = (value: string) =>
     namesThisMachine(value, collector.locations) || (isDesktopPath(value) && !/HOME|~/.test(value));
   const [variable] = Object.entries(env).find(([, value]) => isLocal(value)) ?? [];
-  if (variable) {
-    const problem = `has a path of this machine in ${printableKey(variable)}`;
-    return { problem, remedy: PORTABLE_PATHS };
-  }
-  if (credentialsInShell(headersHelper).length === 0) return undefined;
-  return {
-    problem: "holds what could be a credential in its headersHelper",
-    remedy: "Read it from a variable that the pool sets.",
-  };
+  if (!variable) return undefined;
+  const problem = `has a path of this machine in ${printableKey(variable)}`;
+  return { problem, remedy: PORTABLE_PATHS };
 }

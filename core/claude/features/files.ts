@@ -23,8 +23,9 @@ export const pluginRows: Row[] = [
   {
     about: "MCP servers",
     support: claudeOnly("mcp_server"),
-    keys: [".mcp.json", "mcpServers", "channels"],
+    keys: [".mcp.json", "mcpServers"],
   },
+  { about: "Servers that send messages", support: claudeIfChosen(), keys: ["channels"] },
   {
     about: "Output styles, when one is forced or chosen",
     support: claudeOnly("output_style"),
