@@ -10,6 +10,7 @@ import {
   useClaudeLeaves,
 } from "../support/claude-leaf.ts";
 import { PROVIDER_KEY } from "../support/gateway.ts";
+import { serveRepository } from "../support/repository.ts";
 import { call, effortOf, obey, orders, outputsOf } from "../support/scripts.ts";
 
 const local = useClaudeLeaves();
@@ -115,11 +116,12 @@ test("the model is the envelope's, the settings' or the installation's", async (
     { "prompt/user.json": '{"model": "opus"}', "prompt/project.json": '{"model": "haiku"}' },
     { claude: { settings: { user: "prompt/user.json", project: "prompt/project.json" } } },
   );
-  await local.run({ prompt: "Go.", model: "opus[1m]" }, { bundle });
+  await local.run({ prompt: "Go.", model: "opus[1m]", effort: "high" }, { bundle });
   await local.run({ prompt: "Go." }, { bundle });
   await local.run({ prompt: "Go." });
   const models = local.model.requests.map(({ model }) => model);
   expect(models).toEqual([MODELS.opus, MODELS.haiku, MODELS.sonnet]);
+  expect(effortOf(local.model.requests[0])).toBe("high");
   await expect(local.run({ prompt: "Go.", model: "nonesuch" })).rejects.toMatchObject({
     code: "model_not_configured",
   });
@@ -279,6 +281,17 @@ describe("credentials", () => {
     expect(outputsOf(result)).toEqual(["[masked]"]);
     expect(local.model.requests[0].prompt).toContain("hook [masked]");
     expect(JSON.stringify([result, local.model.requests])).not.toContain(SECRET);
+  });
+
+  test("a patch leaves out a file into which the model has copied a mask", async () => {
+    const on = claudeSandboxes({ TOKEN: SECRET, PROMOTE_SECRET_TOKEN: SECRET });
+    const { repoUrl } = await serveRepository({ "old.txt": "Old.\n" });
+    const copy = call("Write", { file_path: "copied.txt", content: "token=[masked]" });
+    const prompt = orders(bash("echo $TOKEN"), copy, write("new.txt"));
+    const result = await local.run({ prompt, repoUrl }, { on });
+    expect(result).toMatchObject({ reason: "checkout_failed" });
+    expect(result.message).toContain("copied.txt");
+    expect(result.partialPatch.match(/(?<=^\+\+\+ b\/).*/gm)).toEqual(["new.txt"]);
   });
 
   test("neither the key nor the token reaches a hook or Bash, whatever the pool sets", async () => {

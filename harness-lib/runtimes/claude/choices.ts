@@ -71,10 +71,11 @@ export function modeOf({ defaultMode }: Settings, agent?: Agent): PermissionMode
 export function argsFor(request: TurnRequest, choices: Choices, maxTurns: number): string[] {
   const { envelope, allowedTools } = request;
   const { model, agent } = choices;
-  const { effort, maxTurns: agentTurns = maxTurns } = agent?.definition ?? {};
+  const { maxTurns: agentTurns = maxTurns } = agent?.definition ?? {};
   const args = [`--model=${model}`, `--max-turns=${Math.min(maxTurns, agentTurns)}`];
   if (agent) args.push(`--agent=${agent.name}`);
-  // `--agent` overlooks this, and a subagent of the same type has it.
+  // `--agent` overlooks the agent's effort, which a subagent of the same type has.
+  const effort = envelope.effort ?? agent?.definition?.effort;
   if (effort) args.push(`--effort=${effort}`);
   if (envelope.tools === false) return [...args, "--tools=", "--disallowedTools=*"];
   const withheld = allowedTools ? withheldTools(allowedTools) : [];
