@@ -1,11 +1,9 @@
 import { once } from "node:events";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
-import { KubeApi } from "../../core/kube/api.ts";
-import { loadKubeConfig } from "../../core/kube/config.ts";
 import { execInPod } from "../../core/kube/pod-stream.ts";
 import { Pods, SandboxPool } from "../../harness-lib/index.ts";
 import { Workspace } from "../../harness-lib/workspace/workspace.ts";
-import { breakablePath } from "../support/breakable-path.ts";
+import { apiBehindPath } from "../support/cluster.ts";
 import { useHarness } from "../support/harness.ts";
 import { output } from "../support/run.ts";
 import { bash, obey, orders, outputsOf } from "../support/scripts.ts";
@@ -42,18 +40,8 @@ async function startLeaf() {
   return { pod, result, finish };
 }
 
-async function apiBehindPath() {
-  const config = loadKubeConfig();
-  const cluster = config.getCurrentCluster();
-  const { hostname, port } = new URL(cluster.server);
-  const path = await breakablePath({ host: hostname, port: Number(port) });
-  onTestFinished(path.close);
-  Object.assign(cluster, { server: `https://127.0.0.1:${path.port}`, tlsServerName: "localhost" });
-  return { api: new KubeApi(config, release.name), path };
-}
-
 test("a call outlives a reset connection, and one that starts while the API server is away", async () => {
-  const { api, path } = await apiBehindPath();
+  const { api, path } = await apiBehindPath(release.name);
   const pods = new Pods(api, "promote.dev/pool");
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
@@ -77,7 +65,7 @@ test("a call outlives a reset connection, and one that starts while the API serv
 });
 
 test("an exec that goes silent is dropped, and a quiet one is not", async () => {
-  const { api, path } = await apiBehindPath();
+  const { api, path } = await apiBehindPath(release.name);
   const [pod] = await release.pods();
   const exec = await execInPod(api, { pod, container: "sandbox" }, ["sh"], { silenceMs: 1000 });
   let replies = 0;

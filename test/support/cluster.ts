@@ -1,13 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { openStore } from "../../cli/cluster/store.ts";
 import { readInstallation } from "../../core/installation.ts";
 import { KubeApi } from "../../core/kube/api.ts";
 import { loadKubeConfig } from "../../core/kube/config.ts";
 import { bundlesPath } from "../../core/resource/names.ts";
 import { conditionOf } from "../../core/resource/schema.ts";
+import { breakablePath } from "./breakable-path.ts";
 import { ROOT, tempDir, writeTree } from "./files.ts";
 import { laptop } from "./laptop.ts";
 import { output } from "./run.ts";
@@ -135,6 +136,17 @@ export function useRelease(prefix: string, values: object = {}) {
   const namespace = useNamespace(prefix);
   beforeAll(() => namespace.install(values));
   return namespace;
+}
+
+/** The API server, by a path that one test can break. */
+export async function apiBehindPath(namespace: string) {
+  const config = loadKubeConfig();
+  const cluster = config.getCurrentCluster();
+  const { hostname, port } = new URL(cluster.server);
+  const path = await breakablePath({ host: hostname, port: Number(port) });
+  onTestFinished(path.close);
+  Object.assign(cluster, { server: `https://127.0.0.1:${path.port}`, tlsServerName: "localhost" });
+  return { api: new KubeApi(config, namespace), path };
 }
 
 export function busyboxPod(name: string, pool: string, { container = {}, spec = {} } = {}) {
