@@ -1,4 +1,5 @@
 import { withheldTools } from "../../../core/evals/tools.ts";
+import { EFFORTS } from "../../../core/leaf/envelope.ts";
 import { type Agent, agentsOf, findAgent } from "../../leaf/agents.ts";
 import type { ModelAccess } from "../../leaf/model-access.ts";
 import { PLAN_MODE_NOTICE } from "../../leaf/plan-mode.ts";
@@ -75,7 +76,7 @@ export function argsFor(request: TurnRequest, choices: Choices, maxTurns: number
   const args = [`--model=${model}`, `--max-turns=${Math.min(maxTurns, agentTurns)}`];
   if (agent) args.push(`--agent=${agent.name}`);
   // `--agent` overlooks the agent's effort, which a subagent of the same type has.
-  const effort = envelope.effort ?? agent?.definition?.effort;
+  const effort = envelope.effort ?? EFFORTS.find((level) => level === agent?.definition?.effort);
   if (effort) args.push(`--effort=${effort}`);
   if (envelope.tools === false) return [...args, "--tools=", "--disallowedTools=*"];
   const withheld = allowedTools ? withheldTools(allowedTools) : [];
