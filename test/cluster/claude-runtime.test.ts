@@ -52,6 +52,8 @@ async function startLeaf() {
   const sessionId = crypto.randomUUID();
   const prompt = orders(bash(`setsid bash -c 'sleep 1000; :' >&- 2>&- & ${WAIT_FOR_GO}`));
   await release.client.submit({ sessionId, kind: "prompt", configRef, prompt });
+  // Otherwise a test that fails would keep the only pod from the next.
+  onTestFinished(async () => void (await release.client.cancel(sessionId)));
   await inLongCall();
   return sessionId;
 }
@@ -77,13 +79,14 @@ test("a workflow runs on it, with entries, a schema and a patch", async () => {
 test("no model key is in the pod, and a cancelled leaf leaves nothing there", async () => {
   const sessionId = await startLeaf();
   expect(release.model.requests[0].headers["x-api-key"]).toBe(MODEL_KEY);
+  // The brackets keep this command's own arguments from matching.
   const everything = await release.sh(
     pod,
-    "{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; find /workspace/leaves /tmp -type f -exec cat {} +; } 2>&- | grep -aoE 'ANTHROPIC_BASE_URL|promote-leaf-|made-up-[a-z-]*' | sort -u",
+    "{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; find /workspace/leaves /tmp -type f -exec cat {} +; } 2>&- | grep -aoE 'ANTHROPIC_BASE[_]URL|promote[-]leaf-|made[-]up-model-key' | sort -u",
   );
   expect(everything).toBe("ANTHROPIC_BASE_URL");
 
-  await laptop.promote("leaves", "cancel", sessionId);
+  await laptop.json("leaves", "cancel", sessionId);
   expect(await release.client.wait(sessionId)).toMatchObject({ reason: "cancelled" });
   await expectNothingLeft();
   expect((await laptop.promote("leaves", "logs", sessionId)).stdout).toContain("/tmp/count");
@@ -152,7 +155,7 @@ test("a leaf whose harness is killed in a long call is stopped, and is not run a
 
 test("a revocation stops a running leaf", async () => {
   const sessionId = await startLeaf();
-  await laptop.promote("revoke", configRef);
+  await laptop.json("revoke", configRef);
   expect(await release.client.wait(sessionId)).toMatchObject({ reason: "config_revoked" });
   await expectNothingLeft();
 });
