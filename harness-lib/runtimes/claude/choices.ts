@@ -1,5 +1,5 @@
+import { EFFORTS } from "../../../core/claude/efforts.ts";
 import { withheldTools } from "../../../core/evals/tools.ts";
-import { EFFORTS } from "../../../core/leaf/envelope.ts";
 import { type Agent, agentsOf, findAgent } from "../../leaf/agents.ts";
 import type { ModelAccess } from "../../leaf/model-access.ts";
 import { PLAN_MODE_NOTICE } from "../../leaf/plan-mode.ts";
