@@ -14,6 +14,8 @@ import { parseDay } from "../days.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
 
+const MAX_ROWS = 100;
+
 interface UsageOptions extends ClusterOptions {
   by: string;
   since: string;
@@ -44,7 +46,7 @@ function queryOf(options: UsageOptions): UsageQuery {
   });
 }
 
-export function describeReport({ by, label, since, until, rows, total }: UsageReport): string {
+function describeReport({ by, label, since, until, rows, total }: UsageReport): string {
   const head = [
     (label ?? by).toUpperCase(),
     "LEAVES",
@@ -54,8 +56,14 @@ export function describeReport({ by, label, since, until, rows, total }: UsageRe
     "OUT",
     "COST",
   ];
-  const lines = [head, ...rows.map((row) => cellsOf(row.name, row)), cellsOf("total", total)];
+  const lines = [
+    head,
+    ...rows.slice(0, MAX_ROWS).map((row) => cellsOf(row.name, row)),
+    cellsOf("total", total),
+  ];
   const notes = [
+    rows.length > MAX_ROWS &&
+      `These are the ${MAX_ROWS} costliest of ${rows.length} rows. --json has all.`,
     `From ${since} to ${until}, in whole UTC days.`,
     by === "user" && "Users are as their clients reported them.",
     by === "label" && !label && "A leaf counts under each of its labels.",

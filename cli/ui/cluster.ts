@@ -10,6 +10,9 @@ import { ClusterRuns } from "../../workflow/journal/cluster-runs.ts";
 /** The client itself waits out an outage for minutes, and a page must not. */
 const PATIENCE_MS = 8000;
 
+/** A viewer's page must not fill the API server's audit log with refusals. */
+const ASK_AGAIN_MS = 60_000;
+
 interface Session {
   client: HarnessClient;
   runs: ClusterRuns;
@@ -61,8 +64,12 @@ export class Cluster {
       const client = await openHarness(this.api);
       return { client, runs: new ClusterRuns(client.jobs) };
     } catch (error) {
-      this.#session = undefined;
-      throw hasReason(error, "forbidden") ? needsRunner(error) : error;
+      const isViewer = hasReason(error, "forbidden");
+      const forget = () => {
+        this.#session = undefined;
+      };
+      setTimeout(forget, isViewer ? ASK_AGAIN_MS : 0).unref();
+      throw isViewer ? needsRunner(error) : error;
     }
   }
 

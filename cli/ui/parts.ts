@@ -38,8 +38,13 @@ export function failure({ code, message }: { code?: string; message?: string }):
 
 /** Stands in for what could not be read, so that the rest of the page still shows. */
 export function problem(error: unknown): Html {
-  const hint = error instanceof PromoteError && html`<small>${error.hint}</small>`;
+  const hint = error instanceof PromoteError && html`<small>${withCode(error.hint)}</small>`;
   return notice(hasKind(error, "access") ? "idle" : "bad", html`<p>${messageOf(error)}</p>`, hint);
+}
+
+/** Remedies are written for a terminal, with commands in backticks. */
+export function withCode(text: string): Content {
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html`<code>${part}</code>` : part));
 }
 
 export function heading(title: Content, ...beside: Content[]): Html {

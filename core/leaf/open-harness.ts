@@ -11,10 +11,7 @@ import { HarnessClient } from "./client.ts";
 
 const SELECTOR = "app.kubernetes.io/name=promote,app.kubernetes.io/component=harness";
 
-/**
- * Reaches the namespace's harness with nothing but the kubeconfig. Its leaves are recorded as those
- * of the kubeconfig's user, unless a Job that acts for someone sets PROMOTE_SUBMITTED_BY.
- */
+/** Reaches the namespace's harness with nothing but the kubeconfig, whose user submits the leaves. */
 export async function openHarness(api: KubeApi): Promise<HarnessClient> {
   const { harness } = await readInstallation(api);
   if (!harness) {
@@ -22,7 +19,7 @@ export async function openHarness(api: KubeApi): Promise<HarnessClient> {
       hint: "Upgrade the chart.",
     });
   }
-  const user = Promise.resolve(process.env.PROMOTE_SUBMITTED_BY || whoAmI(api));
+  const user = whoAmI(api);
   const token = await readSecret(api, harness.secret, harness.key);
   return new HarnessClient(() => dialAnyReplica(api, harness.port), token, user);
 }

@@ -241,3 +241,14 @@ test("a value that is newer than the released chart has its default also when it
     expect(await render(values, reusing)).toEqual(await render(values, CHART, oldDefaults));
   }
 });
+
+test("a webhook needs a Secret to sign with, and its URL stays text", async () => {
+  const url = "https://hooks.example.com/$(PROMOTE_TOKEN)";
+  await expect(render({ webhook: { url } })).rejects.toThrow("webhook.existingSecret");
+  const objects = await render({ webhook: { url, existingSecret: "hook" } });
+  const { env } = objects["StatefulSet/promote-harness"].spec.template.spec.containers[0];
+  expect(env.filter(({ name }) => name.startsWith("PROMOTE_WEBHOOK"))).toMatchObject([
+    { value: expect.stringContaining("/$$(PROMOTE_TOKEN)") },
+    { valueFrom: { secretKeyRef: { name: "hook", key: "secret" } } },
+  ]);
+});

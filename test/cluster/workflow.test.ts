@@ -35,7 +35,8 @@ test("the example runs unchanged on local children, and as 200 leaves", async ()
   expect(local.result).toEqual({ urgent: ["outage 0"], unsorted: [], summary: "1 outages" });
 
   const wide = ["--max-agents", "200", "--concurrency", "50", "--max-cost", "1"];
-  const run = await p.launch(TRIAGE, ...args(199), ...ON_LEAVES, ...wide).done;
+  const run = await p.launch(TRIAGE, ...args(199), ...ON_LEAVES, ...wide, "--label", "job=triage")
+    .done;
   expect(run).toMatchObject({ code: 0, digest, agents: { total: 200, succeeded: 200 } });
   expect(run.result).toEqual({
     urgent: tickets.filter((ticket) => ticket.startsWith("outage")),
@@ -49,6 +50,24 @@ test("the example runs unchanged on local children, and as 200 leaves", async ()
   );
   expect(release.model.requests[0].tools).not.toContain("task");
   expect(agents.calls()).toHaveLength(4);
+
+  const user = await release.kubectl(
+    "auth",
+    "whoami",
+    "-o",
+    "jsonpath={.status.userInfo.username}",
+  );
+  const counted = { leaves: 200, turns: release.model.requests.length, costUsd: 0.09 };
+  for (const [by, name] of [
+    ["user", user],
+    ["bundle", "billing"],
+    ["label", "job=triage"],
+  ]) {
+    const { rows } = await p.json("usage", "--by", by);
+    expect(rows).toContainEqual(expect.objectContaining({ name, ...counted }));
+  }
+  const { leaves } = await p.json("leaves", "list", "--run", run.runId, "--limit", "1");
+  expect(leaves).toMatchObject([{ submittedBy: user, runtime: "pi", model: expect.any(String) }]);
 });
 
 test("after kill -9, a resume reattaches to the running leaf and retries the failed one", async () => {

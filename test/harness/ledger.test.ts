@@ -105,6 +105,7 @@ test("a label that differs for every leaf crowds out no other, and is still in t
   await Promise.all(leaves.map((labels, id) => open(`${id}`, { labels })));
   if (day !== dayOf(Date.now())) return;
   expect(await rowsOf({ by: "label", label: "team" })).toEqual({ tfalse: 611, ttrue: 9 });
+  expect((await report({ by: "label", label: "team" })).gaps).toHaveLength(1);
   const { rows, gaps } = await report({ by: "label", label: "ticket" });
   expect(rows.filter(({ kind }) => kind !== "named")).toMatchObject([
     { name: "(others)", leaves: 120 },

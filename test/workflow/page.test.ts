@@ -44,13 +44,14 @@ function largeRun() {
   for (let n = 1; n <= 2000; n++) {
     const from = (n - 1) / 2;
     journal.agent(`ticket ${n}`, {
+      prompt: `Classify ticket ${n} by urgency, and name the team that should take it.`,
       stage: "classify",
       from: n <= 1990 ? from : undefined,
       to: n <= 1980 ? from + 4 + ((n * 7) % 13) : undefined,
       costUsd: n === 777 ? 3 : 0.01 + (n % 7) / 200,
       error: n % 400 === 0 ? "The model is overloaded." : undefined,
       retried: n % 310 === 4,
-      result: n <= 2 ? "A long answer.\n".repeat(200) : undefined,
+      result: n <= 2 ? "A long answer.\n".repeat(200) : { urgency: "low", team: "billing" },
     });
   }
   for (let n = 1; n <= 2500; n++)
@@ -92,6 +93,8 @@ test("the page follows a run to its end, hides none of its troubles, and agent t
 test("2,000 agents can be filtered, sorted and jumped to, by keyboard too", async () => {
   const { page } = await openRun(largeRun());
   expect(await page.locator("a.row").count()).toBe(50);
+  await page.locator("#agent-4").click();
+  await page.text("aside").toContain("Attempt 1");
   await page.shoot("large");
   await page.link("failed 4");
   await page.texts(".row .index").toEqual(["400", "800", "1200", "1600"]);

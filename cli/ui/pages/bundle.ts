@@ -13,7 +13,17 @@ import type { Cluster } from "../cluster.ts";
 import { type Content, type Html, html } from "../html.ts";
 import type { Page } from "../layout.ts";
 import { href, leafLink } from "../links.ts";
-import { badge, empty, heading, notice, relative, section, table, tiles } from "../parts.ts";
+import {
+  badge,
+  empty,
+  heading,
+  notice,
+  relative,
+  section,
+  table,
+  tiles,
+  withCode,
+} from "../parts.ts";
 import { isStalled, readyBadge, readyMessage, wantedChecks } from "./bundles.ts";
 
 /** Conditions that are good news when they hold. The others are so when they do not. */
@@ -130,5 +140,5 @@ function digestOf(digest: string): Html {
 }
 
 function remedyFor(reason = ""): Content {
-  return isReason(reason) && html`<small>${reasons[reason].remedy}</small>`;
+  return isReason(reason) && html`<small>${withCode(reasons[reason].remedy)}</small>`;
 }

@@ -73,7 +73,9 @@ export async function leafPage(cluster: Cluster, { id = "" }: Query): Promise<Pa
       ${section("Record", html`<div class="card padded">${record(leaf)}${block("Prompt", prompt, wholeRecord)}${envelope && block("Envelope", settings, wholeRecord)}</div>`)}
     </div>`,
   ];
-  return { title: id, content, refreshSeconds: hasEnded(leaf) ? undefined : 1 };
+  // Each refresh carries the whole transcript through the API server.
+  const pause = 1 + Math.floor(events.length / 200);
+  return { title: id, content, refreshSeconds: hasEnded(leaf) ? undefined : pause };
 }
 
 /** The transcript is read last, so that a leaf that has ended shows all of it. */

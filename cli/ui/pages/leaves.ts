@@ -50,7 +50,8 @@ export function leavesTable(leaves: LeafSummary[]): Html {
   return table(leaves, ({ sessionId, queuedAt }) => `leaf-${sessionId}-${queuedAt}`, [
     {
       name: "Leaf",
-      cell: (leaf) => html`${leafLink(leaf.sessionId)}<small>${about(leaf)}</small>`,
+      cell: (leaf) =>
+        html`${leafLink(leaf.sessionId)}<small class="clamped">${about(leaf)}</small>`,
     },
     {
       name: "Status",

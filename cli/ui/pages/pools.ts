@@ -44,7 +44,7 @@ export async function poolsPage(cluster: Cluster): Promise<Page> {
     poolsTable(pools, work?.load),
     work &&
       section(
-        "Queue",
+        "Latest in the queue",
         work.queued.length > 0 ? leavesTable(work.queued) : empty("No leaf waits."),
         all,
       ),

@@ -56,7 +56,7 @@ export class Ledger {
         `The record began at ${began.slice(0, 16).replace("T", " ")} UTC. What was used before that may be missing.`,
       total.unpricedTurns > 0 &&
         `Leaves with ${total.unpricedTurns} of the turns called a model that has no price, so the cost is more than shown. Set model.prices in the chart.`,
-      [...fields.keys()].some((field) => nameOf(field).kind === "others") &&
+      (fields.has("*") || rows.some(({ kind }) => kind === "others")) &&
         "Some days had too many names to keep apart. The total is whole, and a row may lack what is under (others).",
     ].filter((gap) => gap !== false);
     return { by, label, since, until, total, rows, days, gaps };
