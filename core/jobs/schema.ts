@@ -77,6 +77,8 @@ export const progressSchema = z.object({
   costUsd: z.number().optional(),
   /** How many agents have each status. */
   agents: z.record(z.string(), z.int()),
+  /** How many stages have thrown. */
+  failedStages: z.int().optional(),
   /** The leaves that have been started and have not been seen to end. */
   leaves: z.array(z.string()),
 });

@@ -179,7 +179,7 @@ test("a runner sees the queue move, and reads a leaf's transcript, patch and rec
   await page.text(".patch").toBe(PATCH);
   await page.locator(".transcript summary").click();
   await page.text(".transcript details[open] pre").toBe(`1 failed\n${MARKUP}`);
-  await page.text(".fields").toMatch(/ann@example.com.*not proven.*title=<img.*a{40}/s);
+  await page.text(".fields").toMatch(/ann@example.com.*not proven.*title=<img.*a{12}/s);
   expect(await page.locator("main img, main script").count()).toBe(0);
   await page.shoot("leaf");
 

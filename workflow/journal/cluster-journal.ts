@@ -154,10 +154,10 @@ export class ClusterJournal implements JournalStore {
     if (!this.#state) return undefined;
     // Counting reads every agent, so it is not done for every batch.
     if (!this.#counted || this.#ending || Date.now() - this.#counted.at >= PULSE_MS / 2) {
-      const { agents, costUsd } = summarize(this.#state);
-      this.#counted = { agents, costUsd, at: Date.now() };
+      const { agents, costUsd, failedStages } = summarize(this.#state);
+      this.#counted = { agents, costUsd, failedStages, at: Date.now() };
     }
-    const { agents, costUsd } = this.#counted;
-    return { agents, costUsd, leaves: [...this.#leaves] };
+    const { agents, costUsd, failedStages } = this.#counted;
+    return { agents, costUsd, failedStages, leaves: [...this.#leaves] };
   }
 }

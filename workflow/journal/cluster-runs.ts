@@ -90,7 +90,8 @@ export function summarizeRecord(record: RunRecord): RunSummary {
     agents.running = 0;
     agents.queued = 0;
   }
-  return { ...summary, agents, costUsd: record.progress?.costUsd };
+  const { costUsd, failedStages = 0 } = record.progress ?? {};
+  return { ...summary, agents, costUsd, failedStages };
 }
 
 function stateBeforeStart(record: RunRecord): RunState {

@@ -72,5 +72,5 @@ function checksOf(bundle: PromotedBundle): Content {
     return html`${badge(state)}<small>${note}</small>`;
   }
   if (start) return html`${badge(start.state)}<small>start check</small>`;
-  return html`<small class="clamped">${conditionOf(bundle.status, "Checked")?.message}</small>`;
+  return html`<small class="clamped">${conditionOf(bundle.status, "Checked")?.message ?? "none"}</small>`;
 }

@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { shortDigest } from "../../../core/digest.ts";
 import { isOpen, type RunState } from "../../../workflow/journal/state.ts";
 import {
@@ -27,7 +28,7 @@ export function runPage(run: RunState, query: Query, cluster?: Cluster): Page {
     run.runId,
     run.resumedFrom && html`resumes ${runLink(run.resumedFrom)}`,
     run.cluster?.schedule && html`schedule <a href="/schedules">${run.cluster.schedule}</a>`,
-    html`<code>${run.script}</code>`,
+    html`<code>${run.cluster ? basename(run.script) : run.script}</code>`,
     run.checkout &&
       html`${run.checkout.repoUrl} at <code>${run.checkout.commit.slice(0, 12)}</code>`,
   );
