@@ -73,7 +73,7 @@ export function servesBehindGate(bundle: PromotedBundle): boolean {
   if (!current || current.digest !== status?.digest) return false;
   if (current.digest === spec.digest && current.pool === spec.pool) return false;
   // The lockfile tells before the operator has read the blob.
-  const { evals, env } = spec.lockfile;
-  const declaresChecks = [evals, env].some((field) => field !== undefined);
+  const { evals, runtime, requiredPrograms, env } = spec.lockfile;
+  const declaresChecks = [evals, runtime, requiredPrograms, env].some(Boolean);
   return spec.candidate === true || declaresChecks || status.checks?.digest === spec.digest;
 }

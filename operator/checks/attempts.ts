@@ -12,7 +12,7 @@ import type {
   StartRecord,
 } from "../../core/resource/checks.ts";
 import type { Placement } from "../../core/store/pins.ts";
-import type { Attempt, Outage } from "./job.ts";
+import { type Attempt, type Outage, outageOf } from "./job.ts";
 
 /** Time for a server that npx or uvx has to install first. */
 const START_SECONDS = 300;
@@ -24,7 +24,7 @@ const MAX_MESSAGE = 900;
 /** Has the harness load the bundle in a pod, and writes the verdict into `record`. */
 export function attemptStart(record: StartRecord, { digest, pool }: Placement): Attempt {
   const leaf = { kind: "prompt", configRef: digest, pool, startCheck: true } as const;
-  return async (harness, signal) => {
+  const attempt: Attempt = async (harness, signal) => {
     for (let number = 1; ; number++) {
       const sessionId = `${record.leaves}/start-${number}`;
       const submitted = await harness.submit({ ...leaf, sessionId, timeoutSeconds: START_SECONDS });
@@ -38,6 +38,8 @@ export function attemptStart(record: StartRecord, { digest, pool }: Placement): 
       if (result !== submitted) return { reason, message };
     }
   };
+  return (harness, signal) =>
+    attempt(harness, signal).catch((error) => concludeIfFinal(record, outageOf(error)));
 }
 
 /** Runs the cases, and writes each into `record` as it finishes, and then the verdict. */
@@ -65,7 +67,7 @@ export function attemptCases(
   };
 }
 
-function concludeIfFinal(record: EvalsRecord, stopped: Outage): Outage | undefined {
+function concludeIfFinal(record: StartRecord | EvalsRecord, stopped: Outage): Outage | undefined {
   if (stopped.reason === "cost_limit") {
     return conclude(record, "failed", `${stopped.message} Raise spec.checks.maxCostUsd.`);
   }
@@ -74,6 +76,9 @@ function concludeIfFinal(record: EvalsRecord, stopped: Outage): Outage | undefin
 
 /** Whatever else ends a leaf says nothing of its bundle, so the check waits and tries again. */
 function isBundlesFault(reason: string): boolean {
+  // Other refusals are about the harness's settings, or its view of the resource.
+  if (isOfKind(reason, "refused"))
+    return reason === "requirement_unmet" || reason === "invalid_eval_case";
   return isOfKind(reason, "failed", "blob_unusable") && reason !== "no_sandbox";
 }
 

@@ -138,7 +138,7 @@ export async function cancelLeaves(world: World, prefix: string, signal: AbortSi
   harness.close();
 }
 
-function outageOf(error: unknown): Outage {
+export function outageOf(error: unknown): Outage {
   const reason = error instanceof PromoteError ? error.code : "harness_error";
   return { reason, message: messageOf(error) };
 }

@@ -1,8 +1,12 @@
 import { spawn } from "node:child_process";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { shortDigest } from "../../core/digest.ts";
+import { MERGE_PATCH } from "../../core/kube/api.ts";
+import { bundlesPath } from "../../core/resource/names.ts";
+import { conditionOf } from "../../core/resource/schema.ts";
 import { caseFile, contains } from "../support/eval-cases.ts";
 import { ROOT } from "../support/files.ts";
 import { useHarness } from "../support/harness.ts";
@@ -10,7 +14,9 @@ import { skill } from "../support/laptop.ts";
 
 const release = useHarness("gate", {
   operator: { replicas: 1, leaseSeconds: 8 },
-  harness: { leaseSeconds: 8 },
+  // No drain is quicker than the kill.
+  harness: { leaseSeconds: 8, drainSeconds: 60 },
+  sandbox: { replicas: 2, env: [{ name: "API_TOKEN", value: "made-up-pool-token" }] },
 });
 const SKILL = ".claude/skills/policy/SKILL.md";
 const policy = (text: string) => ({ [SKILL]: skill(`POLICY ${text}`) });
@@ -96,6 +102,35 @@ test("--skip-checks is on record, and a rollback runs no case", async () => {
   await expect.poll(() => events("ChecksSkipped")).toContain(shortDigest(wanted()));
 });
 
+test("a revision that lacks a program, or whose server dies, never becomes current", async () => {
+  const { digest } = await release.state("billing");
+  release.model.requests.length = 0;
+  user.write(policy("refund v2"));
+  // As from git, so that push's own look at the pool does not stop it first.
+  await user.json("push", "--no-apply", "--require-binary", "no-such-tool");
+  await user.json("manifest").then((manifest) =>
+    release.api.request(bundlesPath(release.api, "billing"), {
+      method: "PATCH",
+      contentType: MERGE_PATCH,
+      body: { spec: manifest.spec },
+    }),
+  );
+  await expect.poll(column).toMatch(/False .* does not start\. .* lacks no-such-tool/);
+  expect(await release.state("billing")).toMatchObject({ reason: "StartFailed", digest });
+
+  const tickets = { command: "sh", args: ["-c", "exit 3"] };
+  user.write({
+    ".mcp.json": JSON.stringify({ mcpServers: { tickets } }),
+    ".claude/settings.json": JSON.stringify({ enableAllProjectMcpServers: true }),
+  });
+  const { code, stderr } = await user.promote("push", "--forget", "require-binary");
+  for (const file of [".mcp.json", ".claude/settings.json"]) rmSync(user.path(file));
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/tickets[\s\S]*\[StartFailed\]/)]);
+  expect(await column()).toMatch(/False .* does not start\. .*tickets/);
+  expect(release.model.requests).toEqual([]);
+  expect(await answerOf("billing")).toBe("refund v1");
+});
+
 test("--watch pushes candidates, which run by their digest until one is accepted", async () => {
   release.model.requests.length = 0;
   user.write(policy("refund v3"));
@@ -139,7 +174,12 @@ test("a newer push cancels the checks of the one that it replaces", async () => 
 
 test("killing the operator and the harness runs no finished case again", async () => {
   const kill = (component: string) =>
-    release.kubectl("delete", "pod", `-lapp.kubernetes.io/component=${component}`, "--force");
+    release.kubectl(
+      "delete",
+      "pod",
+      `-lapp.kubernetes.io/component=${component}`,
+      "--grace-period=1",
+    );
   const answerSlowCase = holdSlowCase();
   user.write(policy("refund v6"));
   await user.json("push", "--no-wait");
@@ -158,4 +198,24 @@ test("killing the operator and the harness runs no finished case again", async (
     .poll(() => release.state("billing"))
     .toMatchObject({ ready: true, digest: wanted() });
   expect(calls("Case quick")).toHaveLength(1);
+});
+
+test("prose skips the start check, and a change to the pool repeats it", async () => {
+  const env = { API_TOKEN: "made-up-laptop-token" };
+  const other = release.laptop({
+    ...policy("one"),
+    ".claude/settings.json": JSON.stringify({ env }),
+  });
+  await other.json("push", "--name", "desk");
+  other.write(policy("two"));
+  const { digest, checks } = await other.json("push");
+  expect(checks).toMatchObject({ reason: "Passed" });
+  expect(await release.client.list({ bundle: "desk" })).toHaveLength(1);
+
+  await release.kubectl("set", "env", "deployment/promote-pool-default", "API_TOKEN-");
+  await expect
+    .poll(async () => conditionOf((await release.bundle("desk")).status, "Checked"))
+    .toMatchObject({ status: "False", message: expect.stringContaining("API_TOKEN") });
+  await expect.poll(() => events("StartFailed")).toContain("API_TOKEN");
+  expect(await release.state("desk")).toMatchObject({ digest });
 });

@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { PromoteError } from "../../core/error.ts";
 import { readyDigest } from "../../core/resource/reference.ts";
 import { conditionOf } from "../../core/resource/schema.ts";
 import { listPart } from "../../core/sandbox/copy.ts";
@@ -64,6 +65,17 @@ describe("the gate", () => {
 
     await after(330, "fault", fault, false);
     expect(current()).toBe(PASSES);
+  });
+
+  test.each([
+    ["requirement_unmet", PASSES, "StartFailed"],
+    ["invalid_eval_case", FAILS, "EvalsFailed"],
+    ["model_not_configured", FAILS, "ChecksWaiting"],
+    ["daily_limit", FAILS, "ChecksWaiting"],
+  ])("takes the refusal %s of blob %i as %s", async (code, blob, reason) => {
+    model.harness.refusal = new PromoteError(code, "Refused.");
+    await push(blob);
+    expect([current(), condition("Ready").reason]).toEqual([PLAIN, reason]);
   });
 
   test("checks one start for all revisions with the same key", async () => {

@@ -8,6 +8,8 @@ const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 export class ModelHarness {
   /** By sessionId: the envelope and the result in one. */
   leaves = new Map();
+  /** Set it to have every new leaf refused with this error. */
+  refusal = undefined;
   #model;
   #waiters = new Map();
 
@@ -85,6 +87,7 @@ export class ModelHarness {
       throw new PromoteError("config_not_ready", "not listed");
     }
     if (model.retired.has(`${pool} ${configRef}`)) throw new PromoteError("config_deleted", "gone");
+    if (this.refusal) throw this.refusal;
     const run = (id: string) => id.replace(/\.\d+$/, "");
     if (
       [...this.leaves.values()].some((leaf) => leaf.grade && run(leaf.sessionId) === run(sessionId))
