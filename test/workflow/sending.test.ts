@@ -112,7 +112,8 @@ test("every option of `workflow run` that a pod is sent has its effect there, an
       .options.map((option) => option.attributeName());
   const billing = ["fullAccess", "subscriptionOnly", "allowApiBilling", "harness"];
   const names = optionsOf("workflow", "run").filter((name) => !billing.includes(name));
-  const given = Object.fromEntries(names.map((name) => [name, name === "label" ? [] : false]));
+  const checked = { label: [], repo: "https://example.com/a", ref: "main" };
+  const given = Object.fromEntries(names.map((name) => [name, checked[name] ?? false]));
   const sent = Object.keys(optionsToSend(given));
   expect(sent).toEqual(expect.arrayContaining(["maxCost", "timeout", "checkout", "label"]));
   // The engine's plan is made from the recorded options alone.
