@@ -5,7 +5,7 @@
 {{- /* Helm did not make these Jobs, and Argo CD would prune what carries its release's name. */ -}}
 {{- $_ := set $metadata "labels" (omit $metadata.labels "app.kubernetes.io/instance" "app.kubernetes.io/managed-by") -}}
 {{- $pod := include "promote.runPod" . | fromYaml -}}
-{{ merge (dict "metadata" (pick $metadata "labels" "annotations") "pod" $pod) (pick $runs "keepSeconds" "startSeconds") | toJson }}
+{{ merge (dict "metadata" (pick $metadata "labels" "annotations") "pod" $pod) (pick $runs "keepSeconds" "startSeconds") (dict "keepSeconds" 604800 "startSeconds" 900) | toJson }}
 {{- end }}
 
 {{/* Its only credential is the harness's token, which every runner may read. */}}
