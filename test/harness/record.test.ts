@@ -12,6 +12,7 @@ import { fakeRuntime } from "../support/fake-runtime.ts";
 import { localSandboxes } from "../support/local-leaf.ts";
 import { useRedis } from "../support/redis.ts";
 import { startReplica } from "../support/replica.ts";
+import { serveRepository } from "../support/repository.ts";
 
 const SECRET = Buffer.alloc(32, "made up").toString("base64");
 const store = useRedis();
@@ -67,6 +68,17 @@ test("a leaf keeps its first submitter, its labels and its envelope, and a summa
     { name: "pr=7", turns: 1 },
     { name: "team=<b>billing</b>", turns: 1 },
   ]);
+});
+
+test("a leaf keeps the commit that it was given, also if it is cancelled", async () => {
+  const { repoUrl, sh } = await serveRepository({ "README.md": "Read me.\n" });
+  const runtime = Object.assign(fakeRuntime(), { hold: new Promise(() => {}) });
+  const { client } = await replicaWith({ runtime });
+  await client.submit(hello("a", { repoUrl }));
+  await expect.poll(() => runtime.turns).toHaveLength(1);
+  await client.cancel("a");
+  const commit = sh("git rev-parse HEAD").trim();
+  expect(await client.wait("a")).toMatchObject({ status: "aborted", repoUrl, commit });
 });
 
 test("the queue tells leaves that run from those that wait", async () => {
