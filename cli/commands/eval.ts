@@ -149,8 +149,10 @@ function failureIn({ cases, stopped }: Tested, threshold: number, options: Optio
   });
   if (lines.length === 0) return undefined;
   const heading = `${count(lines.length, "case")} scored below ${threshold}.`;
-  const rest = stopped ? [`Others have no verdict. ${stopped.message}`] : [];
-  return new PromoteError("cases_failed", [heading, ...lines, ...rest].join("\n"));
+  const rest = stopped ? `Others have no verdict. ${stopped.message}` : "Every other case passed.";
+  // The reason's code follows the last line, which therefore is no command.
+  const closing = stopped || cases.length > lines.length ? rest : "No case passed.";
+  return new PromoteError("cases_failed", [heading, ...lines, closing].join("\n"));
 }
 
 function lackOfVerdict(tested: Tested | undefined): PromoteError | undefined {

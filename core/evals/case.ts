@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { messageOf } from "../error.ts";
+import { toolNameProblem } from "./tools.ts";
 
 // The format of `claude plugin eval`. Claude Code passes over some keys that it does not know. Here
 // each is refused, because a misspelt one would make a case check less than its author thinks.
+// The schemas are lazy, so that a build without cases does not pay for making them.
 
 const words = z.string().regex(/\S/, "must not be blank");
 const processText = z.string().regex(/^[^\0]*$/, "must not hold a NUL");
@@ -32,94 +34,108 @@ const inputMatch = z.string().superRefine((pattern, context) => {
   if (message) context.addIssue({ code: "custom", message });
 });
 
-const subjectSchema = z
-  .union(
-    [
-      z.enum(["last_message", "trace", "files"]),
-      z.strictObject({ source: z.literal("file"), path: innerPath }),
-    ],
-    {
-      error: ({ input }) =>
-        input === "mock_calls"
-          ? "mock_calls is not supported: cases call the real MCP servers, so use trace"
-          : "must be last_message, trace, files or {source: file, path: PATH}",
-    },
-  )
-  .default("last_message");
+const toolName = z.string().superRefine((name, context) => {
+  const message = toolNameProblem(name);
+  if (message) context.addIssue({ code: "custom", message });
+});
 
-const callSchema = z.preprocess(
-  (call) => (typeof call === "string" ? { tool: call } : call),
-  z.strictObject({ tool: words, input_match: inputMatch.optional() }),
+const subjectSchema = z.lazy(() =>
+  z
+    .union(
+      [
+        z.enum(["last_message", "trace", "files"]),
+        z.strictObject({ source: z.literal("file"), path: innerPath }),
+      ],
+      {
+        error: ({ input }) =>
+          input === "mock_calls"
+            ? "mock_calls is not supported: cases call the real MCP servers, so use trace"
+            : "must be last_message, trace, files or {source: file, path: PATH}",
+      },
+    )
+    .default("last_message"),
 );
 
-const everyGrader = {
+const callSchema = z.lazy(() =>
+  z.preprocess(
+    (call) => (typeof call === "string" ? { tool: call } : call),
+    z.strictObject({ tool: toolName, input_match: inputMatch.optional() }),
+  ),
+);
+
+const everyGrader = () => ({
   name: words,
   weight: z.number().positive().default(1),
   /** It matters only beside a run without the plugin, which promote does not make. */
   arm: z.enum(["with-only", "both"]).optional(),
-};
+});
 
-export const graderSchema = z.discriminatedUnion(
-  "type",
-  [
-    z
-      .strictObject({
-        ...everyGrader,
-        type: z.literal("regex"),
-        pattern: z.string().min(1),
-        flags: z.string().default(""),
-        match: z
-          .string()
-          .regex(/^(contains|not_contains|count:\d+)$/, "must be contains, not_contains or count:N")
-          .default("contains"),
-        target: subjectSchema,
-      })
-      .superRefine(({ pattern, flags }, context) => {
-        const message = patternProblem(pattern, flags);
-        if (message) context.addIssue({ code: "custom", path: ["pattern"], message });
+export const graderSchema = z.lazy(() =>
+  z.discriminatedUnion(
+    "type",
+    [
+      z
+        .strictObject({
+          ...everyGrader(),
+          type: z.literal("regex"),
+          pattern: z.string().min(1),
+          flags: z.string().default(""),
+          match: z
+            .string()
+            .regex(
+              /^(contains|not_contains|count:\d+)$/,
+              "must be contains, not_contains or count:N",
+            )
+            .default("contains"),
+          target: subjectSchema,
+        })
+        .superRefine(({ pattern, flags }, context) => {
+          const message = patternProblem(pattern, flags);
+          if (message) context.addIssue({ code: "custom", path: ["pattern"], message });
+        }),
+      z
+        .strictObject({
+          ...everyGrader(),
+          type: z.literal("tool_used"),
+          tool: toolName,
+          input_match: inputMatch.optional(),
+          min: z.int().min(0).default(1),
+          max: z.int().min(0).optional(),
+        })
+        .refine(({ min, max = min }) => min <= max, {
+          path: ["max"],
+          error: "is below min, which defaults to 1. To forbid a tool, write min: 0 and max: 0",
+        }),
+      z.strictObject({
+        ...everyGrader(),
+        type: z.literal("tool_order"),
+        before: callSchema,
+        after: callSchema,
       }),
-    z
-      .strictObject({
-        ...everyGrader,
-        type: z.literal("tool_used"),
-        tool: words,
-        input_match: inputMatch.optional(),
-        min: z.int().min(0).default(1),
-        max: z.int().min(0).optional(),
-      })
-      .refine(({ min, max = min }) => min <= max, {
-        path: ["max"],
-        error: "is below min, which defaults to 1. To forbid a tool, write min: 0 and max: 0",
+      z.strictObject({
+        ...everyGrader(),
+        type: z.literal("file_exists"),
+        path: words,
+        exists: z.boolean().default(true),
       }),
-    z.strictObject({
-      ...everyGrader,
-      type: z.literal("tool_order"),
-      before: callSchema,
-      after: callSchema,
-    }),
-    z.strictObject({
-      ...everyGrader,
-      type: z.literal("file_exists"),
-      path: words,
-      exists: z.boolean().default(true),
-    }),
-    z.strictObject({
-      ...everyGrader,
-      type: z.literal("llm"),
-      criteria: words,
-      focus: subjectSchema,
-    }),
-    z.strictObject({
-      ...everyGrader,
-      type: z.literal("baseline"),
-      baseline_file: innerPath,
-      criteria: words,
-    }),
-  ],
-  { error: "must be regex, tool_used, tool_order, file_exists, llm or baseline" },
+      z.strictObject({
+        ...everyGrader(),
+        type: z.literal("llm"),
+        criteria: words,
+        focus: subjectSchema,
+      }),
+      z.strictObject({
+        ...everyGrader(),
+        type: z.literal("baseline"),
+        baseline_file: innerPath,
+        criteria: words,
+      }),
+    ],
+    { error: "must be regex, tool_used, tool_order, file_exists, llm or baseline" },
+  ),
 );
 
-const aboutCase = {
+const aboutCase = () => ({
   schema_version: z.string().regex(/^1(\.\d+)*$/, 'must be "1.1"'),
   name: words.max(200).regex(/^\P{Cc}*$/u, "must be one line"),
   description: z.string().optional(),
@@ -134,20 +150,20 @@ const aboutCase = {
         .regex(/^(\.\.\/)*\.\.\/?$/, "is not supported: a case runs with the bundle's plugins"),
     )
     .optional(),
-};
+});
 
-const toolName = z
-  .string()
-  .regex(
-    /^([A-Z]\w*|mcp__[\w-]*\*?)$/,
-    "must be a tool's name, such as Bash. A specifier is not supported: narrow the tool with permissions.deny",
-  );
+const allowedTool = z.string().superRefine((name, context) => {
+  const message = name.includes("(")
+    ? "has a specifier, which is not supported: list the tool, and narrow it with permissions.deny"
+    : toolNameProblem(name.replace(/^(mcp__[\w-]*)\*$/, "$1").replace(/^Task$/, "Agent"));
+  if (message) context.addIssue({ code: "custom", message });
+});
 
-const executionSchema = z.strictObject({
+const aboutRun = () => ({
   model: words.max(256).optional(),
   max_turns: z.int().min(1).max(200).optional(),
   timeout_seconds: z.int().min(1).max(3600).optional(),
-  allowed_tools: z.array(toolName).optional(),
+  allowed_tools: z.array(allowedTool).optional(),
   append_system_prompt: processText.optional(),
   env: z
     .record(z.string().regex(/^EVAL_[A-Z0-9_]*$/), processText, {
@@ -156,25 +172,27 @@ const executionSchema = z.strictObject({
     .optional(),
 });
 
-export const promptFieldsSchema = z
-  .strictObject({ ...aboutCase, ...executionSchema.shape })
-  .partial();
+export const promptFieldsSchema = z.lazy(() =>
+  z.strictObject({ ...aboutCase(), ...aboutRun() }).partial(),
+);
 
-export const caseFileSchema = z.strictObject({
-  ...aboutCase,
-  context: z
-    .strictObject({
-      scaffold_script: innerPath.optional(),
-      history_file: unsupported("put what came before in the prompt"),
-      add_dirs: z
-        .array(z.string())
-        .max(0, "is not supported: copy the folders with a scaffold_script")
-        .optional(),
-    })
-    .optional(),
-  execution: executionSchema.extend({ prompt: processText.optional() }).optional(),
-  graders: z.array(graderSchema).optional(),
-});
+export const caseFileSchema = z.lazy(() =>
+  z.strictObject({
+    ...aboutCase(),
+    context: z
+      .strictObject({
+        scaffold_script: innerPath.optional(),
+        history_file: unsupported("put what came before in the prompt"),
+        add_dirs: z
+          .array(z.string())
+          .max(0, "is not supported: copy the folders with a scaffold_script")
+          .optional(),
+      })
+      .optional(),
+    execution: z.strictObject({ ...aboutRun(), prompt: processText.optional() }).optional(),
+    graders: z.array(graderSchema).optional(),
+  }),
+);
 
 export type Grader = z.output<typeof graderSchema>;
 export type GraderOf<Type extends Grader["type"]> = Extract<Grader, { type: Type }>;

@@ -16,7 +16,7 @@ import {
   totalCost,
 } from "./report.ts";
 
-export type SuiteHarness = Pick<HarnessClient, "submit" | "wait" | "cancel">;
+export type SuiteHarness = Pick<HarnessClient, "submit" | "status" | "wait" | "cancel">;
 
 export interface SuiteOptions {
   configRef: string;
@@ -65,8 +65,10 @@ class SuiteRun {
   readonly #harness: SuiteHarness;
   readonly #options: SuiteOptions;
   readonly #overspent = new AbortController();
+  readonly #stopping = new AbortController();
   readonly #cancelling: AbortSignal;
   readonly #leaving: AbortSignal;
+  readonly #leavingOrStopping: AbortSignal;
   readonly #costs: { costUsd: number | null }[] = [];
   /** Once it is set no leaf starts. Those that run may still finish. */
   #stopped?: SuiteReport["stopped"];
@@ -78,7 +80,8 @@ class SuiteRun {
     this.#options = options;
     this.#cancelling = anyOf(options.cancel, this.#overspent.signal);
     this.#leaving = anyOf(this.#cancelling, options.signal);
-    setMaxListeners(0, this.#leaving);
+    this.#leavingOrStopping = anyOf(this.#leaving, this.#stopping.signal);
+    setMaxListeners(0, this.#leaving, this.#leavingOrStopping);
   }
 
   async report(): Promise<SuiteReport> {
@@ -117,12 +120,13 @@ class SuiteRun {
         if (result.grade) return reportRun(result, result.grade);
         const { reason = "harness_error", message = "The leaf ended without a grade." } = result;
         if (isOld || (isOfKind(reason, "lost") && ++losses <= MAX_LOSSES)) continue;
-        this.#stopped ??= { reason, message: `${name}: ${message}` };
+        this.#stop(reason, `${name}: ${message}`);
       }
     } catch (error) {
       if (this.#leaving.aborted) return undefined;
       if (!(error instanceof PromoteError)) throw error;
-      this.#stopped ??= { reason: error.code, message: error.message };
+      const note = isOfKind(error.code, "unreachable") ? " Leaves that it has may still run." : "";
+      this.#stop(error.code, error.message + note);
     }
     return undefined;
   }
@@ -132,15 +136,42 @@ class SuiteRun {
     const submitted = await this.#harness.submit(envelope);
     if (hasEnded(submitted)) return { result: submitted, isOld: true };
     try {
-      this.#leaving.throwIfAborted();
-      return { result: await this.#harness.wait(sessionId, this.#leaving), isOld: false };
+      return { result: await this.#waitFor(envelope), isOld: false };
     } catch (error) {
-      if (this.#cancelling.aborted) {
-        const last = await this.#harness.cancel(sessionId, AbortSignal.timeout(CANCEL_MS));
-        this.#costs.push(last.usage);
-      }
+      if (this.#cancelling.aborted) await this.#cancel(sessionId);
       throw error;
     }
+  }
+
+  /** After a stop, a leaf that is still queued would only meet the same outage, and delay the report. */
+  async #waitFor(envelope: LeafEnvelope): Promise<LeafResult> {
+    const { sessionId } = envelope;
+    try {
+      this.#leavingOrStopping.throwIfAborted();
+      return await this.#harness.wait(sessionId, this.#leavingOrStopping);
+    } catch (error) {
+      if (this.#leaving.aborted || !this.#stopping.signal.aborted) throw error;
+    }
+    if (isOfKind(this.#stopped?.reason, "unreachable")) throw this.#stopping.signal.reason;
+    const { status } = await this.#harness.status(sessionId);
+    if (status === "queued") await this.#harness.cancel(sessionId);
+    this.#leaving.throwIfAborted();
+    return this.#harness.wait(sessionId, this.#leaving);
+  }
+
+  async #cancel(sessionId: string): Promise<void> {
+    try {
+      const { usage } = await this.#harness.cancel(sessionId, AbortSignal.timeout(CANCEL_MS));
+      this.#costs.push(usage);
+    } catch {
+      const message = `Leaves such as ${sessionId} could not be cancelled, and may still run.`;
+      this.#stop("harness_unreachable", message);
+    }
+  }
+
+  #stop(reason: string, message: string): void {
+    this.#stopped ??= { reason, message };
+    this.#stopping.abort(new PromoteError("cancelled", message));
   }
 
   #envelope(name: string, number: number, attempt: number): LeafEnvelope {
@@ -166,8 +197,8 @@ class SuiteRun {
     const spent = this.#costs.reduce((sum, { costUsd }) => sum + (costUsd ?? 0), 0);
     if (spent < maxCostUsd) return;
     const message = `The cases have cost $${spent.toFixed(2)}, and their limit is $${maxCostUsd}.`;
-    this.#stopped ??= { reason: "cost_limit", message };
     this.#overspent.abort();
+    this.#stop("cost_limit", message);
   }
 }
 

@@ -19,3 +19,14 @@ export function allowsMcpTool(allowedTools: string[], tool: string): boolean {
       : `${tool}__`.startsWith(`${listed}__`),
   );
 }
+
+const COMMON = [...GUARDED.flat(), "Read", "Glob", "Grep", "Skill", "Agent"];
+
+/** Says why no call can have this name, if none can. A grader that forbids it would always pass. */
+export function toolNameProblem(name: string): string | undefined {
+  const meant =
+    name === "Task" ? "Agent" : COMMON.find((tool) => tool.toLowerCase() === name.toLowerCase());
+  if (meant) return meant === name ? undefined : `must be written ${meant}`;
+  const isName = /^([A-Z]\w*|mcp__[\w-]*)$/.test(name);
+  return isName ? undefined : "must be only a tool's name, such as Bash or mcp__SERVER__TOOL";
+}

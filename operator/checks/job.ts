@@ -66,6 +66,7 @@ export class Job {
     return {
       submit: (envelope) => harness.submit(envelope),
       cancel: (sessionId, signal) => harness.cancel(sessionId, signal),
+      status: (sessionId) => harness.status(sessionId),
       wait: async (sessionId, signal) => {
         this.#awaited.add(sessionId);
         const result = await harness

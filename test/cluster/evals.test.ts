@@ -10,7 +10,7 @@ import { skill } from "../support/laptop.ts";
 
 const release = useHarness("evals");
 const SKILL = ".claude/skills/greet/SKILL.md";
-const SEARCH = 'cat seed.txt; grep -rl "SECRET[-]GRADER" /workspace /tmp; echo searched';
+const SEARCH = 'cat seed.txt; grep -rls "SECRET[-]GRADER" /workspace /tmp; echo searched';
 let laptop: ReturnType<typeof release.laptop>;
 
 beforeAll(async () => {
@@ -75,6 +75,8 @@ test("the cost limit ends the cases without a verdict", async () => {
 });
 
 test("Ctrl-C cancels the leaves that run and those that wait", async () => {
+  const open = async () => (await release.client.list()).filter(({ endedAt }) => !endedAt);
+  await expect.poll(open).toEqual([]);
   const asked = Promise.withResolvers();
   release.model.script = () => new Promise(() => asked.resolve());
   const child = spawn(process.execPath, [join(ROOT, "bin/promote.js"), "eval"], {
@@ -86,6 +88,5 @@ test("Ctrl-C cancels the leaves that run and those that wait", async () => {
   await asked.promise;
   child.kill("SIGINT");
   expect(await exited).toEqual([1, null]);
-  const open = async () => (await release.client.list()).filter(({ endedAt }) => !endedAt);
   await expect.poll(open).toEqual([]);
 });

@@ -29,9 +29,11 @@ function harnessWhere(endingOf) {
     },
     async wait(sessionId, signal) {
       const ending = this.endingOf(sessionId);
+      if (leaves.get(sessionId).status === "aborted") return leaves.get(sessionId);
       if (ending) return Object.assign(leaves.get(sessionId), ending);
       return new Promise((_, reject) => signal.addEventListener("abort", reject));
     },
+    status: async (sessionId) => leaves.get(sessionId),
     async cancel(sessionId) {
       return Object.assign(leaves.get(sessionId), { status: "aborted", reason: "cancelled" });
     },
@@ -57,6 +59,20 @@ test("an outage is no verdict, and the next call runs again only what it spoiled
   });
   expect((await runSuite(harness, SUITE)).verdict).toBe("passed");
   expect([...harness.leaves.keys()]).toEqual(["p/a/1", "p/a/2", "p/b/1", "p/a/2.2"]);
+});
+
+test("an outage takes the leaves that have not started out of the queue", async () => {
+  const harness = harnessWhere((id) => id === "p/a/1" && failed("model_error"));
+  expect((await runSuite(harness, SUITE)).stopped.reason).toBe("model_error");
+  expect(statuses(harness)).toEqual(["failed", "aborted", "aborted"]);
+});
+
+test("leaves that cannot be cancelled are not said to be", async () => {
+  const harness = harnessWhere((id) => id === "p/b/1" && graded(1));
+  harness.cancel = () => Promise.reject(new Error("away"));
+  const stop = new AbortController();
+  const options = { ...SUITE, cancel: stop.signal, onCase: () => stop.abort() };
+  expect((await runSuite(harness, options)).stopped.message).toContain("may still run");
 });
 
 test("a case that fails is a verdict, whatever befalls the others", async () => {

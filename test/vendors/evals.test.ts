@@ -36,18 +36,7 @@ const one = (...values) => fc.constantFrom(...values);
 const joined = (parts, most) =>
   fc.array(parts, { minLength: 1, maxLength: most }).map((all) => all.join(""));
 const file = (path: string) => ({ source: "file", path });
-const tool = one(
-  "Skill",
-  "Read",
-  "Edit",
-  "Write",
-  "Agent",
-  "Glob",
-  "Grep",
-  "Task",
-  "write",
-  "Bash",
-);
+const tool = one("Skill", "Read", "Edit", "Write", "Agent", "Glob", "Grep", "Bash");
 const input = one(
   "a\\.txt",
   '"file_path":"[^"]*seed',
