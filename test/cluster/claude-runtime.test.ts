@@ -11,6 +11,7 @@ import {
 import { ClaudeRuntime } from "../../harness-lib/runtimes/claude/runtime.ts";
 import { hostForPods } from "../../scripts/host-for-pods.ts";
 import { apiBehindPath } from "../support/cluster.ts";
+import { bundleEmbeddingExample } from "../support/embedding.ts";
 import { MODEL_KEY, useHarness } from "../support/harness.ts";
 import { serveRepository } from "../support/repository.ts";
 import { call, obey, orders, outputsOf } from "../support/scripts.ts";
@@ -143,6 +144,13 @@ test("a leaf outlives a reset connection and an absent API server, and its token
   const types = events.map(({ type }) => type).join();
   expect(types).toBe("tool_call,tool_result,tool_call,tool_result,text");
   expect(await callFromPod()).toBe("401");
+});
+
+test("a LeafRunner refuses the bundle, and says why", async () => {
+  await release.kubectl("cp", await bundleEmbeddingExample(), "promote-harness-0:/tmp/embedded");
+  const run = `ANTHROPIC_API_KEY=${MODEL_KEY} ANTHROPIC_BASE_URL=${release.modelUrl} node /tmp/embedded/leaf.mjs`;
+  const said = await release.sh("promote-harness-0", `${run} 2>&1 | grep -aF ${configRef}`);
+  expect(said).toContain(`${configRef} runs on Claude Code, and a LeafRunner has only Pi.`);
 });
 
 test("a leaf whose harness is killed in a long call is stopped, and is not run again", async () => {

@@ -68,6 +68,14 @@ test("gives all the pieces of an answer that was cut off", async () => {
   expect((await local.run({ prompt: "Count." })).text).toBe("One, two, three.");
 });
 
+test("the longest prompt arrives whole, and so does an answer of that size", async () => {
+  const prompt = `${"é'\"\\$x\n%s ".repeat(49_999)}End.`;
+  local.model.script = () => prompt;
+  const { text } = await local.run({ prompt, model: "sonnet[1m]" });
+  expect(local.model.requests[0].prompt.includes(prompt)).toBe(true);
+  expect(text === prompt).toBe(true);
+});
+
 describe("an entry", () => {
   const push = () =>
     local.pushBuilt({
