@@ -78,7 +78,8 @@ data:
 {{- $harness := dict "secret" (include "promote.harnessSecret" .) "key" "token" "port" 8081 -}}
 {{- $provider := dict "name" .Values.model.provider "api" (.Values.model.api | default "") -}}
 {{- $capabilities := .Files.Get "files/capabilities.json" | fromJson -}}
-{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness "modelProvider" $provider "spending" (.Values.spending | default dict)) $capabilities | toJson }}
+{{- $spending := .Values.spending | default (dict "leafUsd" 25 "maxLeafUsd" 250 "maxRunUsd" "unlimited" "dayUsd" "unlimited" "unpricedTokensPerUsd" 200000) -}}
+{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending) $capabilities | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}
