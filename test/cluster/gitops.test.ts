@@ -1,7 +1,10 @@
 import { expect, test } from "vitest";
 import { loadKubeConfig } from "../../core/kube/config.ts";
+import { CACHE_ROOT, copyName } from "../../core/sandbox/paths.ts";
 import { indexKey, partKey } from "../../core/store/keys.ts";
 import { useRelease } from "../support/cluster.ts";
+import { hooksOf } from "../support/components.ts";
+import { readTree } from "../support/files.ts";
 import { skill } from "../support/laptop.ts";
 import { newBundle, operatorOf } from "../support/operator.ts";
 import { output } from "../support/run.ts";
@@ -190,4 +193,39 @@ test("a pusher can push and roll back but not exec, and a viewer can only look",
   expect((await project.json("status", "roles", ...as("viewer"))).ready).toBe(true);
   expect((await project.json("history", ...as("viewer"))).revisions).toHaveLength(2);
   expect((await project.promote("push", ...as("viewer"))).stderr).toContain("[forbidden]");
+});
+
+test("a bundle for Claude Code is verified, cached without its settings, pulled and compared", async () => {
+  const project = newProject("whole");
+  const settings = (command: string) => JSON.stringify({ hooks: { Stop: hooksOf(command) } });
+  project.write({
+    ".claude/settings.json": settings(".claude/hooks/done.sh"),
+    ".claude/hooks/done.sh": "#!/bin/sh\n",
+    "~/.claude/skills/kit/.claude-plugin/plugin.json": '{ "name": "kit" }',
+    "~/.claude/skills/kit/.mcp.json": "{}",
+    "~/.claude/skills/kit/bin/tool": "#!/bin/sh\n",
+    "~/.claude/skills/kit/skills/README.md": "No skill",
+  });
+  const { digest, lockfile } = await project.push("--no-apply", "--yes");
+  await project.sync();
+  // Its start would be checked next, and this release has no harness.
+  await expect.poll(() => ns.state("whole")).toMatchObject({ reason: "ChecksWaiting" });
+  expect((await ns.bundle("whole")).spec.lockfile).toEqual(lockfile);
+
+  await project.json("pull", digest, "pulled");
+  const pulled = Object.keys(readTree(project.path("pulled")));
+  expect(pulled).toContain("prompt/settings-project.json");
+  const [pod] = await ns.pods();
+  const cached = await ns.sh(
+    pod,
+    `cd ${CACHE_ROOT}/${copyName(digest)} && find files plugins -type f`,
+  );
+  expect(cached.split("\n").sort()).toEqual(
+    pulled.filter((path) => /^(files|plugins)\//.test(path)).sort(),
+  );
+  expect(await ns.sh(pod, `grep -rl Stop ${CACHE_ROOT}/${copyName(digest)} || true`)).toBe("");
+
+  project.write({ ".claude/settings.json": settings(".claude/hooks/done.sh now") });
+  const { changes } = await project.json("diff", "--cluster");
+  expect(changes).toContainEqual({ change: "changed", kind: "hook", name: "hooks/done" });
 });
