@@ -14,9 +14,9 @@ export class CheckProgress {
 
   constructor(written: PromotedBundle, progress: Progress) {
     this.#progress = progress;
-    // Pushing the current revision again runs no case.
-    const isCurrent = written.status?.digest === written.spec.digest;
-    for (const { name } of isCurrent ? finishedCases(written) : []) this.#shown.add(name);
+    // A candidate runs no case, nor does the current revision, so what status has is old.
+    const isOld = written.spec.candidate || written.status?.digest === written.spec.digest;
+    for (const { name } of isOld ? finishedCases(written) : []) this.#shown.add(name);
   }
 
   /** Says whether they have done work since the last call. Without `ready`, status is out of date. */
