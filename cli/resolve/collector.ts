@@ -7,43 +7,21 @@ import type { RuntimeName } from "../../core/claude/features/index.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Reason } from "../../core/reasons/index.ts";
 import { isDebris } from "./debris.ts";
+import { type Candidate, Denials } from "./denials.ts";
 import type { DenyList } from "./deny.ts";
-import { ancestorsOf, entriesOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
-import type { Dropped, Kind, Warning } from "./findings.ts";
+import { ancestorsOf, entriesOf, isWithin, realPathOf, statOf } from "./disk.ts";
+import type { Dropped, Warning } from "./findings.ts";
 import { gitIgnored } from "./git-ignored.ts";
 import type { Locations } from "./locations.ts";
 import { readBytes } from "./read-bytes.ts";
+
+export type { Candidate };
 
 export interface SourceFile extends BundleFile {
   /** Where it is on this machine. */
   origin: string;
   /** Whether it is the user's own, as opposed to the repository's. */
   personal: boolean;
-}
-
-/** A file or folder that may travel. */
-export interface Candidate {
-  kind: Kind;
-  origin: string;
-  /** Its path as a deny pattern spells it, such as `commands/plan.md`. */
-  key: string;
-  /** Its real path, where that is known without asking the file system. */
-  real?: string;
-  /** What invokes it, if anything does. */
-  name?: string;
-  /** Set if it is the user's own although it lies in the repository. */
-  personal?: boolean;
-  /** One more name by which a deny pattern may mean it. */
-  alias?: string;
-  /**
-   * Set for something inside a file, such as a setting. Denying it says nothing about the rest of
-   * the file. Only a pattern that holds this text can mean it, so that `debug` is not `env/DEBUG`.
-   */
-  part?: string;
-  /** For a part, more names by which a deny pattern may mean it. */
-  aliases?: readonly string[];
-  /** Set for a hook that can refuse a tool call. */
-  isGuard?: boolean;
 }
 
 /** What a collection is for. */
@@ -67,12 +45,10 @@ export class Collector {
   readonly chosenRuntime?: string;
   /** What is not denied and needs Claude Code, whichever the runtime is. */
   readonly neededBy = new Set<string>();
-  readonly #deny: DenyList;
+  readonly #denials: Denials;
   readonly #ignored: Set<string>;
   readonly #kept: SourceFile[] = [];
   readonly #charge = createBudget();
-  /** The real paths that stay behind, so that no link, import or mention brings one along. */
-  readonly #withheld = new Map<string, Dropped>();
   readonly #droppedOnce = new Set<string>();
   readonly #earlier: Map<string, SourceFile>;
 
@@ -87,13 +63,13 @@ export class Collector {
     this.repositoryOnly = repositoryOnly;
     this.runtime = runtime;
     this.chosenRuntime = chosenRuntime;
-    this.#deny = deny;
+    this.#denials = new Denials(locations, deny);
     this.#ignored = repositoryOnly ? gitIgnored(locations.repository) : new Set();
   }
 
   /** Says whether a thing may travel, and drops it if not. */
   admits(candidate: Candidate): boolean {
-    const denied = this.#denial(candidate);
+    const denied = this.#denials.of(candidate);
     const { origin } = candidate;
     const reason = denied
       ? "user_denied"
@@ -111,7 +87,7 @@ export class Collector {
   }
 
   isDenied(candidate: Candidate): boolean {
-    return this.#denial(candidate) !== undefined;
+    return this.#denials.of(candidate) !== undefined;
   }
 
   /** False for what the project scope must not let count, since a teammate does not have it. */
@@ -122,13 +98,13 @@ export class Collector {
   /** With a `problem`, the user probably meant it to travel, and is also warned. */
   drop(candidate: Candidate, reason: Reason, problem?: string): undefined {
     const { kind, origin, key, name = key } = candidate;
-    const denied = this.#denial(candidate);
+    const denied = this.#denials.of(candidate);
     const row: Dropped = { name, kind, origin, reason: denied ? "user_denied" : reason };
     if (denied?.private) row.private = true;
     if (candidate.isGuard) row.isGuard = true;
     this.dropped.push(row);
     if (row.reason === "user_denied" && candidate.part === undefined)
-      this.#withheld.set(realPathOf(origin), row);
+      this.#denials.withhold(realPathOf(origin), row);
     if (problem && !denied)
       this.warnings.push({ code: reason, subject: name, origin, detail: problem });
   }
@@ -224,40 +200,12 @@ export class Collector {
 
   /** Takes back files that were collected through a link before their source was denied. */
   withdrawDenied(isNamed: (path: string) => boolean): void {
-    if (this.#withheld.size === 0) return;
+    if (!this.#denials.withholdsAny) return;
     for (const { origin, path } of this.files.values()) {
-      if (isNamed(path) || !this.#withheldAt(realPathOf(origin))) continue;
+      if (isNamed(path) || !this.#denials.withheldAt(realPathOf(origin))) continue;
       this.files.delete(path);
       this.drop({ kind: "file", origin, key: path }, "user_denied");
     }
-  }
-
-  #denial(candidate: Candidate): { private?: boolean } | undefined {
-    const { origin, key, name = "", alias = "", aliases = [], part } = candidate;
-    if (this.#deny.isEmpty && this.#withheld.size === 0) return undefined;
-    const { configDir, projectRoot, memoryDir, repository } = this.locations;
-    const real = realPathOf(origin);
-    const slash = statOf(origin)?.isDirectory() ? "/" : "";
-    const bases = [join(memoryDir, ".."), join(projectRoot, ".claude"), repository, configDir];
-    const base = bases.find((dir) => isWithin(dir, real));
-    const actual = base && real !== base ? portablePath(base, real) : "";
-    // A plugin's place in the cache is no name that a user would mean.
-    const file = actual.startsWith("plugins/") ? "" : actual;
-    const names = [name, key.startsWith("plugins/") ? name.replace(/^[^:]*:|@[^@]*$/, "") : ""];
-    if (part !== undefined) {
-      return (
-        this.#deny.match([key, ...names, ...aliases], [], part) ??
-        this.#deny.match([file], [origin, real])
-      );
-    }
-    const spellings = [...[key, file, alias].filter(Boolean).map((path) => path + slash), ...names];
-    return this.#deny.match(spellings, [origin + slash, real + slash]) ?? this.#withheldAt(real);
-  }
-
-  #withheldAt(real: string): Dropped | undefined {
-    return ancestorsOf(real)
-      .map((path) => this.#withheld.get(path))
-      .find(Boolean);
   }
 
   #whyNotInRepository(origin: string): Reason | undefined {
