@@ -40,7 +40,7 @@ export function promptTokens(contents: Contents, files: { path: string; data: Bu
 
 function claudeTokens(): number | undefined {
   try {
-    const { contents, files } = resolveConfiguration(locate(), { name: "local" });
+    const { contents, files } = resolveConfiguration(locate(), { name: "local", runtime: "pi" });
     return promptTokens(contents, files);
   } catch (error) {
     // A configuration that could not be promoted can still run here.

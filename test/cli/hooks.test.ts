@@ -256,6 +256,11 @@ describe("the build stops", () => {
     expect(carried(withHook(hook), { acceptSecret }).names).toHaveLength(1);
   });
 
+  test("at a generated host, which does not become the hook's name", () => {
+    const hook = { type: "http", url: `https://${value.toLowerCase()}.example.com` };
+    expect(refusal(withHook(hook)).hint).toContain("--deny hooks/pre-tool-use");
+  });
+
   test("at one in a hook's script", () => {
     const error = refusal({
       ...guarded,

@@ -8,6 +8,7 @@ import { programsIn } from "../../preflight/shell.ts";
 import { isScriptName } from "../neighbours.ts";
 import { type Hook, type HookEntry, invocationOf } from "./hook-schema.ts";
 import { asShell, pathsOf } from "./invocation.ts";
+import { generatedIn } from "./literals.ts";
 
 /** Programs that only read, reshape or pass on text, and so say nothing of what a hook is for. */
 export const PLUMBING = new Set(
@@ -56,7 +57,9 @@ function labelOf(entry: HookEntry): string {
   if (isCoordinationHook(entry)) return "promote-coordination";
   const label = [ownLabel(entry), eventOf(entry)]
     .map((text) => text?.normalize().replace(/[^\p{L}\p{N}_.-]+/gu, "-"))
-    .find((text) => text && text.length <= 48 && !holdsSecret(text));
+    .find(
+      (text) => text && text.length <= 48 && !holdsSecret(text) && generatedIn(text).length === 0,
+    );
   return label ?? "unnamed";
 }
 
