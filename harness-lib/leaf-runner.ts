@@ -36,7 +36,7 @@ export interface RunnerOptions extends ClusterOptions {
 }
 
 /** An envelope, in which `bundle` may stand for `configRef`: a name, a digest or its first digits. */
-export type LeafRequest = Partial<Omit<LeafEnvelope, "async">> & { bundle?: string };
+export type LeafRequest = Partial<Omit<LeafEnvelope, "async" | "continues">> & { bundle?: string };
 
 /** Runs leaves in this process, in the pods of an installation. It must be able to reach its Redis. */
 export class LeafRunner {
@@ -126,6 +126,11 @@ export class LeafRunner {
     const named = bundle === undefined ? {} : { configRef: await resolveBundle(this.#api, bundle) };
     const given = { sessionId: randomUUID(), kind: "prompt", ...fields, ...named };
     const { data, error } = envelopeSchema.safeParse(given);
+    if (data?.continues) {
+      throw new PromoteError("usage", "A LeafRunner keeps no leaves, so it cannot continue one.", {
+        hint: "Submit both leaves to the harness's API.",
+      });
+    }
     if (data) return data;
     throw new PromoteError("usage", z.prettifyError(error));
   }

@@ -26,6 +26,8 @@ export interface Checkout {
   /** It is a worktree of someone else's repository, whose branches are not the agent's work. */
   shared?: boolean;
   given?: GivenFiles;
+  /** Further files that are not the repository's, and of which nothing comes back. */
+  inputs?: string[];
   /** For all patches together. */
   maxBytes: number;
   screen?: Screen;
@@ -43,7 +45,8 @@ export interface Changes {
 
 /** Gives all that an agent did in a checkout, be it in a pod or on this machine. */
 export async function collectChanges(checkout: Checkout): Promise<Changes> {
-  const { base, startTree, given, maxBytes, screen } = checkout;
+  const { base, startTree, given, inputs = [], maxBytes, screen } = checkout;
+  const leaveOut = [...(given?.paths ?? []), ...inputs];
   const repository = new Repository(checkout.host, checkout.dir);
   const search = new Search(maxBytes);
   const tree = await search.run(repository, base, checkout.shared);
@@ -63,7 +66,7 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
 
   const own = await search.attempt("the checkout", async () =>
     tree
-      ? patchOf({ repository, from: startTree ?? base, to: tree, leaveOut: given?.paths })
+      ? patchOf({ repository, from: startTree ?? base, to: tree, leaveOut })
       : undefined,
   );
   const others: [Found, FilePatches][] = [];

@@ -6,6 +6,7 @@ import { type EvalCaseRef, evalCaseSchema } from "../bundle/manifest.ts";
 import { JobsClient } from "../jobs/client.ts";
 import { HarnessConnection, type HarnessRequest } from "./connection.ts";
 import type { LeafEnvelope } from "./envelope.ts";
+import { type LeafFile, leafFileSchema } from "./files.ts";
 import { asShortText } from "./labels.ts";
 import {
   type LeafDetails,
@@ -64,6 +65,12 @@ export class HarnessClient {
       const result = await this.#result("GET", "/runs/status", query, signal);
       if (hasEnded(result)) return result;
     }
+  }
+
+  /** The files that an ended leaf kept. Their paths come from a sandbox, so check them before use. */
+  async outputs(sessionId: string): Promise<LeafFile[]> {
+    const answer = await this.#get("/runs/outputs", { sessionId });
+    return z.object({ files: z.array(leafFileSchema) }).parse(answer).files;
   }
 
   /** Asks a leaf to stop. One that is running ends as `aborted` a moment later. */

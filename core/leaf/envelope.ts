@@ -2,6 +2,7 @@ import * as z from "zod";
 import { EFFORTS } from "../claude/efforts.ts";
 import { digestSchema } from "../digest.ts";
 import { nameSchema } from "../lockfile.ts";
+import { inputsSchema, outputsSchema } from "./files.ts";
 import { labelsSchema } from "./labels.ts";
 
 export const MAX_ENVELOPE_BYTES = 1024 * 1024;
@@ -38,6 +39,9 @@ const patchesSchema = z
 
 /** For each field, those that cannot be given with it. */
 const EXCLUSIONS = [
+  ["continues", ["startPatches", "applyPatches", "startCheck", "evalCase"]],
+  ["inputs", ["applyPatches", "startCheck", "evalCase"]],
+  ["outputs", ["applyPatches", "startCheck", "evalCase"]],
   ["prompt", ["entry", "arguments"]],
   ["startCheck", ["prompt", "entry", "arguments"]],
   ["applyPatches", ["prompt", "entry", "arguments", "startCheck"]],
@@ -102,6 +106,12 @@ export const envelopeSchema = z
     startPatches: patchesSchema.optional(),
     /** In place of a prompt: the leaf's only work is to merge these, and no model is called. */
     applyPatches: patchesSchema.optional(),
+    /** Files that the working directory starts with. They are no part of a patch. */
+    inputs: inputsSchema.optional(),
+    /** Paths and globs in the working directory. Each must match a file, and those files are kept. */
+    outputs: outputsSchema.optional(),
+    /** An ended leaf, whose conversation and files this one starts from. */
+    continues: sessionIdSchema.optional(),
     /** Only loads the bundle in a pod, with no model call, and fails if it does not start. */
     startCheck: z.literal(true).optional(),
     /** Runs this case of the bundle once, and gives the result a grade. The case sets the rest. */
@@ -123,7 +133,9 @@ export const envelopeSchema = z
       const conflicting = has(given) ? others.filter(has) : [];
       for (const field of conflicting) refuse(field, `cannot be given with ${given}`);
     }
-    if (!has("configRef") && !has("prompt") && !has("applyPatches")) {
+    if (has("continues")) {
+      if (!has("prompt") && !has("entry")) refuse("prompt", "is required: say how to go on");
+    } else if (!has("configRef") && !has("prompt") && !has("applyPatches")) {
       const needsBundle = has("entry") || has("startCheck") || has("evalCase");
       refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
     }
@@ -139,12 +151,12 @@ export function isCheck({ startCheck, evalCase }: LeafEnvelope): boolean {
   return startCheck === true || evalCase !== undefined;
 }
 
-export type Attachments = Pick<LeafEnvelope, "startPatches" | "applyPatches">;
+export type Attachments = Pick<LeafEnvelope, "startPatches" | "applyPatches" | "inputs">;
 
 /** Attachments have limits of their own, and are not kept once the leaf has ended. */
 export function splitAttachments<Envelope extends Attachments>(envelope: Envelope) {
-  const { startPatches, applyPatches, ...kept } = envelope;
-  return { kept, attachments: { startPatches, applyPatches } satisfies Attachments };
+  const { startPatches, applyPatches, inputs, ...kept } = envelope;
+  return { kept, attachments: { startPatches, applyPatches, inputs } satisfies Attachments };
 }
 
 export function callsModel({ startCheck, applyPatches }: Partial<LeafEnvelope>): boolean {

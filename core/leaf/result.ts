@@ -31,6 +31,8 @@ export const resultSchema = z.object({
   labels: z.record(z.string(), z.string()).optional(),
   /** The workflow run that it is part of. */
   run: z.string().optional(),
+  /** The leaf that it is a follow-up of. */
+  continues: z.string().optional(),
   runtime: z.string().optional(),
   /** The id of the first model that it called. Subagents may have used others. */
   model: z.string().optional(),
@@ -48,6 +50,8 @@ export const resultSchema = z.object({
   partialPatch: z.string().optional(),
   /** With a repoUrl: changes on other branches, in worktrees and so on. Absent if there are none. */
   otherWork: z.array(otherWorkSchema).optional(),
+  /** With `outputs`: the files that were kept, also if the leaf failed. */
+  outputs: z.array(z.object({ path: z.string(), bytes: z.number() })).optional(),
   /** With an evalCase. Absent if the run says nothing about the bundle, as in an outage. */
   grade: gradeSchema.optional(),
   usage: usageSchema,
@@ -68,6 +72,7 @@ export const summarySchema = resultSchema.omit({
   patch: true,
   partialPatch: true,
   otherWork: true,
+  outputs: true,
   grade: true,
 });
 

@@ -30,7 +30,7 @@ export const leafReasons = {
   envelope_too_large: {
     kind: "refused",
     meaning: "An envelope is over 1 MiB.",
-    remedy: "Put large input in the repository or the bundle, and name it in the prompt.",
+    remedy: "Send large input as a file with --input, and name it in the prompt.",
     exit: EXIT.usage,
     http: 413,
   },
@@ -143,6 +143,33 @@ export const leafReasons = {
     meaning: "Git could not fetch the ref, or the patch cannot be given whole.",
     remedy:
       "For a fetch, check repoUrl and ref, and that the pool has a token for the host and may reach it. For a patch, partialPatch and otherWork in the result have what could be kept.",
+  },
+  input_invalid: {
+    kind: "refused",
+    meaning: "An input cannot be read, has a path that a leaf cannot take, or is over the limit.",
+    remedy: "Give at most 2,000 files and 16 MiB. Put more in a repository, or where the leaf can fetch it.",
+    exit: EXIT.usage,
+  },
+  input_failed: {
+    kind: "failed",
+    meaning: "An input could not be put in the leaf's working directory. No model was called.",
+    remedy: "An input never replaces a file of the checkout. Rename it, or leave it out.",
+  },
+  output_failed: {
+    kind: "failed",
+    meaning: "An output matched no file, is over the limit or would show a secret.",
+    remedy:
+      "The answer, the patch and the other outputs are kept. `promote run --continue ID` can have the leaf put it right.",
+  },
+  outputs_not_copied: {
+    kind: "refused",
+    meaning: "The leaf has no outputs yet, or one would replace a file or be written through a link.",
+    remedy: "Run `promote leaves cp ID DIR` with another folder, or with --force to replace files.",
+  },
+  cannot_continue: {
+    kind: "refused",
+    meaning: "The leaf to continue has not ended, or its conversation and files were not kept.",
+    remedy: "Wait for it to end, or start a new leaf and give it what it needs with --input.",
   },
   work_outside_patch: {
     kind: "failed",

@@ -76,3 +76,8 @@ claude_exit() {
 claude_server_log() {
   cat "${XDG_CACHE_HOME:-$1/home/.cache}"/claude-cli-nodejs/*/"$2"/*.jsonl 2>/dev/null | tail -c 65536
 }
+
+# DIR ID BYTES. Prints the start of Claude Code's record of a conversation.
+claude_history() {
+  cat "$1"/home/.claude/projects/*/"$2.jsonl" 2>/dev/null | head -c "$3"
+}

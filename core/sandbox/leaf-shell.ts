@@ -13,6 +13,7 @@ const LIBRARIES = [
   "overlay.sh",
   "reattach.sh",
   "evals.sh",
+  "files.sh",
   "claude.sh",
 ];
 

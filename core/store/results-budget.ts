@@ -44,12 +44,13 @@ local function forget(id)
     redis.call('HDEL', base .. ':sizes:' .. kind, id)
   end
   redis.call('ZREM', droppable, id)
-  redis.call('DEL', base .. ':envelope:' .. id)
+  redis.call('DEL', base .. ':envelope:' .. id, base .. ':kept:' .. id)
 end
 local function noticeLike(event, message)
   return cjson.encode({at = cjson.decode(event).at, type = 'notice', message = message})
 end
--- Drops the transcripts and envelopes of ended leaves until so many more bytes fit. Says whether they do.
+-- Drops the transcripts of ended leaves, with their envelopes and what was kept for a follow-up,
+-- until so many more bytes fit. Says whether they do.
 local function makeRoom(bytes)
   while total('records') + total('transcripts') + bytes > limit() do
     local id = redis.call('ZPOPMIN', droppable)[1]
@@ -60,7 +61,7 @@ local function makeRoom(bytes)
       redis.call('LTRIM', events, -1, -1)
       redis.call('LPUSH', events, noticeLike(ended, 'The transcript was dropped to make room in Redis.'))
     end
-    redis.call('DEL', base .. ':envelope:' .. id)
+    redis.call('DEL', base .. ':envelope:' .. id, base .. ':kept:' .. id)
     setSize('transcripts', id, 0)
   end
   return true

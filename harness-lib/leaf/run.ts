@@ -4,8 +4,11 @@ import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
-import { applyPatches } from "../workspace/apply.ts";
-import { checkOut } from "../workspace/checkout.ts";
+import type { Entry } from "../files/archive.ts";
+import { maskConversation } from "../files/kept-leaf.ts";
+import { LeafFiles } from "../files/leaf-files.ts";
+import type { ReadConversation } from "./runtime.ts";
+import { isCheck } from "../../core/leaf/envelope.ts";
 import { changesSince, type StartingPoint } from "../workspace/patch.ts";
 import { requirePrerequisites } from "../workspace/prerequisites.ts";
 import { type Sandbox, Workspace } from "../workspace/workspace.ts";
@@ -26,6 +29,10 @@ export interface RunOptions {
   budget?: Budget;
   /** What earlier starts of this leaf have used. */
   spent?: Usage;
+  /** For a follow-up: the `kept` of the leaf before. */
+  earlier?: string;
+  /** Whether to give the outcome what a follow-up needs. */
+  keep?: boolean;
   /** Abort it with a PromoteError, whose code becomes the outcome's reason. */
   signal?: AbortSignal;
   onEvent?(event: EventBody): void;
@@ -38,7 +45,13 @@ export type Outcome = Progress &
   Pick<
     LeafResult,
     "status" | "text" | "patch" | "partialPatch" | "otherWork" | "reason" | "cause" | "message"
-  >;
+  > & {
+    outputs?: Entry[];
+    /** What a follow-up needs, masked and compressed. */
+    kept?: string;
+    /** Why there is no `kept`, as the end of a sentence. */
+    notKept?: string;
+  };
 
 /** Runs a leaf in a sandbox that the caller has leased, and will release. It does not throw. */
 export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outcome> {
@@ -56,15 +69,44 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   let text = "";
   let start: StartingPoint | undefined;
   let changes: Changes | undefined;
+  let readConversation: ReadConversation | undefined;
+  const files = new LeafFiles(envelope, (message) => recorder.emit({ type: "notice", message }));
+
+  /** For what is left to do once the turn has ended. It has a short time of its own. */
+  const afterwards = async <T>(step: (workspace: Workspace) => Promise<T>): Promise<T> => {
+    const stop = new AbortController();
+    using _deadline = abortOnSignalOrDeadline(stop, options.signal, SALVAGE_SECONDS, recorder);
+    return await step(workspace.reopen(stop));
+  };
+  /** A failure here costs the leaf nothing but its follow-ups. */
+  const keep = async (): Promise<Pick<Outcome, "kept" | "notKept">> => {
+    const read = readConversation;
+    if (!options.keep) return {};
+    if (!read || isCheck(envelope)) return { notKept: "it had no conversation" };
+    if (start && (!changes || changes.incomplete)) return { notKept: "it gave no whole patch" };
+    return afterwards(async (workspace) => {
+      const conversation = maskConversation(await read(workspace), mask);
+      return { kept: await files.keep(workspace, conversation, changes) };
+    }).catch((error) => ({
+      notKept: shorten(mask(`its conversation and files were not kept, as ${messageOf(error)}`)),
+    }));
+  };
+
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
-    start = await prepareWorkspace(workspace, sandbox, plan, memory);
+    await prepareWorkspace(workspace, plan, memory);
+    start = await files.fill(workspace, { earlier: options.earlier, mirrorKey: sandbox.mirrorKey });
     if (start) recorder.checkedOut(start.commit);
     text = await plan.turn({
       workspace,
       memory,
       maxTurns,
       signal: stop.signal,
+      notes: files.notes,
+      earlierConversation: files.earlier?.conversation,
+      keepConversation: (read) => {
+        readConversation = read;
+      },
       emit: (event) => recorder.emit(event),
       beginCall: () => meter.beginCall(),
       spend: (usage, model) => meter.spend(usage, model),
@@ -74,12 +116,21 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
     changes = start && (await changesSince(workspace, start));
     const { patch, otherWork, notices = [], incomplete } = changes ?? {};
     for (const message of notices) recorder.emit({ type: "notice", message });
+    await files.collectOutputs(workspace);
     if (incomplete) throw incomplete;
-    return { ...recorder.progress, status: "responded", text: mask(text), patch, otherWork };
+    const { files: outputs, incomplete: missing } = files.outputs ?? {};
+    const work = { text: mask(text), patch, otherWork, outputs, ...(await keep()) };
+    if (!missing) return { ...recorder.progress, status: "responded", ...work };
+    const message = shorten(mask(missing.message));
+    return { ...recorder.progress, status: "failed", reason: missing.code, message, ...work };
   } catch (error) {
     const { status, reason, cause, message } = endingFor(stop.signal.reason ?? error);
-    if (start && isOfKind(reason, "cut_short")) {
-      changes = await salvageChanges(workspace, start, options.signal, recorder);
+    const isCutShort = isOfKind(reason, "cut_short");
+    if (isCutShort) {
+      await afterwards(async (workspace) => {
+        changes = start && (await changesSince(workspace, start));
+        await files.collectOutputs(workspace);
+      }).catch(() => {});
     }
     return {
       ...recorder.progress,
@@ -90,6 +141,8 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       text: mask(text),
       partialPatch: changes?.patch || undefined,
       otherWork: changes?.otherWork,
+      outputs: files.outputs?.files,
+      ...(isCutShort ? await keep() : { notKept: `it ended with ${reason}` }),
     };
   }
 }
@@ -105,35 +158,16 @@ export function endingFor(error: unknown) {
   return { ...ending, cause: error.scope, message: `${error.message} ${error.hint}` };
 }
 
-/** Gives nothing if there is no checkout. */
 async function prepareWorkspace(
   workspace: Workspace,
-  { mirrorKey }: Sandbox,
-  { envelope, config }: LeafPlan,
+  { config }: LeafPlan,
   memory: MemoryFile[],
-): Promise<StartingPoint | undefined> {
+): Promise<void> {
   await workspace.create([
     ...(config?.privateFiles ?? []).filter(({ path }) => !path.startsWith("memory/")),
     ...memory.map(({ name, data }) => ({ path: `memory/${name}`, data, executable: false })),
   ]);
   if (config) await requirePrerequisites(workspace, config);
-  const { repoUrl, ref, startPatches = [] } = envelope;
-  if (!repoUrl) return undefined;
-  const commit = await checkOut(workspace, { repoUrl, ref, mirrorKey });
-  if (startPatches.length === 0) return { commit };
-  return { commit, tree: await applyPatches(workspace, startPatches) };
-}
-
-/** Gives the changes of a leaf that did not finish, if they can be had quickly. */
-async function salvageChanges(
-  workspace: Workspace,
-  start: StartingPoint,
-  signal: AbortSignal | undefined,
-  recorder: Recorder,
-): Promise<Changes | undefined> {
-  const stop = new AbortController();
-  using _deadline = abortOnSignalOrDeadline(stop, signal, SALVAGE_SECONDS, recorder);
-  return await changesSince(workspace.reopen(stop), start).catch(() => undefined);
 }
 
 /** Aborts `stop` when the caller's signal does, or when the time is up, until it is disposed of. */

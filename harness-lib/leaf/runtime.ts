@@ -61,9 +61,17 @@ export interface RunningLeaf {
   spend(usage: Usage, model?: string): void;
   /** Throws if the leaf has reported too many. */
   report(finding: Finding): void;
+  /** For the system prompt: what the leaf was given, and what it is to give back. */
+  notes?: string[];
+  /** Set for a follow-up: what `keepConversation` gave in the leaf before. */
+  earlierConversation?: unknown[];
+  /** `read` gives the conversation's entries as JSON values. It is called once the turn has ended. */
+  keepConversation?(read: ReadConversation): void;
   /** Set for an eval case. It takes every message, whole, as a line of Claude Code's stream-json. */
   trace?(message: object): void;
 }
+
+export type ReadConversation = (workspace: Workspace) => Promise<unknown[]>;
 
 /** The model behind the `llm` and `baseline` graders. It is called from the harness, on any runtime. */
 export interface Judge {

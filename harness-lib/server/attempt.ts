@@ -4,6 +4,7 @@ import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
 import { throughOutage } from "../../core/outage.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
+import { pack } from "../files/archive.ts";
 import { executeLeaf, MAX_STARTS } from "../leaf/execute.ts";
 import type { Progress } from "../leaf/recorder.ts";
 import { endingFor, type Outcome } from "../leaf/run.ts";
@@ -18,6 +19,7 @@ import { unpinLeaf } from "./submit.ts";
 const FIELDS = [
   "envelope",
   "attachments",
+  "earlier",
   "fingerprint",
   "revision",
   "summary",
@@ -101,12 +103,14 @@ export class Attempt {
   }
 
   #execute(): Promise<Ending> {
-    const { envelope, attachments, revision, summary, starts = 0 } = this.#record;
+    const { envelope, attachments, earlier, revision, summary, starts = 0 } = this.#record;
     const leaf = { envelope: { ...envelope, ...attachments }, revision, pool: summary.pool };
     return executeLeaf(this.#services, leaf, {
       limits: this.#services.settings,
       starts,
       spent: summary.usage,
+      earlier,
+      keep: true,
       signal: this.#stop.signal,
       onStart: (lease, starts) => this.#recordStart(lease, starts),
       onRestart: () => this.#notePodLeft(),
@@ -163,11 +167,14 @@ export class Attempt {
     const { status, reason, cause, message, text, patch, partialPatch, otherWork, grade } = ending;
     const summary = { ...this.#record.summary, status, reason, cause, message };
     const { findings } = this.#record.output;
-    const output = { text, patch, partialPatch, otherWork, grade, findings };
+    const { outputs: files, kept, notKept } = ending;
+    const outputs = files?.map(({ path, data }) => ({ path, bytes: data.length }));
+    const output = { text, patch, partialPatch, otherWork, outputs, grade, findings };
+    const outputFiles = files && (await pack(files));
     const ended = await this.#writer.after(async () => {
       if (!(await this.#isOwner())) return false;
       await unpinLeaf(this.#services, this.#record);
-      return records.end(summary, output, this.#owner);
+      return records.end(summary, output, this.#owner, { outputFiles, kept, notKept });
     });
     if (!ended) return;
     metrics.countEnd(summary);

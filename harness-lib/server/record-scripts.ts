@@ -17,9 +17,17 @@ end
 local function setEnvelopeAside(keep)
   local envelope = redis.call('HGET', record, 'envelope')
   if not envelope then return end
-  redis.call('HDEL', record, 'envelope', 'attachments')
+  redis.call('HDEL', record, 'envelope', 'attachments', 'earlier')
   redis.call('SET', base .. ':envelope:' .. id, envelope, 'EX', keep)
   setSize('transcripts', id, sizeOf('transcripts', id) + #envelope)
+end
+-- So does what a follow-up needs. It is not kept if it could not fit even then.
+local function setKeptAside(keep)
+  local kept = redis.call('HGET', record, 'kept')
+  redis.call('HDEL', record, 'kept')
+  if not kept or total('records') + #kept > limit() then return end
+  redis.call('SET', base .. ':kept:' .. id, kept, 'EX', keep)
+  setSize('transcripts', id, sizeOf('transcripts', id) + #kept)
 end`;
 
 export const MAY_START = `${PRELUDE} return mayStart()`;
@@ -48,7 +56,10 @@ for at = 1, #fields, 2 do
 end
 if #fields > 0 then
   redis.call('HSET', record, unpack(fields))
-  if keep ~= '' then setEnvelopeAside(keep) end
+  if keep ~= '' then
+    setEnvelopeAside(keep)
+    setKeptAside(keep)
+  end
   enter(id, entry)
   countRecord(id)
 end
@@ -71,7 +82,7 @@ return 1`;
 export const COUNT = `${PRELUDE}
 enter(id, '')
 countRecord(id)
-local bytes = redis.call('STRLEN', base .. ':envelope:' .. id)
+local bytes = redis.call('STRLEN', base .. ':envelope:' .. id) + redis.call('STRLEN', base .. ':kept:' .. id)
 for _, event in ipairs(redis.call('LRANGE', events, 0, -1)) do bytes = bytes + #event end
 setSize('transcripts', id, bytes)
 if redis.call('HEXISTS', open, id) == 0 then redis.call('ZADD', droppable, 0, id) end

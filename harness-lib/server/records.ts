@@ -24,7 +24,15 @@ export interface LeafRecord {
   fingerprint: string;
   revision?: Revision;
   summary: LeafSummary;
-  output: Pick<LeafResult, "text" | "findings" | "patch" | "partialPatch" | "otherWork" | "grade">;
+  output: Pick<LeafResult, "text" | "findings" | "patch" | "partialPatch" | "otherWork" | "outputs" | "grade">;
+  /** The content of `output.outputs`, packed. */
+  outputFiles?: string;
+  /** For a follow-up, until it ends: what was kept of the leaf before. */
+  earlier?: string;
+  /** What a follow-up needs. It moves to a key of its own as the leaf ends. */
+  kept?: string;
+  /** Why there is no `kept`. */
+  notKept?: string;
   /** The attempt that may write. A newer one takes this over, which fences the older one out. */
   owner?: string;
   /** The number of the owner's last change. */
@@ -100,8 +108,9 @@ export class Records {
     return this.#run(scripts.MAY_START, sessionId);
   }
 
-  end(summary: LeafSummary, output: LeafRecord["output"], owner: string | null): Promise<boolean> {
-    const set = { summary: { ...summary, endedAt: new Date().toISOString() }, output };
+  end(summary: LeafSummary, output: LeafRecord["output"], owner: string | null, files: Pick<LeafRecord, "outputFiles" | "kept" | "notKept"> = {}): Promise<boolean> {
+    const given = Object.fromEntries(Object.entries(files).filter(([, value]) => value));
+    const set = { summary: { ...summary, endedAt: new Date().toISOString() }, output, ...given };
     const event = { type: "ended", status: summary.status } as const;
     return this.#change(summary.sessionId, { owner, set, event }, this.#keepSeconds);
   }
@@ -130,6 +139,12 @@ export class Records {
     const { envelope } = await this.read(sessionId, "envelope");
     if (envelope) return envelope;
     const json = await fromStore(this.#redis.get(`${this.#base}:envelope:${sessionId}`));
+    return json === null ? undefined : JSON.parse(json);
+  }
+
+  /** What a follow-up of an ended leaf starts from. It lasts as long as the transcript. */
+  async kept(sessionId: string): Promise<string | undefined> {
+    const json = await fromStore(this.#redis.get(`${this.#base}:kept:${sessionId}`));
     return json === null ? undefined : JSON.parse(json);
   }
 

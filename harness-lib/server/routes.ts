@@ -8,6 +8,7 @@ import { hasEnded, type LeafResult } from "../../core/leaf/result.ts";
 import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
 import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
 import { unpin } from "../../core/store/pins.ts";
+import { unpack } from "../files/archive.ts";
 import { openForCases } from "../leaf/execute.ts";
 import { probePool } from "../pool/probe.ts";
 import { MAX_SUBMISSION_BYTES, refuseLargeEnvelope } from "./body.ts";
@@ -47,6 +48,16 @@ export const routes: Record<string, Route | undefined> = {
     const { sessionId, after, follow } = parse(eventsQuery, query);
     await services.records.result(sessionId);
     return { lines: transcript(services, sessionId, after, follow, signal) };
+  },
+
+  async "GET /runs/outputs"({ records }, { query }) {
+    const { sessionId } = parse(leafQuery, query);
+    await records.result(sessionId);
+    const { outputFiles } = await records.read(sessionId, "outputFiles");
+    const files = (outputFiles ? await unpack(outputFiles) : []).map(
+      ({ path, data, executable }) => ({ path, base64: data.toString("base64"), executable }),
+    );
+    return { json: { files } };
   },
 
   async "DELETE /runs"(services, { query }) {

@@ -5,6 +5,7 @@ import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
 import { requirePool } from "../pool/pods.ts";
+import { prepareFollowUp, refuseOtherRuntime, withOtherBundleAsRemedy } from "./follow-up.ts";
 import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 
@@ -50,16 +51,22 @@ export async function unpinLeaf(
 
 async function create(
   services: Services,
-  envelope: LeafEnvelope,
+  request: LeafEnvelope,
   fingerprint: string,
   submittedBy: string | undefined,
 ): Promise<boolean> {
   const { pods, records } = services;
-  const { sessionId, configRef } = envelope;
-  const leaf = await admitLeaf(services, envelope, fingerprint);
+  const { sessionId, continues } = request;
+  const followUp = continues ? await prepareFollowUp(services, request, continues) : undefined;
+  const envelope = followUp?.envelope ?? request;
+  const { configRef } = envelope;
+  const leaf = await admitLeaf(services, envelope, fingerprint).catch((error) => {
+    throw followUp && !request.configRef ? withOtherBundleAsRemedy(error) : error;
+  });
   const { revision, pool } = leaf;
   try {
     const { entry, runtime } = await planAdmitted(services, leaf);
+    if (followUp) refuseOtherRuntime(followUp.summary, runtime.name);
     requirePool(pods, leaf);
     const queued = {
       status: "queued",
@@ -78,6 +85,7 @@ async function create(
       repoUrl: envelope.repoUrl,
       pool,
       run: envelope.run,
+      continues,
       ...queued,
     };
     const output = { text: "", findings: [] };
@@ -85,6 +93,7 @@ async function create(
     return await records.create({
       envelope: kept,
       attachments,
+      earlier: followUp?.earlier,
       fingerprint,
       revision,
       summary,

@@ -38,6 +38,12 @@ export class Secrets {
   foundIn(text: string): string | undefined {
     return [...this.forms].find(([form]) => text.includes(form))?.[1];
   }
+
+  /** The same for a file of any kind. Without its NULs, UTF-16 is found too. */
+  foundInBytes(data: Buffer): string | undefined {
+    if (this.forms.size === 0) return undefined;
+    return this.foundIn(data.toString().replaceAll("\0", ""));
+  }
 }
 
 export function countMasks(text: string): number {

@@ -13,6 +13,8 @@ export interface StartingPoint {
   commit: string;
   /** Set if patches were applied to the commit. */
   tree?: string;
+  /** The paths of the files that it was given besides. */
+  inputs?: string[];
 }
 
 /** Gives what the leaf did since it started, without the files whose change would show a secret. */
@@ -23,6 +25,7 @@ export async function changesSince(workspace: Workspace, start: StartingPoint): 
     base: start.commit,
     startTree: start.tree,
     given: await inspectOverlay(workspace),
+    inputs: start.inputs,
     maxBytes: MAX_PATCH_BYTES,
     screen: screenOf(workspace),
   });

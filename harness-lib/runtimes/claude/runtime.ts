@@ -8,6 +8,7 @@ import { converse, preload } from "./converse.ts";
 import { CLAUDE_FEATURES } from "./features.ts";
 import { FINDINGS_SERVER } from "./findings.ts";
 import { guardsFor, hooksFor } from "./guards.ts";
+import { setUpHistory } from "./history.ts";
 import { launchFor, NO_MODEL } from "./launch.ts";
 import { layOut } from "./layout/lay-out.ts";
 import { userMessage } from "./messages.ts";
@@ -50,7 +51,7 @@ export class ClaudeRuntime implements Runtime {
       // Hooks and servers run as soon as Claude Code starts.
       await leaf.workspace.begin();
       using grant = this.#models.grant(leaf, choices.models);
-      const args = argsFor(request, choices, leaf.maxTurns);
+      const args = [...argsFor(request, choices, leaf.maxTurns), ...(await setUpHistory(leaf))];
       const launch = launchFor(leaf, { layout, mode, args, grant });
       await using process = await ClaudeProcess.start(leaf.workspace, launch);
       const guards = guardsFor(leaf, request, settings);

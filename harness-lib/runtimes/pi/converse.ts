@@ -1,6 +1,7 @@
 import {
   type AgentSession,
   createAgentSession,
+  type FileEntry,
   SessionManager,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
@@ -83,7 +84,7 @@ async function openSession(leaf: LeafContext, conversation: Conversation): Promi
       },
       { projectTrusted: false },
     ),
-    sessionManager: SessionManager.inMemory(cwd),
+    sessionManager: historyFor(leaf, conversation),
     customTools,
     // Only these: a built-in tool that was not replaced would run on the harness.
     tools,
@@ -94,6 +95,16 @@ async function openSession(leaf: LeafContext, conversation: Conversation): Promi
   const shortcoming = leaf.models.shortcomingOf(conversation.model);
   if (shortcoming) conversation.notify(shortcoming);
   return session;
+}
+
+/** The leaf's own conversation starts from that of the leaf before, and is kept for the next. */
+function historyFor(leaf: LeafContext, { depth }: Conversation): SessionManager {
+  const { cwd } = leaf.workspace;
+  if (depth > 0) return SessionManager.inMemory(cwd);
+  const earlier = leaf.earlierConversation as FileEntry[] | undefined;
+  const history = SessionManager.inMemory(cwd, undefined, earlier);
+  leaf.keepConversation?.(async () => [history.getHeader(), ...history.getEntries()]);
+  return history;
 }
 
 /** Pi would take a text that is cut off out of the conversation, and the model could not go on from it. */

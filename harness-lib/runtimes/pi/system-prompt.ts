@@ -29,7 +29,7 @@ export interface SystemPrompt {
 /** `tools` are the names of those that the conversation has. */
 export async function systemPromptOf(
   leaf: LeafContext,
-  { agent, isPlanning }: Conversation,
+  { agent, depth, isPlanning }: Conversation,
   tools: string[],
 ): Promise<SystemPrompt> {
   const { config, instructions, workspace } = leaf;
@@ -49,6 +49,7 @@ export async function systemPromptOf(
       ...(tools.includes("skill") && instructions.skills.length > 0 ? [LOADING_SKILLS] : []),
       `Today's date is ${new Date().toISOString().slice(0, 10)}, in UTC.`,
       ...(leaf.displaced.length > 0 ? [displacedNote(leaf.displaced)] : []),
+      ...(depth === 0 ? (leaf.notes ?? []) : []),
       ...instructions.appended,
       ...(config && definition?.memory ? [agentMemory(config, definition.memory, workspace)] : []),
     ],

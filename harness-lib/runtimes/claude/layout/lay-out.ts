@@ -62,6 +62,7 @@ export async function layOut(leaf: RunningLeaf, request: TurnRequest): Promise<L
   const fragments = await Promise.all(
     manifest.appendSystemPrompt.map((path) => config.text({ path })),
   );
+  fragments.push(...(leaf.notes ?? []));
   tree.write(APPENDED, fragments.join("\n\n"));
 
   const { copies, tar } = tree.pack();
