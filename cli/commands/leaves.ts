@@ -1,19 +1,22 @@
 import { shortDigest } from "../../core/digest.ts";
+import { PromoteError } from "../../core/error.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import { formatLabels } from "../../core/leaf/labels.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
-import type { LeafEvent } from "../../core/leaf/result.ts";
+import { hasEnded, type LeafEvent } from "../../core/leaf/result.ts";
 import { nameSchema } from "../../core/lockfile.ts";
 import { findBundle } from "../../core/resource/read.ts";
 import { resolveBundle } from "../../core/resource/reference.ts";
 import { parseDay } from "../days.ts";
+import { writeOutputs } from "../files/outputs.ts";
 import { parseLabels } from "../labels.ts";
 import { describeCost, describeEvent, describeRecord } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
-import { table } from "../output/style.ts";
+import { printable, table } from "../output/style.ts";
+import { failureOf } from "./run.ts";
 
 interface ListOptions extends ClusterOptions {
   status?: string;
@@ -81,6 +84,31 @@ export function logs(
       json: { events, result },
       text: result.message ? table([[`${result.reason}:`, result.message]]) : "",
     };
+  });
+}
+
+/** Copies what there is, and still fails if the leaf did: its files may not be all that was asked for. */
+export function copy(
+  options: ClusterOptions & { force?: boolean },
+  sessionId: string,
+  dir: string,
+): Promise<Outcome> {
+  return withHarness(options, async (harness) => {
+    const result = await harness.status(sessionId);
+    if (!hasEnded(result)) {
+      throw new PromoteError("outputs_not_copied", `The leaf is still ${result.status}.`, {
+        hint: `Wait for it with \`promote leaves attach ${sessionId}\`.`,
+      });
+    }
+    const error = failureOf(result);
+    if (!result.outputs && !error) {
+      throw new PromoteError("outputs_not_copied", "The leaf was run without --output.", {
+        hint: `To get its files: promote run --continue ${sessionId} --output GLOB --prompt "Change nothing."`,
+      });
+    }
+    const files = await harness.outputs(sessionId);
+    const written = writeOutputs(sessionId, files, { dir, force: options.force });
+    return { json: { sessionId, written }, text: printable(written.join("\n")), error };
   });
 }
 

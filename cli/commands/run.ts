@@ -6,6 +6,7 @@ import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
+import { nameSome } from "../../core/leaf/files.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import {
   describeBase,
@@ -17,13 +18,15 @@ import type { LeafResult } from "../../core/leaf/result.ts";
 import { isReason } from "../../core/reasons/index.ts";
 import { shellQuote } from "../../core/shell-quote.ts";
 import { bundleToRun } from "../cluster/bundle-to-run.ts";
+import { type FileOptions, filesFor, saveOutputs } from "../files/for-run.ts";
 import { parseLabels } from "../labels.ts";
 import { describeEvent, describeUsage } from "../output/leaf.ts";
-import type { Outcome } from "../output/print.ts";
-import { forStdout, paint } from "../output/style.ts";
+import { type Outcome, printError } from "../output/print.ts";
+import { forStdout, paint, printable } from "../output/style.ts";
 
 interface RunOptions
   extends ClusterOptions,
+    FileOptions,
     Pick<LeafEnvelope, "prompt" | "pool" | "model" | "effort" | "maxTurns" | "ref"> {
   bundle?: string;
   agent?: string;
@@ -32,7 +35,7 @@ interface RunOptions
   repo?: string;
   repoInstructions?: boolean;
   patch?: string;
-  detach?: boolean;
+  continue?: string;
   sessionId?: string;
   label?: string[];
 }
@@ -47,17 +50,13 @@ export async function run(
   entry: string | undefined,
   args: string[],
 ): Promise<Outcome> {
-  if (options.patch && !options.repo) throw new PromoteError("usage", "--patch needs --repo.");
-  if (options.repoInstructions && !options.repo)
-    throw new PromoteError("usage", "--repo-instructions needs --repo.");
+  refuseMisuse(options, entry);
+  const continues = options.continue;
   const labels = parseLabels(options.label);
-  if (options.patch && options.detach) {
-    throw new PromoteError("usage", "A detached leaf cannot write to this machine.", {
-      hint: "Give --patch to `promote leaves attach` instead.",
-    });
-  }
+  const files = await filesFor(options);
   const api = connect(options);
-  const configRef = await bundleToRun(api, options.bundle);
+  const keepsBundle = continues !== undefined && options.bundle === undefined;
+  const configRef = keepsBundle ? undefined : await bundleToRun(api, options.bundle);
   const harness = await openHarness(api);
   const { prompt, pool, model, maxTurns, ref, timeout } = options;
   const envelope: LeafEnvelope = {
@@ -65,6 +64,8 @@ export async function run(
     sessionId: options.sessionId ?? `run-${randomBytes(6).toString("hex")}`,
     arguments: joinArguments(args),
     labels,
+    ...files,
+    continues,
     effort: options.effort,
     agentType: options.agent,
     maxCostUsd: options.maxCost,
@@ -72,22 +73,52 @@ export async function run(
     repoInstructions: options.repoInstructions,
     timeoutSeconds: timeout && Math.ceil(timeout / 1000),
   };
-  note(`leaf ${envelope.sessionId} on ${shortDigest(configRef)}`);
-  if (options.detach) return detach(harness, envelope).finally(() => harness.close());
-  return present(await follow(harness, envelope).finally(() => harness.close()), options);
+  try {
+    if (options.patch && continues) await requireRepository(harness, continues);
+    const basis = configRef ? `on ${shortDigest(configRef)}` : `after ${continues}`;
+    note(`leaf ${envelope.sessionId} ${basis}`);
+    if (options.detach) return await detach(harness, envelope);
+    const result = await follow(harness, envelope);
+    const { written, error } = await saveOutputs(harness, result, options);
+    if (written.length > 0) note(printable(`Wrote ${nameSome(written)}`));
+    return present(result, options, error);
+  } finally {
+    harness.close();
+  }
+}
+
+function refuseMisuse(options: RunOptions, entry: string | undefined): void {
+  const isFollowUp = options.continue !== undefined;
+  if (isFollowUp && entry === undefined && options.prompt === undefined) {
+    throw new PromoteError("usage", "--continue needs --prompt, or an entry.");
+  }
+  if (options.patch && !options.repo && !isFollowUp)
+    throw new PromoteError("usage", "--patch needs --repo.");
+  if (options.repoInstructions && !options.repo)
+    throw new PromoteError("usage", "--repo-instructions needs --repo.");
+  if (options.patch && options.detach) {
+    throw new PromoteError("usage", "A detached leaf cannot write to this machine.", {
+      hint: "Give --patch to `promote leaves attach` instead.",
+    });
+  }
 }
 
 /** `promote leaves attach`. It only reads, so Ctrl-C leaves the leaf at work. */
 export async function attach(options: RunOptions, sessionId: string): Promise<Outcome> {
   const harness = await openHarness(connect(options));
   try {
-    if (options.patch && !(await harness.status(sessionId)).repoUrl) {
-      throw new PromoteError("usage", "--patch needs a leaf that was run with --repo.");
-    }
-    return present(await watch(harness, sessionId), options);
+    if (options.patch) await requireRepository(harness, sessionId);
+    const result = await watch(harness, sessionId);
+    if (result.outputs?.length) note(`To get its files: promote leaves cp ${sessionId}`);
+    return present(result, options);
   } finally {
     harness.close();
   }
+}
+
+async function requireRepository(harness: HarnessClient, sessionId: string): Promise<void> {
+  if ((await harness.status(sessionId)).repoUrl) return;
+  throw new PromoteError("usage", "--patch needs a leaf that was run with --repo.");
 }
 
 async function detach(harness: HarnessClient, envelope: LeafEnvelope): Promise<Outcome> {
@@ -96,7 +127,7 @@ async function detach(harness: HarnessClient, envelope: LeafEnvelope): Promise<O
   return { json: leaf, text: leaf.sessionId };
 }
 
-function present(result: LeafResult, options: RunOptions): Outcome {
+function present(result: LeafResult, options: RunOptions, unsaved?: PromoteError): Outcome {
   note(describeUsage(result.usage));
   const saving: Saving =
     options.patch === undefined ? { saved: false } : savePatches(options.patch, result);
@@ -104,7 +135,9 @@ function present(result: LeafResult, options: RunOptions): Outcome {
   const changes = saving.saved ? [] : [result.patch, formatOtherWork(result.otherWork)];
   const partial = result.partialPatch && `Unfinished changes:\n${result.partialPatch}`;
   const text = [result.text, ...findings, partial, ...changes].filter(Boolean).join("\n\n");
-  return { json: result, text: forStdout(text), error: failureOf(result) ?? saving.error };
+  const [error, ...others] = [failureOf(result), saving.error, unsaved].filter(Boolean);
+  for (const other of others) printError(other, false);
+  return { json: result, text: forStdout(text), error };
 }
 
 /** One argument is the text as it would follow `/entry`. Several are quoted, so that each stays one. */
@@ -162,7 +195,7 @@ function savePatches(path: string, { patch, otherWork }: LeafResult): Saving {
   return { saved: true, error: new PromoteError("work_outside_patch", message) };
 }
 
-function failureOf({
+export function failureOf({
   status,
   reason = "",
   message = status,

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { retryChecksOption, skipChecksOption } from "./checks.ts";
-import { examples, runs, withClusterOptions, withTimeout } from "./define.ts";
+import { collect, examples, runs, withClusterOptions, withTimeout } from "./define.ts";
 
 const REDIS_URL = [
   "--redis-url <url>",
@@ -128,10 +128,6 @@ function withBuildOptions(command: Command): Command {
       forget,
     )
     .option("--project <dir>", "the project (default: the current folder)");
-}
-
-function collect(value: string, previous: string[] = []): string[] {
-  return [...previous, value];
 }
 
 function number(text: string): number {

@@ -37,6 +37,11 @@ export function labelOption(): Option {
   ).argParser((label: string, earlier: string[] = []) => [...earlier, label]);
 }
 
+/** For an option that may be repeated. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
 export function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 }

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { EFFORTS } from "../../core/claude/efforts.ts";
 import {
+  collect,
   examples,
   labelOption,
   parseDollars,
@@ -30,6 +31,16 @@ export function defineLeafCommands(program: Command): void {
     .option("--ref <ref>", "its branch, tag, commit or full ref")
     .option("--repo-instructions", "let its default branch's CLAUDE.md files beat the bundle's")
     .option("--patch <file>", "write the leaf's changes here instead of printing them")
+    .option("--input <path>", "put a file or folder in its working directory (repeatable)", collect)
+    .option(
+      "--accept-secret <fingerprint>",
+      "accept one false hit in an input (repeatable)",
+      collect,
+    )
+    .option("--output <glob>", "keep these files of it, and write them here (repeatable)", collect)
+    .option("--output-dir <dir>", "where to write those (default: the current folder)")
+    .option("--force", "let them replace files")
+    .option("--continue <id>", "start from the conversation and the files of an ended leaf")
     .addOption(labelOption())
     .option("--detach", "print the leaf's id, and do not wait for it")
     .option("--session-id <id>", "the idempotency key (default: a random one)")
@@ -38,6 +49,8 @@ export function defineLeafCommands(program: Command): void {
       examples(
         'promote run triage "Charged twice in May"',
         "promote run review --repo https://github.com/acme/api --ref refs/pull/7/head",
+        'promote run --input tickets.csv --output report.md --prompt "Sum up tickets.csv in report.md"',
+        'promote run --continue run-5d1c9a7e02b4 --prompt "Which of those are refunds?"',
       ),
     );
   runs(run, async () => (await import("../commands/run.ts")).run);
@@ -97,6 +110,14 @@ function defineLeavesCommands(leaves: Command): void {
     .option("--patch <file>", "write the leaf's changes here instead of printing them")
     .addHelpText("after", examples("promote leaves attach run-5d1c9a7e02b4"));
   runs(attach, async () => (await import("../commands/run.ts")).attach);
+
+  const copy = withClusterOptions(leaves.command("cp"))
+    .description("Write the files that a leaf kept for --output")
+    .argument("<session-id>")
+    .argument("[dir]", "where to write them", ".")
+    .option("--force", "replace files that differ")
+    .addHelpText("after", examples("promote leaves cp run-5d1c9a7e02b4 reports"));
+  runs(copy, async () => (await load()).copy);
 
   const logs = withClusterOptions(leaves.command("logs"))
     .description("Print a leaf's transcript")

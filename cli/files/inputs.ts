@@ -16,7 +16,10 @@ interface Input {
 }
 
 /** Reads what `--input` names. Throws if any of it cannot be sent, or holds a credential. */
-export function readInputs(given: string[], { cwd = process.cwd(), acceptSecret = [] as string[] }) {
+export function readInputs(
+  given: string[],
+  { cwd = process.cwd(), acceptSecret = [] as string[] },
+) {
   const reader = new InputReader();
   for (const typed of given) reader.add(typed, cwd);
   const inputs = [...reader.inputs.values()];
@@ -52,7 +55,10 @@ class InputReader {
       this.#visit(origin, path.split(sep).join("/"), realpathSync(origin), []);
     } catch (error) {
       if (error instanceof PromoteError) throw error;
-      throw invalid(`Cannot read ${typed}: ${messageOf(error)}`, "Check the path given to --input.");
+      throw invalid(
+        `Cannot read ${typed}: ${messageOf(error)}`,
+        "Check the path given to --input.",
+      );
     }
     if (this.#seen === before) throw invalid(`${typed} has no file to send.`, "Leave it out.");
   }

@@ -26,6 +26,7 @@ export function describeRecord({ summary: leaf, envelope, expired }: LeafDetails
     user: leaf.submittedBy && `${leaf.submittedBy} (as reported by the client)`,
     labels: formatLabels(leaf.labels).join("\n"),
     run: leaf.run,
+    continues: leaf.continues,
     bundle: [leaf.bundles?.join(", "), leaf.configRef].filter(Boolean).join("  "),
     entry: leaf.entry,
     runtime: leaf.runtime,

@@ -65,9 +65,7 @@ export async function collectChanges(checkout: Checkout): Promise<Changes> {
   };
 
   const own = await search.attempt("the checkout", async () =>
-    tree
-      ? patchOf({ repository, from: startTree ?? base, to: tree, leaveOut })
-      : undefined,
+    tree ? patchOf({ repository, from: startTree ?? base, to: tree, leaveOut }) : undefined,
   );
   const others: [Found, FilePatches][] = [];
   for (const work of search.found) {

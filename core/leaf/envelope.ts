@@ -63,6 +63,18 @@ const NEEDS = [
   ["casesFrom", "evalCase"],
 ] as const;
 
+/** Says what an envelope lacks for the leaf to have something to do. */
+function missingTask(has: (field: string) => boolean) {
+  if (has("continues")) {
+    const message = "is required: say how to go on";
+    return has("prompt") || has("entry") ? undefined : { field: "prompt", message };
+  }
+  if (has("configRef") || has("prompt") || has("applyPatches")) return undefined;
+  const needsBundle = has("entry") || has("startCheck") || has("evalCase");
+  const message = "is required: give a prompt or a configRef";
+  return { field: needsBundle ? "configRef" : "prompt", message };
+}
+
 /** What `POST /runs` takes. An unknown field is refused: a misspelt configRef must not run plain. */
 export const envelopeSchema = z
   .strictObject({
@@ -126,19 +138,15 @@ export const envelopeSchema = z
     async: z.boolean().optional(),
   })
   .superRefine((envelope, context) => {
-    const has = (field: keyof typeof envelope) => envelope[field] !== undefined;
+    const has = (field: string) => Reflect.get(envelope, field) !== undefined;
     const refuse = (field: string, message: string) =>
       context.addIssue({ code: "custom", path: [field], message });
     for (const [given, others] of EXCLUSIONS) {
       const conflicting = has(given) ? others.filter(has) : [];
       for (const field of conflicting) refuse(field, `cannot be given with ${given}`);
     }
-    if (has("continues")) {
-      if (!has("prompt") && !has("entry")) refuse("prompt", "is required: say how to go on");
-    } else if (!has("configRef") && !has("prompt") && !has("applyPatches")) {
-      const needsBundle = has("entry") || has("startCheck") || has("evalCase");
-      refuse(needsBundle ? "configRef" : "prompt", "is required: give a prompt or a configRef");
-    }
+    const missing = missingTask(has);
+    if (missing) refuse(missing.field, missing.message);
     for (const [field, needed] of NEEDS) {
       if (has(field) && !has(needed)) refuse(field, `needs ${needed}`);
     }

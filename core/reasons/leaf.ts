@@ -147,7 +147,8 @@ export const leafReasons = {
   input_invalid: {
     kind: "refused",
     meaning: "An input cannot be read, has a path that a leaf cannot take, or is over the limit.",
-    remedy: "Give at most 2,000 files and 16 MiB. Put more in a repository, or where the leaf can fetch it.",
+    remedy:
+      "Give at most 2,000 files and 16 MiB. Put more in a repository, or where the leaf can fetch it.",
     exit: EXIT.usage,
   },
   input_failed: {
@@ -163,7 +164,8 @@ export const leafReasons = {
   },
   outputs_not_copied: {
     kind: "refused",
-    meaning: "The leaf has no outputs yet, or one would replace a file or be written through a link.",
+    meaning:
+      "The leaf has no outputs yet, or one would replace a file or be written through a link.",
     remedy: "Run `promote leaves cp ID DIR` with another folder, or with --force to replace files.",
   },
   cannot_continue: {

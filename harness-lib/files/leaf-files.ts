@@ -27,10 +27,10 @@ export class LeafFiles {
     this.#notify = notify;
   }
 
-  /** Fills the working directory. Gives nothing if there is no checkout. */
-  async fill(workspace: Workspace, from: { earlier?: string; mirrorKey?: string }) {
-    if (from.earlier) await this.#recall(workspace, from.earlier);
-    const start = await this.#checkOut(workspace, from.mirrorKey);
+  /** Fills the working directory, and gives where its checkout starts. `earlier` is from `keep`. */
+  async fill(workspace: Workspace, earlier?: string, mirrorKey?: string) {
+    if (earlier) await this.#recall(workspace, earlier);
+    const start = await this.#checkOut(workspace, mirrorKey);
     const { inputs = [] } = this.#envelope;
     this.#inputs = await placeFiles(workspace, inputs, this.earlier, { inCheckout: !!start });
     return start && { ...start, inputs: this.#inputPaths };
@@ -104,7 +104,8 @@ export class LeafFiles {
   }
 
   async #filesToKeep(workspace: Workspace): Promise<Entry[]> {
-    if (!this.#envelope.repoUrl) return withoutStrays(await readEverything(workspace, MAX_KEPT_BYTES));
+    if (!this.#envelope.repoUrl)
+      return withoutStrays(await readEverything(workspace, MAX_KEPT_BYTES));
     const given = [...(this.earlier?.files ?? []), ...this.#inputs, ...(this.outputs?.files ?? [])];
     const present = await sizesOf(workspace, [...new Set(given.map(({ path }) => path))]);
     const files = await readFiles(workspace, [...present.keys()], MAX_KEPT_BYTES);

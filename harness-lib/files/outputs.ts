@@ -42,11 +42,14 @@ async function findMatches(workspace: Workspace, globs: string[], faults: string
   if (matched.size > FILE_LIMITS.count) {
     faults.push(`${matched.size} files match, and the limit is ${FILE_LIMITS.count}`);
   }
-  return [...matched].slice(0, FILE_LIMITS.count).filter((path) => {
-    const problem = filePathProblem(path);
-    if (problem) faults.push(`${JSON.stringify(path)} ${problem}`);
-    return !problem;
-  });
+  return [...matched]
+    .sort()
+    .slice(0, FILE_LIMITS.count)
+    .filter((path) => {
+      const problem = filePathProblem(path);
+      if (problem) faults.push(`${JSON.stringify(path)} ${problem}`);
+      return !problem;
+    });
 }
 
 /** The folders at the start of a glob that have no wildcard, or all of it if it has none. */

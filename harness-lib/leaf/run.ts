@@ -1,21 +1,18 @@
 import { setMaxListeners } from "node:events";
-import type { Changes } from "../../core/changes/collect.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
+import { isCheck } from "../../core/leaf/envelope.ts";
 import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
-import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
 import type { Entry } from "../files/archive.ts";
-import { maskConversation } from "../files/kept-leaf.ts";
 import { LeafFiles } from "../files/leaf-files.ts";
-import type { ReadConversation } from "./runtime.ts";
-import { isCheck } from "../../core/leaf/envelope.ts";
-import { changesSince, type StartingPoint } from "../workspace/patch.ts";
+import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
 import { requirePrerequisites } from "../workspace/prerequisites.ts";
 import { type Sandbox, Workspace } from "../workspace/workspace.ts";
 import { bundledMemory, type MemoryFile, type MemoryResolver } from "./memory.ts";
 import { Meter } from "./meter.ts";
 import type { LeafPlan } from "./plan.ts";
 import { type Progress, Recorder, shorten } from "./recorder.ts";
+import { type Keeping, Work } from "./work.ts";
 
 export const DEFAULT_LIMITS = { maxTurns: 100, timeoutSeconds: 1800 };
 const SALVAGE_SECONDS = 30;
@@ -45,13 +42,8 @@ export type Outcome = Progress &
   Pick<
     LeafResult,
     "status" | "text" | "patch" | "partialPatch" | "otherWork" | "reason" | "cause" | "message"
-  > & {
-    outputs?: Entry[];
-    /** What a follow-up needs, masked and compressed. */
-    kept?: string;
-    /** Why there is no `kept`, as the end of a sentence. */
-    notKept?: string;
-  };
+  > &
+  Keeping & { outputs?: Entry[] };
 
 /** Runs a leaf in a sandbox that the caller has leased, and will release. It does not throw. */
 export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outcome> {
@@ -65,39 +57,23 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
   const { budget = new Spending().budgetFor(envelope) } = options;
   const meter = new Meter(budget, recorder, stop, options.spent);
   using _deadline = abortOnSignalOrDeadline(stop, options.signal, timeoutSeconds, recorder);
-  // Out here, so that the work outlives a failure.
-  let text = "";
-  let start: StartingPoint | undefined;
-  let changes: Changes | undefined;
-  let readConversation: ReadConversation | undefined;
-  const files = new LeafFiles(envelope, (message) => recorder.emit({ type: "notice", message }));
-
+  const notify = (message: string) => recorder.emit({ type: "notice", message });
+  const files = new LeafFiles(envelope, notify);
+  const work = new Work(files, mask);
   /** For what is left to do once the turn has ended. It has a short time of its own. */
   const afterwards = async <T>(step: (workspace: Workspace) => Promise<T>): Promise<T> => {
     const stop = new AbortController();
     using _deadline = abortOnSignalOrDeadline(stop, options.signal, SALVAGE_SECONDS, recorder);
     return await step(workspace.reopen(stop));
   };
-  /** A failure here costs the leaf nothing but its follow-ups. */
-  const keep = async (): Promise<Pick<Outcome, "kept" | "notKept">> => {
-    const read = readConversation;
-    if (!options.keep) return {};
-    if (!read || isCheck(envelope)) return { notKept: "it had no conversation" };
-    if (start && (!changes || changes.incomplete)) return { notKept: "it gave no whole patch" };
-    return afterwards(async (workspace) => {
-      const conversation = maskConversation(await read(workspace), mask);
-      return { kept: await files.keep(workspace, conversation, changes) };
-    }).catch((error) => ({
-      notKept: shorten(mask(`its conversation and files were not kept, as ${messageOf(error)}`)),
-    }));
-  };
-
+  const keep = async () =>
+    options.keep && !isCheck(envelope) ? afterwards((reopened) => work.keep(reopened)) : {};
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
     await prepareWorkspace(workspace, plan, memory);
-    start = await files.fill(workspace, { earlier: options.earlier, mirrorKey: sandbox.mirrorKey });
-    if (start) recorder.checkedOut(start.commit);
-    text = await plan.turn({
+    work.start = await files.fill(workspace, options.earlier, sandbox.mirrorKey);
+    if (work.start) recorder.checkedOut(work.start.commit);
+    work.text = await plan.turn({
       workspace,
       memory,
       maxTurns,
@@ -105,7 +81,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       notes: files.notes,
       earlierConversation: files.earlier?.conversation,
       keepConversation: (read) => {
-        readConversation = read;
+        work.readConversation = read;
       },
       emit: (event) => recorder.emit(event),
       beginCall: () => meter.beginCall(),
@@ -113,36 +89,30 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       report: (finding) => recorder.report(finding),
       grade: (grade) => recorder.grade(grade),
     });
-    changes = start && (await changesSince(workspace, start));
-    const { patch, otherWork, notices = [], incomplete } = changes ?? {};
-    for (const message of notices) recorder.emit({ type: "notice", message });
-    await files.collectOutputs(workspace);
+    await work.collect(workspace);
+    const { patch, otherWork, notices = [], incomplete } = work.changes ?? {};
+    for (const message of notices) notify(message);
     if (incomplete) throw incomplete;
     const { files: outputs, incomplete: missing } = files.outputs ?? {};
-    const work = { text: mask(text), patch, otherWork, outputs, ...(await keep()) };
-    if (!missing) return { ...recorder.progress, status: "responded", ...work };
+    const made = { text: mask(work.text), patch, otherWork, outputs, ...(await keep()) };
+    if (!missing) return { ...recorder.progress, status: "responded", ...made };
     const message = shorten(mask(missing.message));
-    return { ...recorder.progress, status: "failed", reason: missing.code, message, ...work };
+    return { ...recorder.progress, status: "failed", reason: missing.code, message, ...made };
   } catch (error) {
     const { status, reason, cause, message } = endingFor(stop.signal.reason ?? error);
     const isCutShort = isOfKind(reason, "cut_short");
-    if (isCutShort) {
-      await afterwards(async (workspace) => {
-        changes = start && (await changesSince(workspace, start));
-        await files.collectOutputs(workspace);
-      }).catch(() => {});
-    }
+    if (isCutShort) await afterwards((reopened) => work.collect(reopened)).catch(() => {});
     return {
       ...recorder.progress,
       status,
       reason,
       cause,
       message: shorten(mask(message)),
-      text: mask(text),
-      partialPatch: changes?.patch || undefined,
-      otherWork: changes?.otherWork,
+      text: mask(work.text),
+      partialPatch: work.changes?.patch || undefined,
+      otherWork: work.changes?.otherWork,
       outputs: files.outputs?.files,
-      ...(isCutShort ? await keep() : { notKept: `it ended with ${reason}` }),
+      ...(isCutShort ? await keep() : {}),
     };
   }
 }

@@ -1,6 +1,7 @@
 import { hasReason, PromoteError } from "../../core/error.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafSummary } from "../../core/leaf/result.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
 import type { Services } from "./services.ts";
 
 const START_AFRESH = "Start a new leaf, and give it what it needs with --input.";
@@ -43,13 +44,18 @@ export async function prepareFollowUp(
 export function refuseOtherRuntime({ sessionId, runtime }: LeafSummary, now: string): void {
   if (runtime === now) return;
   const cause = `it ran on the runtime ${runtime}, and this bundle runs on ${now}`;
-  throw cannotContinue(sessionId, cause, `Name a bundle that runs on ${runtime}, or start a new leaf.`);
+  throw cannotContinue(
+    sessionId,
+    cause,
+    `Name a bundle that runs on ${runtime}, or start a new leaf.`,
+  );
 }
 
 /** For a refusal of the revision that a follow-up took from the leaf before. */
 export function withOtherBundleAsRemedy(error: unknown): unknown {
-  if (!hasReason(error, "config_unknown", "config_deleted")) return error;
-  const hint = "The earlier leaf ran that revision. To go on with a current one, add --bundle NAME.";
+  if (!hasReason(error, "config_unknown") && !hasReason(error, "config_deleted")) return error;
+  const hint =
+    "The earlier leaf ran that revision. To go on with a current one, add --bundle NAME.";
   return new PromoteError(error.code, error.message, { hint });
 }
 
@@ -78,9 +84,12 @@ function inherit(own: LeafEnvelope, before: LeafEnvelope, summary: LeafSummary):
   };
 }
 
-function whyAbsent({ status, reason }: LeafSummary): string {
-  const ending = status === "responded" ? "" : `it ended with ${reason}, and `;
-  return `${ending}its conversation is not in Redis, where old ones make way for new results`;
+function whyAbsent({ status, reason = "" }: LeafSummary): string {
+  const mayHaveBeenKept =
+    status === "responded" || reason === "output_failed" || isOfKind(reason, "cut_short");
+  return mayHaveBeenKept
+    ? "its conversation is not in Redis, where old ones make way for new results"
+    : `it ended with ${reason}, after which nothing is kept`;
 }
 
 function cannotContinue(id: string, cause: string, hint = START_AFRESH): PromoteError {

@@ -24,7 +24,10 @@ export interface LeafRecord {
   fingerprint: string;
   revision?: Revision;
   summary: LeafSummary;
-  output: Pick<LeafResult, "text" | "findings" | "patch" | "partialPatch" | "otherWork" | "outputs" | "grade">;
+  output: Pick<
+    LeafResult,
+    "text" | "findings" | "patch" | "partialPatch" | "otherWork" | "outputs" | "grade"
+  >;
   /** The content of `output.outputs`, packed. */
   outputFiles?: string;
   /** For a follow-up, until it ends: what was kept of the leaf before. */
@@ -108,7 +111,12 @@ export class Records {
     return this.#run(scripts.MAY_START, sessionId);
   }
 
-  end(summary: LeafSummary, output: LeafRecord["output"], owner: string | null, files: Pick<LeafRecord, "outputFiles" | "kept" | "notKept"> = {}): Promise<boolean> {
+  end(
+    summary: LeafSummary,
+    output: LeafRecord["output"],
+    owner: string | null,
+    files: Pick<LeafRecord, "outputFiles" | "kept" | "notKept"> = {},
+  ): Promise<boolean> {
     const given = Object.fromEntries(Object.entries(files).filter(([, value]) => value));
     const set = { summary: { ...summary, endedAt: new Date().toISOString() }, output, ...given };
     const event = { type: "ended", status: summary.status } as const;

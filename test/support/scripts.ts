@@ -23,3 +23,12 @@ export function outputsOf(result): string[] {
 export function effortOf({ body }): string | undefined {
   return [body, ...body.messages].findLast((each) => each.output_config)?.output_config.effort;
 }
+
+/** A model that runs the command after the latest `RUN`, and answers with its output. */
+export function runLastCommand(tool: "bash" | "Bash") {
+  return ({ prompt, results }) => {
+    const commands = [...prompt.matchAll(/RUN (.*)/g)];
+    if (results.length >= commands.length) return results.at(-1).text;
+    return { tools: [call(tool, { command: commands.at(-1)[1] })] };
+  };
+}

@@ -21,7 +21,10 @@ export async function setUpHistory(leaf: RunningLeaf): Promise<string[]> {
     .parse(earlierConversation)
     .map((entry) => `${JSON.stringify({ ...entry, sessionId: id })}\n`);
   const project = workspace.cwd.replace(/[^a-zA-Z0-9]/g, "-");
-  await workspace.write(`${workspace.dir}/home/.claude/projects/${project}/${id}.jsonl`, lines.join(""));
+  await workspace.write(
+    `${workspace.dir}/home/.claude/projects/${project}/${id}.jsonl`,
+    lines.join(""),
+  );
   // Otherwise the earlier system prompt is replayed, with the earlier bundle's text and paths.
   return [`--resume=${id}`, "--system-prompt-snapshot=off"];
 }
