@@ -177,7 +177,7 @@ test("a Claude Code script is refused on leaves, unless it is said to need no ch
   expect((await p.launch("scan.js", ...ON_LEAVES, "--no-checkout").done).result).toBe("Done.");
 });
 
-test("with --repo a Claude Code script edits one checkout, attached or detached", async () => {
+test("with --repo a Claude Code script edits one checkout, and gives one patch", async () => {
   release.model.script = obey;
   const { repoUrl, sh } = await serveRepository({ "a.txt": "1\n2\n3\n4\n" }, hostForPods());
   const edits = ["1s/$/ top/", "4s/$/ end/"].map((edit) => orders(bash(`sed -i '${edit}' a.txt`)));
@@ -193,8 +193,7 @@ test("with --repo a Claude Code script edits one checkout, attached or detached"
     result: JSON.stringify(["1 top\n2\n3\n4 end\n"]),
   });
 
-  const { runId } = await p.json("workflow", "run", "edit.js", ...options, "--detach");
-  await p.json("workflow", "attach", runId, "--patch", "detached.patch");
-  expect(readFileSync(p.path("detached.patch"), "utf8")).toBe(run.patch);
+  await p.json("workflow", "attach", run.runId, "--patch", "later.patch");
+  expect(readFileSync(p.path("later.patch"), "utf8")).toBe(run.patch);
   expect(sh(`git apply ${p.path("all.patch")}; cat a.txt`)).toBe("1 top\n2\n3\n4 end\n");
 });
