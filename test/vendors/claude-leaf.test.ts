@@ -98,12 +98,12 @@ describe("an entry", () => {
     await expect(run).rejects.toMatchObject({ code: "expansion_failed" });
   });
 
-  test("says that its model ran in place of the envelope's", async () => {
-    const result = await local.run({ entry: "small", model: "opus" }, { bundle: await push() });
-    expect(local.model.requests.map(({ model }) => model)).toEqual([MODELS.haiku]);
-    expect(noticesOf(result)).toEqual([
-      "The entry names the model haiku, which runs in place of opus.",
-    ]);
+  test("runs on its own model, unless the envelope names one", async () => {
+    const bundle = await push();
+    await local.run({ entry: "small" }, { bundle });
+    await local.run({ entry: "small", model: "opus" }, { bundle });
+    expect(local.model.requests.map(({ model }) => model)).toEqual([MODELS.haiku, MODELS.opus]);
+    expect(local.model.requests[1].prompt).toContain("Be quick.");
   });
 
   test("that forks gives its subagent's answer, and fails if that fails", async () => {

@@ -1,3 +1,4 @@
+import type { Definition } from "../../../core/bundle/manifest.ts";
 import { EFFORTS } from "../../../core/claude/efforts.ts";
 import { withheldTools } from "../../../core/evals/tools.ts";
 import { type Agent, agentsOf, findAgent } from "../../leaf/agents.ts";
@@ -41,12 +42,9 @@ export function choose(request: TurnRequest, settings: Settings, access: ModelAc
   const asked = [envelope.model, mainAgent?.model, settings.model].find(isModel);
   const id = access.resolve(asked);
   const mode = modeOf(settings, mainAgent);
-  const notices = [...MODE_NOTICES[mode]];
-
-  // Claude Code switches to an entry's model by itself, whatever `--model` says.
-  const entryModel = [entry?.definition.model].find(isModel);
-  if (entryModel && access.resolve(entryModel) !== id && envelope.model) {
-    notices.push(`The entry names the model ${entryModel}, which runs in place of ${asked}.`);
+  // Claude Code switches to an entry's model by itself, and would find out late that there is none.
+  if (!isModel(envelope.model) && isModel(entry?.definition.model)) {
+    access.resolve(entry.definition.model);
   }
   const { skills = [], commands = [] } = config?.manifest ?? {};
   const named = [...skills, ...commands, ...agents].flatMap(({ model }) => model ?? []);
@@ -55,8 +53,13 @@ export function choose(request: TurnRequest, settings: Settings, access: ModelAc
     models: [id, ...named, ...settings.models],
     agent,
     mode,
-    notices,
+    notices: MODE_NOTICES[mode],
   };
+}
+
+/** The entry, if its `model:` has to give way to the envelope's. Claude Code prefers it to `--model`. */
+export function overruledEntry({ envelope, entry }: TurnRequest): Definition | undefined {
+  return isModel(envelope.model) && entry?.definition.model ? entry.definition : undefined;
 }
 
 /**

@@ -111,6 +111,7 @@ function adapted(source: Source, definition: Definition, expandsBody: boolean, s
   if (fields.hooks) changed.hooks = adaptHooks(fields.hooks, site, { inStandIn });
   // In a stand-in, Claude Code does not say which files a subfolder's skill is for.
   if (subfolderOf(definition)) changed.description = definition.description;
+  if (definition.path === site.overruled?.path) delete changed.model;
   const head = isDeepStrictEqual(changed, fields)
     ? source.head
     : `---\n${stringify(changed, { lineWidth: 0 })}---\n`;
@@ -130,12 +131,12 @@ async function sourcesOf(config: BundleConfig): Promise<Map<string, Source>> {
   const sources = new Map<string, Source>();
   const definitions = [...manifest.skills, ...manifest.commands, ...manifest.agents];
   await pLimit(MAX_READS).map(definitions, async (definition) => {
-    const { path, memory } = definition;
+    const { path, memory, model } = definition;
     const text = await config.text({ path });
     const isPlugin =
       path.startsWith("skills/") &&
       (await config.find(`${posix.dirname(path)}/${MANIFEST}`)) !== undefined;
-    if (!memory && !isPlugin && !subfolderOf(definition) && !MAY_DIFFER.test(text)) return;
+    if (!memory && !model && !isPlugin && !subfolderOf(definition) && !MAY_DIFFER.test(text)) return;
     const data = Buffer.from(text);
     const { fields, bodyOffset } = readFrontmatter(data);
     const head = data.toString("utf8", 0, bodyOffset);

@@ -9,6 +9,7 @@ import {
   projectScripts,
 } from "../../../workspace/overlay.ts";
 import { VARIABLES_FILE, variablesOf } from "../../../workspace/variables.ts";
+import { overruledEntry } from "../choices.ts";
 import { placeDefinitions } from "./definitions.ts";
 import { placeInstructions } from "./instructions.ts";
 import { placePlugins } from "./plugins.ts";
@@ -46,6 +47,7 @@ export async function layOut(leaf: RunningLeaf, request: TurnRequest): Promise<L
     config,
     tree,
     scripts: projectScripts(manifest),
+    overruled: overruledEntry(request),
     hasModelGuards: false,
   };
   const standIn = `${workspace.dir}/${STAND_IN}`;

@@ -1,3 +1,4 @@
+import type { Definition } from "../../../../core/bundle/manifest.ts";
 import type { BundleConfig } from "../../../leaf/bundle-config.ts";
 import type { Workspace } from "../../../workspace/workspace.ts";
 import type { LeafTree } from "./tree.ts";
@@ -15,6 +16,8 @@ export interface Site {
   tree: LeafTree;
   /** The paths in the project of the scripts that hooks and servers run. */
   scripts: string[];
+  /** The definition that is placed without its `model:`. */
+  overruled?: Definition;
   /** Set once a hook is found in which a model guards tool calls. */
   hasModelGuards: boolean;
 }
