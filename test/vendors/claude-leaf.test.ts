@@ -291,10 +291,27 @@ describe("credentials", () => {
     expect(JSON.stringify([result, local.model.requests])).not.toContain(SECRET);
   });
 
+  test("Write and Edit do not put a mask in the place of its value", async () => {
+    const on = claudeSandboxes({ TOKEN: SECRET, PROMOTE_SECRET_TOKEN: SECRET });
+    const file_path = "app.conf";
+    const prompt = orders(
+      bash('printf "token=$TOKEN\\nport=1\\n" >app.conf'),
+      call("Read", { file_path }),
+      call("Write", { file_path, content: "token=[masked]\nport=2\n" }),
+      call("Edit", { file_path, old_string: "port=1", new_string: "copy=[masked]" }),
+      call("Edit", { file_path, old_string: "port=1", new_string: "port=3" }),
+      bash('grep -cxF -e "token=$TOKEN" -e port=3 app.conf'),
+    );
+    const [, , written, edited, , intactLines] = outputsOf(await local.run({ prompt }, { on }));
+    expect(written).toMatch(/^ERROR .*nothing was written/);
+    expect(edited).toMatch(/^ERROR .*nothing was written/);
+    expect(intactLines).toBe("2");
+  });
+
   test("a patch leaves out a file into which the model has copied a mask", async () => {
     const on = claudeSandboxes({ TOKEN: SECRET, PROMOTE_SECRET_TOKEN: SECRET });
     const { repoUrl } = await serveRepository({ "old.txt": "Old.\n" });
-    const copy = call("Write", { file_path: "copied.txt", content: "token=[masked]" });
+    const copy = bash("echo 'token=[masked]' >copied.txt");
     const prompt = orders(bash("echo $TOKEN"), copy, write("new.txt"));
     const result = await local.run({ prompt, repoUrl }, { on });
     expect(result).toMatchObject({ reason: "checkout_failed" });

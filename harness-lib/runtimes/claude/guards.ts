@@ -3,6 +3,7 @@ import { messageOf } from "../../../core/error.ts";
 import { allowsMcpTool } from "../../../core/evals/tools.ts";
 import { refuseEditsInPlanMode } from "../../leaf/plan-mode.ts";
 import type { RunningLeaf, TurnRequest } from "../../leaf/runtime.ts";
+import { refuseMaskInEdit, refuseMaskInFile } from "../../workspace/copied-mask.ts";
 import { FINDING_TOOL_NAME } from "./findings.ts";
 import type { Settings } from "./settings.ts";
 
@@ -12,11 +13,16 @@ import type { Settings } from "./settings.ts";
 /** It has to outlast the longest outage that a leaf waits out. */
 const ANSWER_SECONDS = 600;
 
+/** A server's tool may have a field of the same name, and of any type. */
+const text = z.string().optional().catch(undefined);
+
 const callbackSchema = z.object({
   callback_id: z.string(),
   input: z.object({
     tool_name: z.string(),
-    tool_input: z.object({ command: z.string().optional().catch(undefined) }).catch({}),
+    tool_input: z
+      .object({ command: text, file_path: text, content: text, old_string: text, new_string: text })
+      .catch({}),
     agent_type: z.string().optional(),
   }),
 });
@@ -27,7 +33,7 @@ export interface Guard {
   /** The tools that it is asked about, as in a hook's `matcher`. */
   matcher: string;
   /** Says why the call may not run, if it may not. */
-  refusal(call: ToolCall): string | undefined;
+  refusal(call: ToolCall): string | undefined | Promise<string | undefined>;
 }
 
 /** Claude Code would promise the model a later turn, and then exit. */
@@ -38,7 +44,28 @@ const NO_LATER_TURN: Guard = {
 };
 
 export function guardsFor(leaf: RunningLeaf, request: TurnRequest, settings: Settings): Guard[] {
-  return [NO_LATER_TURN, ...planModeGuards(leaf, request, settings), ...evalCaseGuards(request)];
+  return [
+    NO_LATER_TURN,
+    ...planModeGuards(leaf, request, settings),
+    ...evalCaseGuards(request),
+    ...maskGuards(leaf),
+  ];
+}
+
+/** In a pool without secrets, no edit has to wait for the harness. */
+function maskGuards({ workspace }: RunningLeaf): Guard[] {
+  if (workspace.secrets.forms.size === 0) return [];
+  const refusal = async ({ tool_input: input }: ToolCall) => {
+    const { file_path: path = "", content, old_string = "", new_string = "" } = input;
+    try {
+      if (content === undefined) refuseMaskInEdit(workspace, path, old_string, new_string);
+      else await refuseMaskInFile(workspace, workspace.resolve(path), content);
+      return undefined;
+    } catch (error) {
+      return messageOf(error);
+    }
+  };
+  return [{ matcher: "Write|Edit", refusal }];
 }
 
 /** A flag withholds Claude Code's own tools from a case. Those of servers are not known that early. */
@@ -88,9 +115,9 @@ export function hooksFor(guards: Guard[]): object {
 }
 
 /** Answers a `hook_callback` request. */
-export function askGuard(guards: Guard[], request: unknown): object {
+export async function askGuard(guards: Guard[], request: unknown): Promise<object> {
   const { callback_id, input } = callbackSchema.parse(request);
-  const reason = guards[Number(callback_id)]?.refusal(input);
+  const reason = await guards[Number(callback_id)]?.refusal(input);
   if (reason === undefined) return {};
   return {
     hookSpecificOutput: {

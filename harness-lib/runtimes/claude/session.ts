@@ -70,17 +70,17 @@ export class Session {
     if (this.#hasPrompt && !isOurs) this.#leaf.trace?.(JSON.parse(line));
   }
 
-  #answer({ request_id, request }: ControlRequest): Promise<void> {
+  async #answer({ request_id, request }: ControlRequest): Promise<void> {
     let outcome: object;
     try {
-      outcome = { subtype: "success", response: this.#serve(request) };
+      outcome = { subtype: "success", response: await this.#serve(request) };
     } catch (error) {
       outcome = { subtype: "error", error: messageOf(error) };
     }
     return this.#write([{ type: "control_response", response: { request_id, ...outcome } }]);
   }
 
-  #serve(request: ControlRequest["request"]): object {
+  async #serve(request: ControlRequest["request"]): Promise<object> {
     switch (request.subtype) {
       case "mcp_message":
         return { mcp_response: serveFindings(this.#leaf, request.message) };

@@ -136,7 +136,8 @@ async function sourcesOf(config: BundleConfig): Promise<Map<string, Source>> {
     const isPlugin =
       path.startsWith("skills/") &&
       (await config.find(`${posix.dirname(path)}/${MANIFEST}`)) !== undefined;
-    if (!memory && !model && !isPlugin && !subfolderOf(definition) && !MAY_DIFFER.test(text)) return;
+    if (!memory && !model && !isPlugin && !subfolderOf(definition) && !MAY_DIFFER.test(text))
+      return;
     const data = Buffer.from(text);
     const { fields, bodyOffset } = readFrontmatter(data);
     const head = data.toString("utf8", 0, bodyOffset);

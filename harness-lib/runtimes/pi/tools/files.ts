@@ -5,9 +5,8 @@ import {
   createWriteToolDefinition,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
+import { refuseMaskInFile } from "../../../workspace/copied-mask.ts";
 import { imageType } from "../../../workspace/image-type.ts";
-import { countMasks, MASK } from "../../../workspace/mask.ts";
-import type { Workspace } from "../../../workspace/workspace.ts";
 import type { Conversation } from "../conversation.ts";
 import { resolvePathVariables } from "../entry/expand.ts";
 import type { LeafContext } from "../leaf-context.ts";
@@ -22,7 +21,7 @@ export function fileTools(leaf: LeafContext, conversation: Conversation): ToolDe
   const { workspace } = leaf;
   const { cwd } = workspace;
   const writeFile = async (path: string, content: string) => {
-    if (content.includes(MASK)) await refuseMaskOverValue(workspace, path, content);
+    await refuseMaskInFile(workspace, path, content);
     await workspace.write(path, content);
   };
   // Reading and writing say what is wrong with a path, so asking first would only cost a call.
@@ -50,19 +49,6 @@ export function fileTools(leaf: LeafContext, conversation: Conversation): ToolDe
       return withNotes(result, notes);
     },
   }));
-}
-
-/** The model reads masks, and would write them back as if they were the file's text. */
-async function refuseMaskOverValue(workspace: Workspace, path: string, content: string) {
-  const old = await workspace.read(path).then(String, (error) => {
-    if (error.code === "ENOENT") return "";
-    throw error;
-  });
-  const standsForValue = workspace.hasMasked || workspace.secrets.foundIn(old);
-  if (!standsForValue || countMasks(content) <= countMasks(old)) return;
-  throw new Error(
-    `${MASK} stands for a value that is hidden from you, so nothing was written to ${path}. Edit only the text around it.`,
-  );
 }
 
 function readTool(leaf: LeafContext): ReturnType<typeof createReadToolDefinition> {
