@@ -75,9 +75,10 @@ export class ModelGateway implements ModelAccess {
     this.#dialect ??= DIALECTS[protocolFor(this.#models.provider)]();
     const dialect = this.#dialect;
     const { aliases } = this.#models;
-    const grant = new Grant(leaf, this.#models, models, (token) => ({
-      ...dialect.variables(this.#url, token),
-      ...aliasVariables(aliases),
+    const grant = new Grant(leaf, this.#models, models, (granted) => ({
+      ...dialect.variables(this.#url, granted.token),
+      ...aliasVariables(aliases, granted),
+      ...limitVariables(this.#models, models[0]),
       // Without it, an address in the bundle's settings would lead requests past the gateway.
       CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1",
       // As on Pi: a busy provider is waited for until the deadline, and other faults get ten retries.
@@ -116,9 +117,24 @@ export class ModelGateway implements ModelAccess {
   }
 }
 
-function aliasVariables(aliases: ModelCatalogue["aliases"]): Record<string, string> {
+function aliasVariables(
+  aliases: ModelCatalogue["aliases"],
+  grant: Pick<Grant, "nameOf">,
+): Record<string, string> {
   const known = [...aliases].filter(([alias]) => CLAUDE_ALIASES.includes(alias));
   return Object.fromEntries(
-    known.map(([alias, id]) => [`ANTHROPIC_DEFAULT_${alias.toUpperCase()}_MODEL`, id]),
+    known.map(([alias, id]) => [
+      `ANTHROPIC_DEFAULT_${alias.toUpperCase()}_MODEL`,
+      grant.nameOf(id),
+    ]),
   );
+}
+
+function limitVariables(models: ModelCatalogue, id: string | undefined): Record<string, string> {
+  const limits = id && models.assumedLimitsOf(id);
+  if (!limits) return {};
+  return {
+    CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(limits.contextWindow),
+    CLAUDE_CODE_MAX_OUTPUT_TOKENS: String(limits.maxTokens),
+  };
 }

@@ -23,6 +23,8 @@ export class Grant implements ModelGrant {
   readonly #stop = new AbortController();
   readonly #models: ModelCatalogue;
   readonly #allowed: Set<string>;
+  /** Claude Code shapes a request by its model's name, so an opaque id goes by that of the model behind it. */
+  readonly #idsByName = new Map<string, string>();
   readonly #turnsByAgent = new LRUCache<string, number>({ max: 1000 });
   readonly #calls = pLimit(MAX_CALLS);
   readonly #largeCalls = pLimit(MAX_LARGE_CALLS);
@@ -31,12 +33,18 @@ export class Grant implements ModelGrant {
     leaf: RunningLeaf,
     models: ModelCatalogue,
     names: string[],
-    variablesFor: (token: string) => Record<string, string>,
+    variablesFor: (grant: Pick<Grant, "token" | "nameOf">) => Record<string, string>,
   ) {
     this.leaf = leaf;
-    this.variables = variablesFor(this.token);
     this.#models = models;
     this.#allowed = new Set([...models.aliases.values(), ...idsOf(models, names)]);
+    // A name can stand for only one id, and the leaf's own model has the first claim.
+    for (const id of [...idsOf(models, names), ...this.#allowed]) {
+      const name = models.sameAs(id);
+      if (name && !this.#allowed.has(name) && !this.#idsByName.has(name))
+        this.#idsByName.set(name, id);
+    }
+    this.variables = variablesFor(this);
     setMaxListeners(0, this.ended);
     leaf.signal.addEventListener("abort", () => this.end(leaf.signal.reason), {
       signal: this.ended,
@@ -47,11 +55,15 @@ export class Grant implements ModelGrant {
     return this.#stop.signal;
   }
 
+  nameOf(id: string): string {
+    return [...this.#idsByName].find(([, each]) => each === id)?.[0] ?? id;
+  }
+
   /** Gives the provider's id for the model that a request names. */
   allow(name: string): string {
     let id: string;
     try {
-      id = this.#models.idOf(name);
+      id = this.#idsByName.get(name) ?? this.#models.idOf(name);
     } catch (error) {
       throw new Refusal("model", messageOf(error));
     }

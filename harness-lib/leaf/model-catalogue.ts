@@ -13,6 +13,15 @@ export interface ModelCatalogue {
   /** In US dollars, or null if the model has no price. */
   costOf(id: string, tokens: Tokens): number | null;
   endpointOf(id: string): Promise<Endpoint>;
+  /** The id of the well-known model that the installation says is behind this one, if it does. */
+  sameAs(id: string): string | undefined;
+  /** Gives nothing for a well-known model, whose limits a runtime knows by itself. */
+  assumedLimitsOf(id: string): Limits | undefined;
+}
+
+export interface Limits {
+  contextWindow: number;
+  maxTokens: number;
 }
 
 export interface Tokens {

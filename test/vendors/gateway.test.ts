@@ -8,7 +8,7 @@ import {
   isSigned,
   useMadeUpCredentials,
 } from "../support/bedrock.ts";
-import { claudeSandboxes, useClaudeLeaves } from "../support/claude-leaf.ts";
+import { bash, claudeSandboxes, noticesOf, useClaudeLeaves } from "../support/claude-leaf.ts";
 import { answerEvents, PROVIDER_KEY, startGateway, startProvider } from "../support/gateway.ts";
 import { serveRepository } from "../support/repository.ts";
 import { expectStoppedAt, PRICE, spendthrift } from "../support/spending.ts";
@@ -84,4 +84,29 @@ test("on Bedrock its calls are signed, streamed and metered", async () => {
     url: `/model/${BEDROCK_SONNET}/invoke-with-response-stream`,
     body: { anthropic_version: "bedrock-2023-05-31" },
   });
+});
+
+test("a model is asked as the one that sameAs names, under its own id", async () => {
+  const aliases = { sonnet: "team-a", haiku: "team-b" };
+  const sameAs = { "team-a": "claude-haiku-4-5", "team-b": "claude-sonnet-5-6" };
+  const runtime = await local.runtimeWith({ aliases, sameAs });
+  const bundle = await local.pushBuilt({
+    "~/.claude/commands/go.md": "---\nmodel: haiku\n---\nGo.",
+  });
+  await local.run({ prompt: "Go." }, { runtime });
+  await local.run({ entry: "go" }, { runtime, bundle });
+  expect(local.model.requests.map(({ body }) => body)).toMatchObject([
+    { model: "team-a", thinking: { type: "enabled" } },
+    { model: "team-b", thinking: { type: "adaptive" }, max_tokens: 128_000 },
+  ]);
+});
+
+test("an unknown model is held to the chart's limits, and its conversation is compacted", async () => {
+  const limits = { contextWindow: 64_000, maxTokens: 4096 };
+  const runtime = await local.runtimeWith({ aliases: { sonnet: "in-house" }, ...limits });
+  const step = (input: number) => ({ tools: [bash("true")], usage: { input, output: 10 } });
+  local.model.script = () => [step(100), step(60_000)][local.model.requests.length - 1] ?? "Done.";
+  const result = await local.run({ prompt: "Go." }, { runtime });
+  expect(local.model.requests[0].body.max_tokens).toBe(4096);
+  expect(noticesOf(result)).toContain("The conversation was compacted.");
 });

@@ -2,7 +2,7 @@ import type { Definition } from "../../../core/bundle/manifest.ts";
 import { EFFORTS } from "../../../core/claude/efforts.ts";
 import { withheldTools } from "../../../core/evals/tools.ts";
 import { type Agent, agentsOf, findAgent } from "../../leaf/agents.ts";
-import type { ModelAccess } from "../../leaf/model-access.ts";
+import type { ModelAccess, ModelGrant } from "../../leaf/model-access.ts";
 import { PLAN_MODE_NOTICE } from "../../leaf/plan-mode.ts";
 import type { TurnRequest } from "../../leaf/runtime.ts";
 import { FINDING_TOOL_NAME } from "./findings.ts";
@@ -22,8 +22,9 @@ export type PermissionMode = keyof typeof MODE_NOTICES;
 
 /** What the envelope, the entry, the agent and the settings decide between them. */
 export interface Choices {
-  /** As `--model` takes it. */
+  /** The provider's id. */
   model: string;
+  hasLongContext: boolean;
   /** What the leaf may call beside the installation's aliases. */
   models: string[];
   /** The envelope's `agentType`. */
@@ -49,7 +50,8 @@ export function choose(request: TurnRequest, settings: Settings, access: ModelAc
   const { skills = [], commands = [] } = config?.manifest ?? {};
   const named = [...skills, ...commands, ...agents].flatMap(({ model }) => model ?? []);
   return {
-    model: LONG_CONTEXT.test(asked ?? "") ? `${id}[1m]` : id,
+    model: id,
+    hasLongContext: LONG_CONTEXT.test(asked ?? ""),
     models: [id, ...named, ...settings.models],
     agent,
     mode,
@@ -72,9 +74,15 @@ export function modeOf({ defaultMode }: Settings, agent?: Agent): PermissionMode
 }
 
 /** The flags for one turn. `maxTurns` is the leaf's, which an agent can only lower. */
-export function argsFor(request: TurnRequest, choices: Choices, maxTurns: number): string[] {
+export function argsFor(
+  request: TurnRequest,
+  choices: Choices,
+  maxTurns: number,
+  grant: ModelGrant,
+): string[] {
   const { envelope, allowedTools } = request;
-  const { model, agent } = choices;
+  const { agent } = choices;
+  const model = grant.nameOf(choices.model) + (choices.hasLongContext ? "[1m]" : "");
   const { maxTurns: agentTurns = maxTurns } = agent?.definition ?? {};
   const args = [`--model=${model}`, `--max-turns=${Math.min(maxTurns, agentTurns)}`];
   if (agent) args.push(`--agent=${agent.name}`);

@@ -51,7 +51,10 @@ export class ClaudeRuntime implements Runtime {
       // Hooks and servers run as soon as Claude Code starts.
       await leaf.workspace.begin();
       using grant = this.#models.grant(leaf, choices.models);
-      const args = [...argsFor(request, choices, leaf.maxTurns), ...(await setUpHistory(leaf))];
+      const args = [
+        ...argsFor(request, choices, leaf.maxTurns, grant),
+        ...(await setUpHistory(leaf)),
+      ];
       const launch = launchFor(leaf, { layout, mode, args, grant });
       await using process = await ClaudeProcess.start(leaf.workspace, launch);
       const guards = guardsFor(leaf, request, settings);

@@ -6,7 +6,7 @@ import { ModelRuntime } from "@earendil-works/pi-coding-agent";
 import * as z from "zod";
 import { PromoteError } from "../../../core/error.ts";
 import type { ModelProvider } from "../../../core/model-provider.ts";
-import type { Endpoint, ModelCatalogue, Tokens } from "../../leaf/model-catalogue.ts";
+import type { Endpoint, Limits, ModelCatalogue, Tokens } from "../../leaf/model-catalogue.ts";
 import { Secrets } from "../../workspace/mask.ts";
 
 export type PiModel = NonNullable<ReturnType<ModelRuntime["getModel"]>>;
@@ -64,8 +64,10 @@ export class Models implements ModelCatalogue {
   /** Whether the provider has ever answered this process, which shows that its address is right. */
   everReached = false;
   readonly #settings: Settings;
+  readonly #known: Map<string, PiModel>;
 
-  private constructor(runtime: ModelRuntime, settings: Settings) {
+  private constructor(runtime: ModelRuntime, settings: Settings, known: Map<string, PiModel>) {
+    this.#known = known;
     this.runtime = runtime;
     this.#settings = settings;
   }
@@ -80,14 +82,15 @@ export class Models implements ModelCatalogue {
       modelsPath: null,
       refreshOnCreate: false,
     });
+    const known = new Map(runtime.getModels(provider).map((model) => [model.id, model]));
     runtime.registerProvider(provider, {
       api: api || undefined,
       baseUrl: baseUrl || undefined,
       headers,
       apiKey: keyFor(settings),
-      models: catalogue(runtime.getModels(provider), settings),
+      models: catalogue(known, settings),
     });
-    return new Models(runtime, settings);
+    return new Models(runtime, settings, known);
   }
 
   /** Takes an alias or an id, as an envelope or frontmatter gives it. */
@@ -141,6 +144,17 @@ export class Models implements ModelCatalogue {
     };
   }
 
+  sameAs(id: string): string | undefined {
+    const { sameAs } = this.#settings;
+    return Object.hasOwn(sameAs, id) ? sameAs[id] : undefined;
+  }
+
+  assumedLimitsOf(id: string): Limits | undefined {
+    if (this.#known.has(id) || modelBehind(id, this.#known, this.#settings)) return undefined;
+    const { contextWindow, maxTokens } = this.#settings;
+    return { contextWindow, maxTokens };
+  }
+
   /** Not `resolve`: an id may also be the name of an alias for another model. */
   #withId(id: string): PiModel {
     return this.runtime.getModel(this.#settings.provider, id) ?? this.resolve(id);
@@ -188,10 +202,9 @@ function keyFor({ provider, apiKey }: Settings): string | undefined {
 }
 
 /** Pi's models for the provider, and those that only the settings name. */
-function catalogue(builtIn: readonly PiModel[], settings: Settings) {
+function catalogue(known: Map<string, PiModel>, settings: Settings) {
   const { aliases, sameAs, prices, contextWindow, maxTokens } = settings;
   const named = [...Object.values(aliases), ...Object.keys(prices), ...Object.keys(sameAs)];
-  const known = new Map(builtIn.map((model) => [model.id, model]));
   const family = FAMILIES.get(SYNONYMS.get(settings.default) ?? settings.default);
   const isAlias = Object.hasOwn(aliases, settings.default) || (family && known.has(family));
   if (!isAlias) named.push(settings.default);
