@@ -4,6 +4,8 @@ export const MASK = "[masked]";
 const SECRET_PREFIX = /^PROMOTE_SECRET_(FROM\d+_)?/;
 /** Secrets also hold user names and flags, and masking `true` would garble everything. */
 const MIN_LENGTH = 8;
+/** What Claude Code puts where it has shortened an output, before anything could be masked. */
+const CUT = /(\n\n\.\.\. \[\d+ characters truncated\] \.\.\.\n\n|\n\.\.\.\n<\/persisted-output>)/;
 
 /** Knows secrets as they are, line by line, and as JSON, URLs and base64 spell them. */
 export class Secrets {
@@ -31,7 +33,13 @@ export class Secrets {
   }
 
   mask(text: string): string {
-    return [...this.forms.keys()].reduce((masked, form) => masked.replaceAll(form, MASK), text);
+    if (this.forms.size === 0) return text;
+    const forms = [...this.forms.keys()];
+    const masked = forms.reduce((masked, form) => masked.replaceAll(form, MASK), text);
+    const pieces = masked.split(CUT);
+    if (pieces.length === 1) return masked;
+    // The very end counts as a cut too: a long output may have lost its own end, and nothing says so.
+    return pieces.map((piece) => forms.reduce(maskCutEnds, piece)).join("");
   }
 
   /** Names a variable whose value is in the text. */
@@ -48,6 +56,17 @@ export class Secrets {
 
 export function countMasks(text: string): number {
   return text.split(MASK).length - 1;
+}
+
+/** Masks the end of a secret with which the text starts, and the start of one with which it ends. */
+function maskCutEnds(text: string, form: string): string {
+  const lastAt = text.slice(0, form.length).lastIndexOf(form.slice(-MIN_LENGTH));
+  const start = lastAt < 0 ? "" : text.slice(0, lastAt + MIN_LENGTH);
+  const rest = start && form.endsWith(start) ? MASK + text.slice(start.length) : text;
+  const firstAt = rest.indexOf(form.slice(0, MIN_LENGTH), rest.length - form.length);
+  return firstAt >= 0 && form.startsWith(rest.slice(firstAt))
+    ? rest.slice(0, firstAt) + MASK
+    : rest;
 }
 
 function formsOf(secret: string): string[] {

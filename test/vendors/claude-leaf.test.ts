@@ -291,6 +291,25 @@ describe("credentials", () => {
     expect(JSON.stringify([result, local.model.requests])).not.toContain(SECRET);
   });
 
+  test("a secret is masked where Claude Code cuts a long output in two", async () => {
+    const TOKEN = "Qw3rTy9uIo0pAs7dFg5hJk2l";
+    const on = claudeSandboxes({ TOKEN, PROMOTE_SECRET_TOKEN: TOKEN });
+    // With two shifts, each cut leaves a long piece on either side at least once.
+    const commands = ["", "123456789012"].flatMap((pad) => {
+      const print = `printf '${pad}'; printf "$TOKEN%.0s" $(seq 2000); printf '${pad}'`;
+      return [print, `${print}; false`];
+    });
+    const result = await local.run(
+      { prompt: orders(...commands.map((each) => bash(each))) },
+      { on },
+    );
+    for (const output of outputsOf(result)) {
+      expect(output).toMatch(/characters truncated|persisted-output/);
+    }
+    const seen = JSON.stringify([result, local.model.requests]);
+    expect(seen.match(new RegExp(`${TOKEN.slice(0, 8)}|${TOKEN.slice(-8)}`, "g"))).toBeNull();
+  });
+
   test("Write and Edit do not put a mask in the place of its value", async () => {
     const on = claudeSandboxes({ TOKEN: SECRET, PROMOTE_SECRET_TOKEN: SECRET });
     const file_path = "app.conf";
