@@ -54,6 +54,8 @@ export interface AgentOptions {
   /** A repository to work in. What the agent changes there comes back as `patch`. */
   repoUrl?: string;
   ref?: string;
+  /** Paths and globs of files that a leaf keeps, for `promote leaves cp`. Each must match one. */
+  outputs?: string[];
   /** Runs a local agent in a git worktree of its own. */
   isolation?: "worktree";
   /** Gives `Details` instead of the reply alone. */
@@ -67,6 +69,8 @@ export interface Details<T> {
   patch?: string;
   /** Changes on other branches, in worktrees, stashes, submodules and clones. Absent if there are none. */
   otherWork?: OtherWork[];
+  /** With `outputs`: the id of the leaf that has them. */
+  leaf?: string;
 }
 
 export interface OtherWork {

@@ -3,6 +3,7 @@ import { PromoteError } from "../../core/error.ts";
 import { type Schedule, scheduleNameSchema, statusOfRun } from "../../core/jobs/schema.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
+import { checkOutputs } from "../files/for-run.ts";
 import type { Outcome } from "../output/print.ts";
 import { printable, table } from "../output/style.ts";
 import { projectLockfile } from "../project-lockfile.ts";
@@ -15,6 +16,7 @@ interface CreateOptions extends GivenOptions {
   cron: string;
   timeZone: string;
   entry?: string;
+  output?: string[];
   workflow?: string;
   replace?: boolean;
   yaml?: boolean;
@@ -23,19 +25,27 @@ interface CreateOptions extends GivenOptions {
 /** A scheduled entry is a workflow of one agent, so that it is seen, stopped and resumed like any run. */
 const ENTRY_SCRIPT = `export default async ({ agent, args }) => {
   const options = { entry: args.entry, label: "/" + args.entry, subagents: true, details: true };
-  const { value, findings, patch } = await agent(args.arguments, options);
+  const { value, findings, patch, leaf } = await agent(args.arguments, { ...options, outputs: args.outputs });
   const notes = findings.map(({ title, body }) => "Finding: " + title + "\\n" + body);
-  return [value, ...notes, patch].filter(Boolean).join("\\n\\n");
+  const files = leaf && "To get its files: promote leaves cp " + leaf;
+  return [value, ...notes, patch, files].filter(Boolean).join("\\n\\n");
 };
 `;
 
 export async function create(options: CreateOptions, name: string): Promise<Outcome> {
-  const { cron, timeZone, entry, workflow, replace, yaml, ...given } = options;
+  const { cron, timeZone, entry, output, workflow, replace, yaml, ...given } = options;
   checkName(name);
   if ((entry === undefined) === (workflow === undefined)) {
     throw new PromoteError("usage", "Say what to run, with either --entry or --workflow.");
   }
-  const draft = entry === undefined ? draftRequest(given, workflow) : draftForEntry(given, entry);
+  if (output && workflow !== undefined) {
+    throw new PromoteError("usage", "--output needs --entry.", {
+      hint: "In a script, give agent() the option `outputs`.",
+    });
+  }
+  checkOutputs(output);
+  const draft =
+    entry === undefined ? draftRequest(given, workflow) : draftForEntry(given, entry, output);
   const bundle = given.bundle ?? projectLockfile().options.name;
   const { schedule, cronJob } = await withHarness(options, async (harness) => {
     // What goes into git must not depend on who printed it.
@@ -79,13 +89,13 @@ export async function remove(options: ClusterOptions, name: string): Promise<Out
   return { json: { name, goesOn }, text: `Deleted ${name}.${note}` };
 }
 
-function draftForEntry(given: GivenOptions, typed: string): Draft {
+function draftForEntry(given: GivenOptions, typed: string, outputs?: string[]): Draft {
   if (given.send) throw new PromoteError("usage", "--send needs --workflow.");
   const entry = typed.replace(/^\//, "");
   const files = { "entry.mjs": ENTRY_SCRIPT };
   return {
     entry,
-    args: { entry, arguments: textOfArgs(given.args) ?? "" },
+    args: { entry, arguments: textOfArgs(given.args) ?? "", ...(outputs && { outputs }) },
     options: optionsToSend(given),
     script: { name: `/${entry}`, path: "entry.mjs", cwd: "", dirs: [], files },
   };

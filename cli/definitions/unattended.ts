@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { examples, runs, withClusterOptions } from "./define.ts";
+import { collect, examples, runs, withClusterOptions } from "./define.ts";
 
 const RUN = "a run's id, or a part of it";
 
@@ -51,6 +51,7 @@ function defineSchedules(schedule: Command, run: Command): void {
     .requiredOption("--cron <line>", "when, such as '30 2 * * *'")
     .option("--time-zone <name>", "of the cron line, such as Europe/Berlin", "Etc/UTC")
     .option("--entry <name>", "run this command or skill, with --args as its arguments")
+    .option("--output <glob>", "keep these files of the entry's leaf (repeatable)", collect)
     .option("--workflow <script>", "run this script, as it is now")
     .option("--replace", "change the schedule if it exists")
     .option("--yaml", "print the CronJob for GitOps, and create nothing")

@@ -26,18 +26,21 @@ export async function filesFor(
       hint: "`promote leaves cp ID [DIR]` fetches the outputs of a detached leaf.",
     });
   }
-  const [issue] = outputsSchema.safeParse(outputs ?? []).error?.issues ?? [];
-  if (issue) {
-    throw new PromoteError("usage", `--output ${issue.message}.`, {
-      hint: "Quote a glob, so that your shell leaves it alone. --output-dir says where the files go.",
-    });
-  }
+  checkOutputs(outputs);
   if (!input) return { outputs };
   // The secret scan is large, and most runs have no input.
   const { readInputs } = await import("./inputs.ts");
   const { files, warnings } = readInputs(input, { acceptSecret });
   for (const warning of warnings) process.stderr.write(`Warning: ${printable(warning)}\n`);
   return { inputs: files, outputs };
+}
+
+export function checkOutputs(globs: string[] = []): void {
+  const [issue] = outputsSchema.safeParse(globs).error?.issues ?? [];
+  if (!issue) return;
+  throw new PromoteError("usage", `--output ${issue.message}.`, {
+    hint: "Name the files as the leaf sees them, and quote a glob so that your shell leaves it alone.",
+  });
 }
 
 /** Writes an ended leaf's outputs. An error is given and not thrown, so the answer is still printed. */

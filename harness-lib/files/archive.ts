@@ -6,6 +6,7 @@ import { Pax } from "tar/pax";
 import { TAR_END } from "../../core/bundle/tar.ts";
 
 const BLOCK = 512;
+const GZIP_FIRST_BYTE = 0x1f;
 
 /** One thing in a working directory. Only a file has data, and only a link a target. */
 export interface Entry {
@@ -23,10 +24,10 @@ export function fileEntry(path: string, data: Buffer, executable = false): Entry
 /** Leaves out pipes and devices. A hard link becomes a file of its own. */
 export function readTar(tar: Buffer): Entry[] {
   // The parser would unpack a compressed tar, to any size, and this one may come from a pod.
-  if (tar.length > 0 && tar.toString("latin1", 257, 262) !== "ustar") throw new Error("No tar.");
+  if (tar[0] === GZIP_FIRST_BYTE) throw new Error("The tar is compressed.");
   const entries = new Map<string, Entry>();
   const plain = (path: string) => path.replace(/^\.\/|\/$/g, "");
-  const parser = new Parser({ strict: true });
+  const parser = new Parser({ strict: true, brotli: false, zstd: false });
   parser.on("entry", (read) => {
     const { type, mode = 0, linkpath = "" } = read;
     const path = plain(read.path);

@@ -2,7 +2,7 @@ import { MiB } from "../../core/bundle/limits.ts";
 import { foldersAbove } from "../../core/leaf/files.ts";
 import type { LeafCallOptions } from "../../core/sandbox/leaf-shell.ts";
 import type { Workspace } from "../workspace/workspace.ts";
-import { type Entry, readTar, writeTar } from "./archive.ts";
+import { bytesIn, type Entry, readTar, writeTar } from "./archive.ts";
 
 // The calls to core/sandbox/files.sh. Paths are from the working directory.
 
@@ -60,7 +60,14 @@ export async function readEverything(workspace: Workspace, maxBytes: number): Pr
 
 async function readEntries(workspace: Workspace, flags: string, paths: string[], maxBytes: number) {
   const argv = ["files_pack", String(maxBytes), flags, ...paths.map(dotted)];
-  return readTar(await call(workspace, argv, { maxOutputBytes: maxBytes }));
+  const entries = readTar(await call(workspace, argv, { maxOutputBytes: maxBytes }));
+  // A hard link takes almost no room in the tar, and all of its file's here.
+  if (bytesIn(entries) > maxBytes) throw tooLarge(maxBytes);
+  return entries;
+}
+
+function tooLarge(maxBytes: number): FilesError {
+  return new FilesError(`they are over ${Math.floor(maxBytes / MiB)} MiB`);
 }
 
 function isBundles({ overlaid }: Workspace, path: string): boolean {
@@ -72,7 +79,7 @@ async function call(workspace: Workspace, [name = "", ...args]: string[], more?:
   const { exitCode, output } = await workspace.call([name, workspace.dir, ...args], options);
   if (exitCode === 0) return output;
   if (exitCode !== TOO_LARGE) throw new FilesError(output.toString().trim());
-  throw new FilesError(`they are over ${Math.floor(options.maxOutputBytes / MiB)} MiB`);
+  throw tooLarge(options.maxOutputBytes);
 }
 
 function dotted(path: string): string {

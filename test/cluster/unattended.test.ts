@@ -43,7 +43,10 @@ let model = triageModel;
 beforeAll(async () => {
   release.model.script = (request) => {
     const { prompt, system, results } = request;
-    if (prompt.includes("Report on")) return `${/Edition \d/.exec(system)}: ${prompt}`;
+    if (prompt.includes("Report on")) {
+      const write = { name: "write", input: { path: "report.md", content: "All well.\n" } };
+      return results.length === 0 ? { tools: [write] } : `${/Edition \d/.exec(system)}: ${prompt}`;
+    }
     if (!prompt.includes("Review")) return model(request);
     const diff = { name: "bash", input: { command: "git diff --name-only origin/main" } };
     return results.length === 0 ? { tools: [diff] } : `${prompt} ${JSON.stringify(results)}`;
@@ -68,6 +71,8 @@ beforeAll(async () => {
     "report",
     "--args",
     AWKWARD,
+    "--output",
+    "report.md",
   );
   expect(printed).toMatchObject({ code: 0 });
   await output("kubectl", ["apply", "-f", "-"], { input: printed.stdout });
@@ -250,6 +255,8 @@ test("Kubernetes fires a schedule that was applied as YAML, and its next run has
   const first = await resultOn(firstDigest);
   expect(first).toMatch(/^Edition 1: /);
   expect(first).toContain(`Report on ${AWKWARD}`);
+  await runner.json("leaves", "cp", /promote leaves cp (\S+)$/.exec(first)[1]);
+  expect(readFileSync(runner.path("report.md"), "utf8")).toBe("All well.\n");
 
   author.write({ "CLAUDE.md": "Edition 2.\n" });
   const { digest } = await author.json("push");

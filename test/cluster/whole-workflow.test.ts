@@ -8,7 +8,7 @@ import { CACHE, installed } from "../support/build.ts";
 import { ROOT, readTree } from "../support/files.ts";
 import { useHarness } from "../support/harness.ts";
 import { serveRepository } from "../support/repository.ts";
-import { call } from "../support/scripts.ts";
+import { call, runLastCommand } from "../support/scripts.ts";
 
 const TOKEN = "made-up-pool-token-5f1c";
 const LAPTOP_TOKEN = "made-up-laptop-token-77ab";
@@ -172,6 +172,44 @@ test("hooks, servers, a plugin, a fork and a saved workflow work on a stranger's
   expect([...wiki.tokens]).toEqual([`Bearer ${TOKEN}`]);
   await laptop.json("pull", "billing", laptop.path("../pulled"));
   expect(JSON.stringify(readTree(laptop.path("../pulled")))).not.toContain(LAPTOP_TOKEN);
+});
+
+test("a follow-up on another pod sees the first answer and its files, on both runtimes", async () => {
+  release.model.script = (request) =>
+    runLastCommand(request.tools.includes("Bash") ? "Bash" : "bash")(request);
+  const begin = async (runtime: string) => {
+    const laptop = laptopWith({ "CLAUDE.md": "Count.", "data/in.txt": "one\n" });
+    await laptop.json("push", "--name", runtime, "--runtime", runtime);
+    const prompt = `RUN cp data/in.txt report.md; echo ${runtime} | tr a-z A-Z`;
+    const files = ["--input", "data", "--output", "*.md"];
+    const first = await laptop.json("run", ...files, "--prompt", prompt);
+    expect(first).toMatchObject({ runtime, outputs: [{ path: "report.md" }] });
+    return { laptop, first };
+  };
+  const begun = [await begin("pi"), await begin("claude")];
+  await release.kubectl("delete", "pod", begun[0].first.pod);
+
+  for (const { laptop, first } of begun) {
+    const { code, stdout, stderr } = await laptop.promote(
+      ...["run", "--json", "--continue", first.sessionId, "--output", "report.md"],
+      ...["--prompt", "RUN cat data/in.txt >>report.md; echo added"],
+    );
+    expect(code, stderr).toBe(1);
+    expect(stderr).toContain("report.md exists");
+    const next = JSON.parse(stdout);
+    expect(next).toMatchObject({ status: "responded", configRef: first.configRef });
+    expect(next.usage.turns).toBe(2);
+    expect(next.pod).not.toBe(first.pod);
+    const said = release.model.requests
+      .at(-1)
+      .body.messages.filter(({ role }) => role === "assistant");
+    expect(JSON.stringify(said)).toContain(`"text":"${first.runtime.toUpperCase()}`);
+
+    const report = () => readFileSync(laptop.path("report.md"), "utf8");
+    expect(report()).toBe("one\n");
+    await laptop.json("leaves", "cp", next.sessionId, "--force");
+    expect(report()).toBe("one\none\n");
+  }
 });
 
 test("a push names all that the pool lacks, and uploads nothing", async () => {

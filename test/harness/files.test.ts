@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
+import { gzipSync } from "node:zlib";
 import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { limitResults, readResultBytes } from "../../core/store/results-budget.ts";
-import { unpack } from "../../harness-lib/files/archive.ts";
+import { fileEntry, readTar, unpack, writeTar } from "../../harness-lib/files/archive.ts";
 import { maskConversation } from "../../harness-lib/files/kept-leaf.ts";
 import { Admission } from "../../harness-lib/index.ts";
 import { localSandboxes, useLocalLeaves } from "../support/local-leaf.ts";
@@ -204,6 +205,12 @@ test.each(SHELLS)("long names and links travel with %s", async (_, PATH) => {
   const result = await run("b", "readlink up", { continues: "a", outputs: ["a*", "deep"] });
   expect(result).toMatchObject({ status: "responded", text: "deep/deep/deep/..\n" });
   expect(await client.outputs("b")).toEqual([file("a b", "out\n"), ...inputs]);
+});
+
+test("a compressed tar from a pod is not unpacked", () => {
+  expect(() => readTar(gzipSync(writeTar([fileEntry("a", Buffer.alloc(1))])))).toThrow(
+    "compressed",
+  );
 });
 
 test("signed thinking stays as it is, unless it holds a secret", () => {

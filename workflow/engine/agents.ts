@@ -83,6 +83,7 @@ export class Agents {
       findings,
       patch,
       otherWork,
+      ...(call.options.outputs && { leaf: outcome.childId }),
     });
     return call.options.details ? details : details.value;
   }

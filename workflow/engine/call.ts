@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { digestOf, hexOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
+import { outputsSchema } from "../../core/leaf/files.ts";
 import type { AgentOptions, Harness } from "../api.ts";
 import type { Plan } from "./run.ts";
 
@@ -33,6 +34,7 @@ const callSchema = z
         subagents: z.boolean(),
         repoUrl: name,
         ref: name,
+        outputs: outputsSchema,
         isolation: z.literal("worktree"),
         details: z.boolean(),
       } satisfies Record<keyof AgentOptions, z.ZodType>)
@@ -40,7 +42,8 @@ const callSchema = z
       .default({}),
   })
   .refine(({ prompt, options }) => options.entry || /\S/.test(prompt), "the prompt is blank")
-  .refine(({ options }) => !options.ref || options.repoUrl, "ref needs repoUrl");
+  .refine(({ options }) => !options.ref || options.repoUrl, "ref needs repoUrl")
+  .refine(({ options }) => !options.outputs || !options.schema, "outputs cannot go with schema");
 
 export function parseCall(prompt: unknown, given: unknown, plan: Plan): Call {
   const { data, error } = callSchema.safeParse({ prompt, options: given });
@@ -73,10 +76,12 @@ export function parseCall(prompt: unknown, given: unknown, plan: Plan): Call {
 /** Hashes all that decides what an agent does. Journals hold this, so it must never change. */
 export function fingerprint({ prompt, options }: Call, stage: string, digest?: string): string {
   const { harness, model, effort, maxTurns, schema, agentType } = options;
-  const { entry, repoUrl, ref, isolation, subagents } = options;
+  const { entry, repoUrl, ref, isolation, subagents, outputs } = options;
   const bundle = harness === "leaf" ? digest : undefined;
   const parts = { stage, harness, model, effort, maxTurns, schema, agentType, bundle };
   return hexOf(
-    digestOf(JSON.stringify({ ...parts, entry, repoUrl, ref, isolation, subagents, prompt })),
+    digestOf(
+      JSON.stringify({ ...parts, entry, repoUrl, ref, isolation, subagents, outputs, prompt }),
+    ),
   );
 }

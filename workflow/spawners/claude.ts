@@ -28,7 +28,7 @@ export function claudeSpawner({ subscriptionOnly, fullAccess }: LocalSettings): 
   const hooks = { PreToolUse: [hookEntry("PreToolUse")] };
   const settings = JSON.stringify({ hooks, ...(subscriptionOnly && KEYLESS) });
   return {
-    unsupported: ["subagents"],
+    unsupported: ["subagents", "outputs"],
     reportsCost: true,
     local: true,
     probe: (signal) => probe(subscriptionOnly, signal),

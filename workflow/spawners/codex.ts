@@ -7,7 +7,7 @@ import type { Credentials, LocalSettings, Reply, Spawner, SpawnRequest } from ".
 export function codexSpawner({ subscriptionOnly, fullAccess }: LocalSettings): Spawner {
   const env = childEnvironment(subscriptionOnly);
   return {
-    unsupported: ["maxTurns", "agentType", "entry", "subagents"],
+    unsupported: ["maxTurns", "agentType", "entry", "subagents", "outputs"],
     reportsCost: false,
     local: true,
     probe: (signal) => probe(env, signal),

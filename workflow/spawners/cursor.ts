@@ -7,7 +7,7 @@ import type { Credentials, LocalSettings, Reply, Spawner } from "./spawner.ts";
 export function cursorSpawner({ subscriptionOnly, fullAccess }: LocalSettings): Spawner {
   const env = childEnvironment(subscriptionOnly);
   return {
-    unsupported: ["maxTurns", "agentType", "entry", "effort", "subagents"],
+    unsupported: ["maxTurns", "agentType", "entry", "effort", "subagents", "outputs"],
     reportsCost: false,
     local: true,
     probe: (signal) => probe(env, signal),

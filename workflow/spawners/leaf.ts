@@ -167,6 +167,7 @@ function envelopeOf(
     repoUrl,
     ref,
     startPatches,
+    outputs: options.outputs,
     subagents,
     tools: withoutTools ? false : undefined,
     // It counts from when the leaf has a pod, and holds even if this process dies.
