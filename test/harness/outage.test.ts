@@ -3,6 +3,7 @@ import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { HarnessClient } from "../../core/leaf/client.ts";
+import { NO_USAGE } from "../../core/leaf/result.ts";
 import { createLogger } from "../../core/logger.ts";
 import { connectService } from "../../core/store/redis.ts";
 import { limitResults } from "../../core/store/results-budget.ts";
@@ -231,7 +232,7 @@ test("accepted leaves wait while results fill their share, through a cancel and 
 test("a leaf that a replica of 0.2.0 took over, which keeps no hold, can be taken from it", async () => {
   const records = new Records(store, 60);
   const holds = new Holds(store, 60_000);
-  await records.create({ summary: { sessionId: "leaf", pool: "default" } });
+  await records.create({ summary: { sessionId: "leaf", pool: "default", usage: NO_USAGE } });
   expect([await holds.take("leaf", "a"), await holds.take("leaf", "b")]).toEqual([true, false]);
   await records.change("leaf", { set: { owner: "0.2.0" } });
   expect([await holds.renew("leaf", "a"), await holds.take("leaf", "b")]).toEqual([false, true]);
