@@ -33,6 +33,22 @@ export const claudePathsIn = onceForEach((data: Buffer): ClaudePath[] => {
   return [...new Map(paths.map((path) => [JSON.stringify(path), path])).values()];
 });
 
+/** What stands between two pieces of a path in code: `" / "`, `", "` or `").joinpath("`. */
+const JOINT = /["']\s{0,80}(?:[/,]|\)\.joinpath\(|\)\s?\/)\s{0,80}["']/g;
+const PIECES = new RegExp(String.raw`\.claude(?:/[\w./-]*)?(?:${JOINT.source}[\w./-]+){1,8}`, "g");
+const COMPUTED_HOME =
+  /(?:\bhome(?:dir)?(?:\(\))?|\bHOME\b["'\])]*|["']~["']\))\s{0,80}[/,]\s{0,80}["'](?=\.claude\b)/gi;
+
+/** Also those that a script puts together, such as `Path.home() / ".claude" / "rules.json"`. */
+export const claudePathsInCode = onceForEach((data: Buffer): ClaudePath[] => {
+  if (!data.includes(".claude")) return [];
+  const joined = data
+    .toString()
+    .replace(PIECES, (pieces) => pieces.replace(JOINT, "/"))
+    .replace(COMPUTED_HOME, '"~/');
+  return claudePathsIn(Buffer.from(joined));
+});
+
 function readingsOf(text: string): string[] {
   const [written = ""] = BARE.exec(text) ?? [];
   const bare = written.replaceAll("\\ ", " ");
@@ -72,6 +88,16 @@ const MATERIAL = oneOf(
   words(`scripts? bin lib tools utils helpers templates? prompts references? docs guides checklists
     schemas examples _?shared`),
 );
+
+const RECORDS = /^(?:.*\/)?\.?(?:logs?|cache|tmp|state|sessions?)(?=\/|$)/i;
+/** Claude Code, or a leaf's layout, fills these. */
+const MANAGED = /^(\.claude\/)?(skills|commands|agents|plugins|projects|worktrees)\//;
+
+/** The folder that a path is or lies in, if its name says that programs keep their records there. */
+export function folderOfRecords(rest: string): string | undefined {
+  if (MANAGED.test(rest)) return undefined;
+  return /^(.+)\/[^/]+\.(?:log|jsonl)$/.exec(rest)?.[1] ?? RECORDS.exec(rest)?.[0];
+}
 
 function oneOf(patterns: string[]): RegExp {
   return new RegExp(`^(${patterns.join("|")})$`, "i");

@@ -1,34 +1,46 @@
 import { dirname, join, resolve } from "node:path";
 import { isShared } from "../../core/bundle/paths.ts";
 import { gitRootOf } from "../../core/git-root.ts";
-import { type ClaudeFolder, claudePathsIn, holdsMaterial, isState } from "./claude-paths.ts";
+import {
+  type ClaudeFolder,
+  claudePathsIn,
+  claudePathsInCode,
+  holdsMaterial,
+  isState,
+} from "./claude-paths.ts";
 import type { Candidate, Collector, SourceFile } from "./collector.ts";
 import { entriesOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
 import type { Locations } from "./locations.ts";
-import { Neighbours } from "./neighbours.ts";
+import { isScriptName, Neighbours } from "./neighbours.ts";
 import { isSkillFolder } from "./skills.ts";
 
 /** Text that names one of these talks about Claude Code. It does not need all that they hold. */
 const STANDARD_FOLDERS = /^(|skills|commands|agents|rules|hooks|workflows|output-styles)$/;
 
+export interface NamedFile {
+  file: SourceFile;
+  namedBy: SourceFile;
+}
+
 /**
  * Adds the files that commands, agents and skills name under a `.claude`, and what those name in
- * turn. Gives the paths in the bundle that a runtime has to put in place.
+ * turn. Gives each with the file at the start of that chain.
  */
-export function collectNamedFiles(collector: Collector, withMemory: boolean): string[] {
+export function collectNamedFiles(collector: Collector, withMemory: boolean): NamedFile[] {
   const search = new Search(collector, withMemory);
-  for (const file of [...collector.files.values()]) if (isShared(file.path)) search.follow(file);
+  for (const file of [...collector.files.values()])
+    if (isShared(file.path)) search.follow(file, file);
   const neighbours = new Neighbours();
   // The queue grows while it is read.
-  for (const { file, root } of search.found) {
-    search.follow(file);
-    for (const origin of neighbours.of(file, root)) search.add(origin, root);
+  for (const { file, root, namedBy } of search.found) {
+    search.follow(file, namedBy);
+    for (const origin of neighbours.of(file, root)) search.add(origin, root, namedBy);
   }
-  return search.found.map(({ file }) => file.path).sort();
+  return search.found;
 }
 
 class Search {
-  readonly found: { file: SourceFile; root: ClaudeFolder }[] = [];
+  readonly found: (NamedFile & { root: ClaudeFolder })[] = [];
   readonly #collector: Collector;
   readonly #withMemory: boolean;
   readonly #roots: ClaudeFolder[];
@@ -45,19 +57,21 @@ class Search {
     if (!collector.repositoryOnly) this.#roots.push({ scope: "user", dir: configDir });
   }
 
-  follow({ data }: SourceFile): void {
-    for (const { scope, readings } of claudePathsIn(data)) {
+  follow({ data, path }: SourceFile, namedBy: SourceFile): void {
+    // A hook that misses its file of rules lets everything pass, and nobody is told.
+    const mayBeHook = this.#collector.runtime === "claude" && isScriptName(path);
+    for (const { scope, readings } of (mayBeHook ? claudePathsInCode : claudePathsIn)(data)) {
       const target = this.#roots
         .filter((root) => root.scope === scope)
         .flatMap((root) =>
           readings.map((rest) => ({ root, origin: resolve(root.dir, `./${rest}`) })),
         )
         .find(({ root, origin }) => isWithin(root.dir, origin) && statOf(origin));
-      if (target) this.add(target.origin, target.root);
+      if (target) this.add(target.origin, target.root, namedBy);
     }
   }
 
-  add(origin: string, root: ClaudeFolder): void {
+  add(origin: string, root: ClaudeFolder, namedBy: SourceFile): void {
     const rest = portablePath(root.dir, origin);
     const real = realPathOf(origin);
     const isFolder = statOf(origin)?.isDirectory();
@@ -74,9 +88,9 @@ class Search {
     const personal = !this.#collector.repositoryOnly && rest.includes(".local.");
     const candidate: Candidate = { kind: "file", origin, key: rest, name, personal };
     if (!this.#admits(candidate, real, root)) return;
-    if (!isFolder) this.#addFile(candidate, `context/${name}`, root);
+    if (!isFolder) this.#addFile(candidate, `context/${name}`, root, namedBy);
     else if (!holdsMaterial(rest)) this.#collector.drop(candidate, "whole_folder");
-    else for (const entry of entriesOf(origin)) this.add(join(origin, entry.name), root);
+    else for (const entry of entriesOf(origin)) this.add(join(origin, entry.name), root, namedBy);
   }
 
   #admits(candidate: Candidate, real: string, root: ClaudeFolder): boolean {
@@ -95,13 +109,13 @@ class Search {
     return false;
   }
 
-  #addFile(candidate: Candidate, path: string, root: ClaudeFolder): void {
+  #addFile(candidate: Candidate, path: string, root: ClaudeFolder, namedBy: SourceFile): void {
     // A leaf has these in its ~/.claude already.
     const twins = [path, candidate.key, candidate.key.replace(/^commands\//, "prompts/")];
     const isThere = (twin: string) => this.#collector.files.get(twin)?.origin === candidate.origin;
     if (root.scope === "user" && twins.some(isThere)) return;
     const file = this.#collector.addFile(candidate, path);
-    if (file) this.found.push({ file, root });
+    if (file) this.found.push({ file, root, namedBy });
   }
 }
 

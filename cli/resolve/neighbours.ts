@@ -48,8 +48,12 @@ export class Neighbours {
         return isState(root.scope, rest) ? [] : within(path);
       });
     };
+    const levels = Math.max(
+      levelsUp(text, isScript),
+      given === undefined ? 0 : nestedDirnames(text),
+    );
     return ancestorsOf(dirname(origin))
-      .slice(0, 1 + levelsUp(text, isScript))
+      .slice(0, 1 + levels)
       .filter((dir) => isWithin(root.dir, dir))
       .flatMap(within);
   }
@@ -86,4 +90,9 @@ function levelsUp(text: string, isScript: boolean): number {
   const spelled = ["../", "../../", "../../../"].filter((up) => text.includes(up)).length;
   const computed = isScript && /\.parents?\b|["'/]\.\.|from \.\./.test(text);
   return Math.max(spelled, Number(computed));
+}
+
+/** One for `dirname(dirname(__file__))` or `$(dirname "$HOOKS_DIR")`, the folder above a script's own. */
+function nestedDirnames(text: string): number {
+  return Number(/dirname[\s"'$(]{1,6}(?:(?:os\.)?path\.)?(?:dirname|\{?\w{0,40}dir\b)/i.test(text));
 }

@@ -10,6 +10,7 @@ import { createClaims } from "./classify.ts";
 import { Collector, type SourceFile } from "./collector.ts";
 import { collectCommands } from "./commands.ts";
 import {
+  adoptNamedFiles,
   completeForClaude,
   completeForPi,
   programsOfPool,
@@ -96,7 +97,8 @@ function resolveFor(
   const components = new Components(collector, settings, withMemory);
   const sorted = sortComponents(contents, scopes, components);
   const namedFiles = collectNamedFiles(collector, withMemory);
-  if (namedFiles.length > 0) contents.namedFiles = namedFiles;
+  if (namedFiles.length > 0) contents.namedFiles = namedFiles.map(({ file }) => file.path).sort();
+  adoptNamedFiles(namedFiles, components);
 
   // Settings alone are nothing to promote.
   const hasContent = collector.files.size > 0 || components.carried.size > 0;

@@ -47,6 +47,9 @@ export function isShared(path: string): boolean {
   return SHARED_ROOTS.includes(path.split("/", 1)[0] ?? "");
 }
 
+/** A bundle holds only files, so an empty one of this name stands for its folder. */
+export const FOLDER_MARK = ".promote-folder";
+
 export function isEvalPath(path: string): boolean {
   return path.startsWith(`${EVALS_ROOT}/`);
 }

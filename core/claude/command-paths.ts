@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import type { SyntaxNode } from "unbash";
 import { scriptsAmong } from "./shell/interpreters.ts";
-import { operandsOf } from "./shell/options.ts";
+import { argumentsOf, operandsOf } from "./shell/options.ts";
 import { skimShell, wordsOf } from "./shell/syntax.ts";
-import { innerScript } from "./shell/wrappers.ts";
+import { innerScript, programOf } from "./shell/wrappers.ts";
 
 /** A path that a hook's command or a server's arguments name. */
 export interface CommandPath {
@@ -65,11 +65,20 @@ function pathsOfNode(node: SyntaxNode, depth: number): CommandPath[] {
 /** The same for a program and its arguments. */
 export function pathsInArguments(words: string[], depth = 0): CommandPath[] {
   const [scripts, nested] = [scriptsAmong(words), innerScript(words)];
+  const { folder, at } = directoryOfUv(words);
   return words.flatMap((word, index) => {
     if (word === nested) return depth < MAX_NESTING ? pathsInCommand(word, depth + 1) : [];
     const use = scripts.includes(index) ? "run" : useOfOperand(words, index);
-    return use ? pathOfWord(word, use) : [];
+    const paths = use ? pathOfWord(word, use) : [];
+    return index > at ? paths.flatMap((path) => seenFrom(folder, path) ?? []) : paths;
   });
+}
+
+/** `uv --directory DIR` goes there first. `at` is the index of the word that names it. */
+function directoryOfUv(words: string[]): { folder?: Folder; at: number } {
+  const options = programOf(words) === "uv" ? [...argumentsOf(words, ["--directory"])] : [];
+  const found = options.find(({ option }) => option === "--directory");
+  return found ? { folder: folderAfter(found.value), at: found.at } : { at: words.length };
 }
 
 /** Gives nothing for a word that is only text, such as the pattern of `grep`. */

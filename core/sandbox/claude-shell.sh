@@ -17,9 +17,17 @@ export CLAUDE_PROJECT_DIR=$dir/work
 has_other_scripts() {
   while IFS= read -r path; do
     [[ -e $dir/work/$path ]] || return 0
-    [[ ! $dir/work/$path -nt $scripts ]] || cmp -s "$dir/work/$path" "$dir/project/$path" || return 0
+    [[ ! $dir/work/$path -nt $scripts ]] || cmp -s "$dir/work/$path" "$dir/project/$path" ||
+      is_own_state "$path" || return 0
   done <"$scripts"
   return 1
+}
+
+# PATH. Whether a changed file is data that git did not put there, such as a counter that a hook keeps.
+# That hook could not go on writing it beside the read-only copy of its script.
+is_own_state() {
+  [[ ! -x $dir/project/$1 && $1 =~ \.(json|txt|csv|md|ya?ml)$ ]] &&
+    ! git -C "$dir/work" cat-file blob "HEAD:$1" 2>/dev/null | cmp -s - "$dir/work/$1"
 }
 
 # TEXT FOLDER. Prints TEXT, with each script's path leading to DIR/FOLDER from any working directory.

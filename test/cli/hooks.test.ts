@@ -103,6 +103,58 @@ describe("a hook", () => {
     ]);
   });
 
+  test.each([
+    ["x.py", 'root / ".claude" / "config" / "rules.json"', ".claude/config/rules.json"],
+    ["x.py", 'Path.home() / ".claude" / "blocked.txt"', "~/.claude/blocked.txt"],
+    ["x.py", 'join(expanduser("~"), ".claude", "blocked.txt")', "~/.claude/blocked.txt"],
+    ["x.py", 'join(dirname(os.path.dirname(__file__)), "rules.json")', ".claude/rules.json"],
+    ["x.js", "join(dir,\n  '.claude',\n  'skills', 'rules.json')", ".claude/skills/rules.json"],
+    ["x.js", "join(os.homedir(), '.claude/blocked.txt')", "~/.claude/blocked.txt"],
+    ["x.js", "", ".claude/package.json"],
+    ["x.py", "", ".claude/hooks/pyproject.toml"],
+    ["x.sh", 'for f in "$(dirname "$0")/$1.d"/*.sh', ".claude/hooks/start.d/10.sh"],
+    ["x.sh", 'for f in "$DIR"/check-*.sh', ".claude/hooks/check-a.sh"],
+    ["x.py", 'Path(__file__).parent.glob("check_*.py")', ".claude/hooks/check_a.py"],
+    ["x.js", "fs.readdirSync(__dirname)", ".claude/hooks/guard-a.js"],
+  ])("in %s, with %j, brings %s", (name, code, needed) => {
+    const built = carried({
+      ...withHook(`.claude/hooks/${name}`),
+      [`.claude/hooks/${name}`]: code,
+      [needed]: "NEEDED",
+      "~/.claude/other.txt": "UNRELATED",
+      ".claude/other.txt": "UNRELATED",
+    });
+    expect(built.sent).toContain("NEEDED");
+    expect(built.sent).not.toContain("UNRELATED");
+  });
+
+  test.each([
+    ["cat >> ~/.claude/logs/a.log", "", "user/logs"],
+    ["tee -a audit/calls.jsonl", "", "project/audit"],
+    ["sh .claude/x.sh", 'LOGS="$CLAUDE_PROJECT_DIR/.claude/logs"', "project/.claude/logs"],
+    ["sh .claude/x.sh", "date > ~/.claude/hooks/state/$ID", "user/hooks/state"],
+    ["cat >> .claude/a.log; ls ~/.claude/plugins/cache src/logs", "", undefined],
+  ])("%j %j gets the folder of its records", (command, script, folder) => {
+    const built = carried({ ...withHook(command), ".claude/x.sh": script });
+    expect(built.claude.files.filter((path) => !path.endsWith("x.sh"))).toEqual(
+      folder ? [`files/${folder}/.promote-folder`] : [],
+    );
+  });
+
+  test.each([
+    ['import "dotenv/config"', [".env"]],
+    ['const { z } = require("zod/v4")', ["node_modules/zod"]],
+    ['import fs from "fs"; if (path.endsWith(".env")) process.exit(2)', []],
+  ])("with %j is told what it will not find", (code, missing) => {
+    const built = carried({
+      ...withHook("node .claude/hooks/x.js"),
+      ".claude/hooks/x.js": code,
+      ".env": "A=1",
+      "node_modules/zod/index.js": "",
+    });
+    expect(built.warned("missing_sibling")).toEqual(missing);
+  });
+
   test("whose packages stay behind is a warning", () => {
     const built = carried({
       ...withHook("node .claude/hooks/x.js"),
@@ -259,6 +311,23 @@ describe("the build stops", () => {
   test("at a generated host, which does not become the hook's name", () => {
     const hook = { type: "http", url: `https://${value.toLowerCase()}.example.com` };
     expect(refusal(withHook(hook)).hint).toContain("--deny hooks/pre-tool-use");
+  });
+
+  test("at one in a file that a hook's script names", () => {
+    const error = refusal({
+      ...guarded,
+      ".claude/hooks/guard.sh": "#!/bin/sh\n. ~/.claude/slack.conf\n",
+      "~/.claude/slack.conf": `URL=https://hooks.slack.com/services/T0A1B2C3D/B4E5F6G7H/${value}\n`,
+    });
+    expect(error.message).toMatch(/~\/.claude\/slack.conf:1.*--deny hooks\/guard/s);
+  });
+
+  test("at one in a server's script", () => {
+    const error = refusal({
+      ".mcp.json": { mcpServers: { jira: { command: "sh", args: ["tools/run.sh"] } } },
+      "tools/run.sh": `export JIRA_API_TOKEN=${value}\n`,
+    });
+    expect(error.message).toMatch(/tools\/run.sh:1.*--deny mcp\/jira/s);
   });
 
   test("at one in a hook's script", () => {

@@ -21,6 +21,11 @@ test.each([
   ["${CLAUDE_PLUGIN_ROOT}/hooks/$NAME.sh", "run plugin:hooks"],
   ["cd .claude/hooks && node x.js", "named project:.claude/hooks, run project:.claude/hooks/x.js"],
   ['cd "$CLAUDE_PROJECT_DIR" && ./x.sh', "named project:, run project:x.sh"],
+  [
+    "uv --directory tools/db run server.py",
+    "named project:tools/db, run project:tools/db/server.py",
+  ],
+  ["uv run --directory=api ruff format", ""],
   ['cd "$DIR" && ./x.sh', ""],
   ["/Users/ada/bin/x", "run absolute:Users/ada/bin/x"],
   ["git diff --stat | curl -d @- https://example.com/a", ""],

@@ -133,6 +133,20 @@ describe("a checkout", () => {
   });
 });
 
+test("a hook can write its log, and keep its state beside its script", async () => {
+  const count = 'file=$(dirname "$0")/count.txt; echo $(($(cat "$file") + 1)) >"$file"';
+  const bundle = await local.pushBuilt({
+    ".claude/hooks/count.sh": `#!/bin/sh\n${count}\n`,
+    ".claude/hooks/count.txt": "0\n",
+    ".claude/settings.json": {
+      hooks: on("PreToolUse", ".claude/hooks/count.sh && echo call >>~/.claude/logs/calls.log"),
+    },
+  });
+  const show = run("cat .claude/hooks/count.txt ~/.claude/logs/calls.log | xargs");
+  const result = await local.run({ prompt: orders(show, show) }, { bundle });
+  expect(outputsOf(result)).toEqual(["1 call", "2 call call"]);
+});
+
 describe("a guard that gives no verdict", () => {
   const only = (word: string, hook: string | object) => {
     const fields = typeof hook === "string" ? { command: hook } : hook;

@@ -2,9 +2,11 @@ import type { ClaudeContents, Contents } from "../../../core/bundle/manifest.ts"
 import { comparePaths } from "../../../core/bundle/paths.ts";
 import { digestOf } from "../../../core/digest.ts";
 import { realPathOf } from "../disk.ts";
+import type { NamedFile } from "../named-files.ts";
 import type { Scope } from "../scopes.ts";
 import type { Components } from "./components.ts";
 import { applyRewrites, sortFrontmatter } from "./frontmatter.ts";
+import { credentialsInFiles, refuseCredentials } from "./hook-credentials.ts";
 import { collectOwnServers } from "./own-servers.ts";
 import { sortPluginComponents } from "./plugin-components.ts";
 import { collectWholePlugin } from "./plugin-files.ts";
@@ -37,6 +39,16 @@ export function sortComponents(contents: Contents, scopes: Scope[], components: 
     edits,
     pluginConfigs: Object.fromEntries([...builtInOptions(components), ...options]),
   };
+}
+
+/** What a hook's or a server's script names is part of it: a credential there stops the build too. */
+export function adoptNamedFiles(named: NamedFile[], components: Components): void {
+  for (const { file, namedBy } of named) {
+    const owner = components.ownersByPath.get(namedBy.path);
+    if (!owner) continue;
+    refuseCredentials(credentialsInFiles([file]), [], owner, components);
+    components.carried.get(owner.name)?.contents.push(file.data);
+  }
 }
 
 /** Pi ignores hooks and servers, but a file that defines some may travel for another reason. */

@@ -24,6 +24,8 @@ export class Components {
   readonly variables: PoolVariables;
   /** By name. `contents` is what its hash is made of. */
   readonly carried = new Map<string, { personal: boolean; contents: (string | Buffer)[] }>();
+  /** For each script in the bundle, a component that runs it. */
+  readonly ownersByPath = new Map<string, Component>();
   /** For each program that the pool must have, the components that run it. */
   readonly programs = new Map<string, Set<string>>();
   /** The hooks that a leaf asks only about calls that an ask rule holds back. */
@@ -37,7 +39,9 @@ export class Components {
     this.variables = new PoolVariables(settings.variables);
   }
 
-  record({ name, personal }: Component, definition: unknown, files: SourceFile[] = []): void {
+  record(component: Component, definition: unknown, files: SourceFile[] = []): void {
+    const { name, personal } = component;
+    for (const { path } of files) this.ownersByPath.set(path, component);
     const known = this.carried.get(name) ?? { personal, contents: [] };
     known.personal ||= personal;
     known.contents.push(JSON.stringify(definition), ...files.map(({ data }) => data));

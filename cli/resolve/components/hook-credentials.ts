@@ -4,6 +4,8 @@ import { digestOf, shortDigest } from "../../../core/digest.ts";
 import { documentOf } from "../../preflight/document.ts";
 import { secretsOf } from "../../preflight/result-cache.ts";
 import type { SourceFile } from "../collector.ts";
+import { displayPath } from "../locations.ts";
+import type { Component, Components } from "./components.ts";
 import { type Hook, invocationOf } from "./hook-schema.ts";
 import { credentialAmong, generatedIn, isCredential, WEBHOOK } from "./literals.ts";
 
@@ -16,15 +18,39 @@ interface Found {
 }
 
 /** A hook has no field that a variable could fill for it, so each of these stops the build. */
-export function credentialsInHook(hook: Hook, files: SourceFile[]): Found[] {
-  const inFiles = files.map(documentOf).flatMap((document): Found[] => [
+export function credentialsInHook(hook: Hook): Found[] {
+  return literalsIn(hook).map((value) => ({ fingerprint: fingerprintOf(value) }));
+}
+
+export function credentialsInFiles(files: SourceFile[]): Found[] {
+  return files.map(documentOf).flatMap((document): Found[] => [
     ...secretsOf(document).filter(({ structural, line }) => !structural && line),
     ...Array.from(document.text.matchAll(new RegExp(WEBHOOK, "g")), ({ 0: url, index }) => ({
       fingerprint: fingerprintOf(url),
       ...document.at(index),
     })),
   ]);
-  return [...literalsIn(hook).map((value) => ({ fingerprint: fingerprintOf(value) })), ...inFiles];
+}
+
+export function refuseCredentials(
+  found: Found[],
+  files: SourceFile[],
+  owner: Component,
+  components: Components,
+): void {
+  for (const { fingerprint, origin, line } of found) {
+    const place = origin && displayPath(components.collector.locations, origin);
+    // Denying only the hook would leave a plugin's script in the bundle.
+    const script = owner.plugin && files.find((file) => file.origin === origin);
+    components.refuse(
+      { ...owner, name: script?.path ?? owner.name },
+      {
+        problem: `holds what could be a credential${place ? ` in ${place}:${line}` : ""} (fingerprint ${fingerprint})`,
+        remedy: `Read it from a variable that the pool sets. If it is none, pass --accept-secret ${fingerprint}.`,
+        fingerprint,
+      },
+    );
+  }
 }
 
 export function fingerprintOf(value: string): string {

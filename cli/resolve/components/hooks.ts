@@ -1,10 +1,9 @@
 import { findRow } from "../../../core/claude/features/index.ts";
 import type { Candidate } from "../collector.ts";
-import { displayPath } from "../locations.ts";
 import { keyIn } from "../parts.ts";
 import { isLocalAddress } from "./addresses.ts";
 import { type Component, type Components, isObject } from "./components.ts";
-import { credentialsInHook } from "./hook-credentials.ts";
+import { credentialsInFiles, credentialsInHook, refuseCredentials } from "./hook-credentials.ts";
 import { isCoordinationHook, nameHooks } from "./hook-names.ts";
 import { entriesOfHooks, type Hook, hooksWithOnly, invocationOf } from "./hook-schema.ts";
 import { carryInvocation, deniedScript } from "./invocation.ts";
@@ -84,19 +83,12 @@ function carry(entry: NamedHook, components: Components): void {
   const invocation = invocationOf(hook);
   const files = invocation === undefined ? [] : carryInvocation(invocation, entry, components);
   if (hook.type === "http") checkAddress(hook, entry, components);
-  for (const { fingerprint, origin, line } of credentialsInHook(hook, files)) {
-    const place = origin && displayPath(components.collector.locations, origin);
-    // Denying only the hook would leave a plugin's script in the bundle.
-    const script = entry.plugin && files.find((file) => file.origin === origin);
-    components.refuse(
-      { ...entry, name: script?.path ?? entry.name },
-      {
-        problem: `holds what could be a credential${place ? ` in ${place}:${line}` : ""} (fingerprint ${fingerprint})`,
-        remedy: `Read it from a variable that the pool sets. If it is none, pass --accept-secret ${fingerprint}.`,
-        fingerprint,
-      },
-    );
-  }
+  refuseCredentials(
+    [...credentialsInHook(hook), ...credentialsInFiles(files)],
+    files,
+    entry,
+    components,
+  );
   // A leaf waits for no approval, so such a hook is asked about far fewer calls than here.
   if (event === "PermissionRequest") components.partlyEnforced.add(entry.name);
   components.record(entry, [event, matcher, hook], files);

@@ -1,17 +1,19 @@
-import { basename, dirname, join } from "node:path";
+import { basename, join } from "node:path";
 import {
   type CommandPath,
   pathsInArguments,
   pathsInCommand,
 } from "../../../core/claude/command-paths.ts";
 import { shellQuote } from "../../../core/shell-quote.ts";
-import type { Collector, SourceFile } from "../collector.ts";
+import { claudePathsInCode } from "../claude-paths.ts";
+import type { SourceFile } from "../collector.ts";
 import { isDebris } from "../debris.ts";
-import { ancestorsOf, isWithin, portablePath, statOf } from "../disk.ts";
+import { isWithin, portablePath, statOf } from "../disk.ts";
 import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
 import { displayPath, type Locations } from "../locations.ts";
 import { isScriptName } from "../neighbours.ts";
 import type { Component, Components } from "./components.ts";
+import { warnOfEnvFiles, warnOfPackages } from "./left-behind.ts";
 import { requiredPrograms } from "./required-programs.ts";
 import type { Place } from "./scripts.ts";
 
@@ -66,7 +68,22 @@ export function carryInvocation(
   }
   for (const file of owner.plugin ? [] : files) refuseOwnPaths(file, owner, components);
   components.requirePrograms(owner, requiredPrograms(asShell(invocation), files));
+  warnOfEnvFiles(asShell(invocation), files, owner, components.collector);
+  for (const path of [...paths.filter(mayBeRecord), ...files.flatMap(pathsUnderClaude)])
+    components.scripts.keepFolderOf(path, owner.origin);
   return files;
+}
+
+function mayBeRecord({ root, rest, use }: CommandPath): boolean {
+  return use === "written" || (use === "named" && (root === "user" || rest.startsWith(".claude/")));
+}
+
+function pathsUnderClaude({ data, executable, path }: SourceFile) {
+  if (!executable && !isScriptName(path)) return [];
+  return claudePathsInCode(data).map(({ scope, readings }) => ({
+    root: scope,
+    rest: (scope === "project" ? ".claude/" : "") + readings.at(-1),
+  }));
 }
 
 export const PORTABLE_PATHS = `Keep the file in the project or in ~/.claude, and start its path with ${PROJECT} or ~/.claude. Name a program without its folder.`;
@@ -98,7 +115,7 @@ function carryPath(path: PathInCommand, owner: Component, all: Components) {
   if (!place || !(isRun || place.isInClaudeFolder)) return [];
   const isPresent = statOf(place.origin) !== undefined;
   const files = isPresent ? all.scripts.carry(place, isRun ? command : undefined) : [];
-  if (isRun && files.length > 0) warnOfPackages(place, owner, all.collector);
+  if (isRun && files.length > 0) warnOfPackages(place, files, owner, all.collector);
   if (!isRun || path.rest === "" || files.length > 0 || (isOptional && !isPresent)) return files;
   reportMissing(path, place, owner, all);
   return files;
@@ -121,19 +138,6 @@ function reportMissing(path: CommandPath, place: Place, owner: Component, all: C
     const remedy = "Correct the path.";
     all.refuse(owner, { problem: `runs ${shown}, which does not exist`, remedy });
   }
-}
-
-/** Packages are built for this machine and never travel, and a script beside them may import them. */
-function warnOfPackages({ origin, root }: Place, owner: Component, collector: Collector): void {
-  if (!/\.[cm]?[jt]s$/.test(origin)) return;
-  const packages = ancestorsOf(dirname(origin))
-    .filter((dir) => isWithin(root.dir, dir) && dir !== collector.locations.workDir)
-    .map((dir) => join(dir, "node_modules"))
-    .find(statOf);
-  const subject = packages && displayPath(collector.locations, packages);
-  if (!subject || collector.warnings.some((row) => row.subject === subject)) return;
-  const detail = `packages do not travel, so ${owner.name} must install those that it imports`;
-  collector.warnings.push({ code: "missing_sibling", subject, origin: owner.origin, detail });
 }
 
 function isOnLaptopOnly({ root, rest, use }: CommandPath, locations: Locations): boolean {

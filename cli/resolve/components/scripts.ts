@@ -1,9 +1,10 @@
 import { dirname, join } from "node:path";
+import { FOLDER_MARK, pathProblem } from "../../../core/bundle/paths.ts";
 import type { CommandPath } from "../../../core/claude/command-paths.ts";
-import { type ClaudeFolder, holdsMaterial, isState } from "../claude-paths.ts";
+import { type ClaudeFolder, folderOfRecords, holdsMaterial, isState } from "../claude-paths.ts";
 import type { Candidate, Collector, SourceFile } from "../collector.ts";
 import { isDebris } from "../debris.ts";
-import { entriesOf, isWithin, portablePath, realPathOf, statOf } from "../disk.ts";
+import { ancestorsOf, entriesOf, isWithin, portablePath, realPathOf, statOf } from "../disk.ts";
 import { leadsToState, linkTargets } from "../named-files.ts";
 import { isScriptName, Neighbours } from "../neighbours.ts";
 import type { Plugin } from "../plugins.ts";
@@ -19,6 +20,12 @@ export interface Place {
 }
 
 const PACKAGE_FILES = ["package.json", "pyproject.toml"];
+/** How a dispatcher lists the scripts beside it: with a glob in shell, or with a call in other code. */
+const LISTS_FOLDER = [
+  /(\$\{?\w*DIR\}?|\)|\})"?(\/[^\s/$]{0,40}\$[^\s/]{1,40})?\/([\w-]{0,40})\*/,
+  /(__file__|hooks?_?dir)[\w.()]{0,40}\.(r?glob|iterdir)\(/i,
+  /(readdir(Sync)?|listdir|scandir|glob|iter_modules)\(.{0,60}(__file__|__dirname|import\.meta|hooks?_?dir)/i,
+];
 
 /** Carries the files that hooks and servers run or read, with what those need from around them. */
 export class Scripts {
@@ -82,6 +89,20 @@ export class Scripts {
     return files;
   }
 
+  /**
+   * Has a leaf make the folder in which a hook keeps its log. Without it the hook would fail, and one
+   * that runs before each tool call would refuse them all. Only the path's text decides, so that a
+   * fresh clone gives the same digest.
+   */
+  keepFolderOf({ root, rest }: Pick<CommandPath, "root" | "rest">, origin: string): void {
+    const folder = folderOfRecords(rest);
+    if (!folder || (root !== "user" && root !== "project") || folder === ".claude") return;
+    const path = `files/${root}/${folder}/${FOLDER_MARK}`;
+    if (this.#collector.files.has(path) || pathProblem(path)) return;
+    const data = Buffer.alloc(0);
+    this.#collector.keep({ path, data, origin, executable: false, personal: false });
+  }
+
   /** Gives the neighbours that the file needs. */
   #add(place: Place, origin: string, files: SourceFile[], command = ""): string[] {
     const path = `${place.inBundle}/${portablePath(place.root.dir, origin)}`;
@@ -93,8 +114,9 @@ export class Scripts {
       return origin === place.origin ? shellBeside(file) : [];
     if (!file.executable && !isScriptName(origin)) return [];
     const isFirst = origin === place.origin;
-    const listsFolder = /(\$\{?\w*DIR\}?|\)|\})"?\/\*/.test(file.data.toString());
+    const listsFolder = LISTS_FOLDER.some((pattern) => pattern.test(file.data.toString()));
     return [
+      ...packageFileOf(origin, place),
       ...this.#neighbours.of(file, place.root, isFirst ? command : ""),
       ...(listsFolder && place.isInClaudeFolder ? [dirname(origin)] : []),
     ];
@@ -158,6 +180,17 @@ function isWanted(
   const isHelper =
     dirname(origin) === home || holdsMaterial(portablePath(root.dir, dirname(origin)));
   return isScriptName(origin) && isHelper;
+}
+
+/** The nearest one says what a script may import, and to Node whether it is a module. */
+function packageFileOf(origin: string, { root }: Place): string[] {
+  if (!/\.(py|[cm]?[jt]s)$/.test(origin)) return [];
+  const name = origin.endsWith(".py") ? "pyproject.toml" : "package.json";
+  return ancestorsOf(dirname(origin))
+    .filter((dir) => isWithin(root.dir, dir))
+    .map((dir) => join(dir, name))
+    .filter((path) => statOf(path))
+    .slice(0, 1);
 }
 
 /** What a script may source, for the functions that it defines. */

@@ -4,6 +4,7 @@ import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
 import { printableKey } from "../parts.ts";
 import { isLocalAddress, needsLogin } from "./addresses.ts";
 import type { Component, Components } from "./components.ts";
+import { credentialsInFiles, refuseCredentials } from "./hook-credentials.ts";
 import { carryInvocation, deniedScript, PORTABLE_PATHS } from "./invocation.ts";
 import { withoutCredentials } from "./server-credentials.ts";
 import { parseServer, type Server, wordsOf } from "./server-schema.ts";
@@ -45,7 +46,10 @@ export function collectServer(source: ServerSource, components: Components): Ser
   const server = withoutCredentials(written, key, owner, components);
   const obstacle = obstacleOf(server, components);
   if (obstacle) components.refuse(owner, obstacle);
-  components.record(owner, server, obstacle ? [] : carryCommands(server, owner, components));
+  const files = obstacle ? [] : carryCommands(server, owner, components);
+  // A plugin's server is published code, often with its libraries bundled in.
+  if (!plugin) refuseCredentials(credentialsInFiles(files), files, owner, components);
+  components.record(owner, server, files);
   return server;
 }
 

@@ -44,8 +44,8 @@ const INTERPRETERS = new Map<string, Interpreter>(
     uv: {
       ...runner,
       valued: `--with --with-requirements --with-editable -p --python --project --env-file --extra
-        --group`,
-      inline: "-m --module --directory",
+        --group --directory`,
+      inline: "-m --module",
     },
     yarn: { verbs: "exec dlx run", launches: true },
   }),

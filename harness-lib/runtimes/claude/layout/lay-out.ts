@@ -1,4 +1,5 @@
 import type { Manifest } from "../../../../core/bundle/manifest.ts";
+import { FOLDER_MARK } from "../../../../core/bundle/paths.ts";
 import { library } from "../../../../core/sandbox/leaf-shell.ts";
 import type { RunningLeaf, TurnRequest } from "../../../leaf/runtime.ts";
 import { gatherInstructions, placeOf } from "../../../workspace/instructions/gather.ts";
@@ -46,8 +47,8 @@ export async function layOut(leaf: RunningLeaf, request: TurnRequest): Promise<L
     workspace,
     config,
     tree,
-    scripts: projectScripts(manifest),
     overruled: overruledEntry(request),
+    scripts: projectScripts(manifest).filter((path) => !path.endsWith(`/${FOLDER_MARK}`)),
     hasModelGuards: false,
   };
   const standIn = `${workspace.dir}/${STAND_IN}`;
