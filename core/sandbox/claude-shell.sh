@@ -11,6 +11,8 @@ scripts=$dir/layout/scripts
 [[ $1 != *' && pwd -P >| '* ]] || exec "${SHELL:-bash}" -c "$1"
 
 export CLAUDE_PROJECT_DIR=$dir/work
+# Python would cache a hook's modules beside them, and so in the leaf's patch.
+export PYTHONDONTWRITEBYTECODE=1
 [[ ! . -ef $dir/project ]] || cd "$dir/work" || exit
 
 # Whether the checkout has lost a script, or has another in its place, as after a change of branch.

@@ -147,6 +147,16 @@ test("a hook can write its log, and keep its state beside its script", async () 
   expect(outputsOf(result)).toEqual(["1 call", "2 call call"]);
 });
 
+test("a hook's Python leaves no cache for the patch", async () => {
+  const bundle = await local.pushBuilt({
+    ".claude/settings.json": {
+      hooks: on("SessionStart", "echo cache-off=$PYTHONDONTWRITEBYTECODE"),
+    },
+  });
+  await local.run({ prompt: "Hello." }, { bundle });
+  expect(sent()).toContain("cache-off=1");
+});
+
 describe("a guard that gives no verdict", () => {
   const only = (word: string, hook: string | object) => {
     const fields = typeof hook === "string" ? { command: hook } : hook;
