@@ -112,6 +112,7 @@ describe("a hook", () => {
     ["x.js", "join(os.homedir(), '.claude/blocked.txt')", "~/.claude/blocked.txt"],
     ["x.js", "", ".claude/package.json"],
     ["x.py", "", ".claude/hooks/pyproject.toml"],
+    ["x.sh", 'exec python3 "$CLAUDE_PROJECT_DIR/scripts/guard.py"', "scripts/guard.py"],
     ["x.sh", 'for f in "$(dirname "$0")/$1.d"/*.sh', ".claude/hooks/start.d/10.sh"],
     ["x.sh", 'for f in "$DIR"/check-*.sh', ".claude/hooks/check-a.sh"],
     ["x.py", 'Path(__file__).parent.glob("check_*.py")', ".claude/hooks/check_a.py"],
@@ -288,6 +289,13 @@ describe("the build stops", () => {
       "~/.claude/hooks/x.sh": `cd ${user.project}`,
     });
     expect(() => user.build()).toThrow(`names ${user.project} in ~/.claude/hooks/x.sh`);
+  });
+
+  test("at a server's path in the project, with a spelling that Claude Code expands there", () => {
+    const user = untidyLaptop({ "tools/db.js": "" });
+    const db = { command: "node", args: [`${user.project}/tools/db.js`] };
+    user.write({ ".mcp.json": JSON.stringify({ mcpServers: { db } }) });
+    expect(() => user.build()).toThrow("Write ${CLAUDE_PROJECT_DIR:-.}/tools/db.js in its place");
   });
 
   const value = "q7Lw2Zr9Xk4Vb8Tn";

@@ -14,14 +14,13 @@ import { displayPath, type Locations } from "../locations.ts";
 import { isScriptName } from "../neighbours.ts";
 import type { Component, Components } from "./components.ts";
 import { warnOfEnvFiles, warnOfPackages } from "./left-behind.ts";
-import { requiredPrograms } from "./required-programs.ts";
+import { isShellScript, requiredPrograms } from "./required-programs.ts";
 import type { Place } from "./scripts.ts";
 
 /** A line of shell, or a program with its arguments. */
 export type Invocation = string | string[];
 
 const WINDOWS_PATH = /(^|[\s"'=])[A-Z]:[\\/]+\w/;
-const PROJECT = "$" + "{CLAUDE_PROJECT_DIR}";
 
 export function pathsOf(invocation: Invocation): CommandPath[] {
   return typeof invocation === "string" ? pathsInCommand(invocation) : pathsInArguments(invocation);
@@ -60,11 +59,15 @@ export function carryInvocation(
       );
     return [];
   });
+  files.push(...carryCalledScripts(files, owner, components));
   // Such as one within the code of `python -c`.
   const isHidden = components.obstacles.length === before && !paths.some(isTestedAbsolute);
   const text = [invocation].flat().join(" ");
   if (isHidden && (namesThisMachine(text, locations) || WINDOWS_PATH.test(text))) {
-    components.refuse(owner, { problem: "names a folder of this machine", remedy: PORTABLE_PATHS });
+    components.refuse(owner, {
+      problem: "names a folder of this machine",
+      remedy: portablePaths(owner),
+    });
   }
   for (const file of owner.plugin ? [] : files) refuseOwnPaths(file, owner, components);
   components.requirePrograms(owner, requiredPrograms(asShell(invocation), files));
@@ -72,6 +75,21 @@ export function carryInvocation(
   for (const path of [...paths.filter(mayBeRecord), ...files.flatMap(pathsUnderClaude)])
     components.scripts.keepFolderOf(path, owner.origin);
   return files;
+}
+
+/** A hook is often a few lines of shell that hand over to a script elsewhere in the project. */
+function carryCalledScripts(files: SourceFile[], owner: Component, { scripts }: Components) {
+  const all = new Set(owner.plugin ? [] : files);
+  // The set grows while it is read.
+  for (const file of all) {
+    const paths = isShellScript(file) ? pathsInCommand(file.data.toString()) : [];
+    const places = paths
+      .filter(({ root, rest, use }) => root === "project" && use === "run" && isScriptName(rest))
+      .flatMap((path) => scripts.locate(path, owner) ?? [])
+      .filter((place) => !place.isInClaudeFolder && statOf(place.origin)?.isFile());
+    for (const called of places.flatMap((place) => scripts.carry(place, ""))) all.add(called);
+  }
+  return [...all].filter((file) => !files.includes(file));
 }
 
 function mayBeRecord({ root, rest, use }: CommandPath): boolean {
@@ -86,7 +104,16 @@ function pathsUnderClaude({ data, executable, path }: SourceFile) {
   }));
 }
 
-export const PORTABLE_PATHS = `Keep the file in the project or in ~/.claude, and start its path with ${PROJECT} or ~/.claude. Name a program without its folder.`;
+export function portablePaths(owner: Component): string {
+  return `Keep the file in the project or in ~/.claude, and start its path with ${projectFor(owner)} or \${HOME}/.claude. Name a program without its folder.`;
+}
+
+/** Claude Code has no such variable yet when it expands the definition of a server outside a plugin. */
+function projectFor({ name, plugin }: Component): string {
+  return name.startsWith("mcp/") && !plugin
+    ? `\${CLAUDE_PROJECT_DIR:-.}`
+    : `\${CLAUDE_PROJECT_DIR}`;
+}
 
 /** A script may hold any path as a pattern, so only one that exists here counts. */
 function refuseOwnPaths(file: SourceFile, owner: Component, components: Components): void {
@@ -98,7 +125,7 @@ function refuseOwnPaths(file: SourceFile, owner: Component, components: Componen
     ?.find((each) => namesThisMachine(each, locations) && statOf(each));
   if (!path) return;
   const problem = `names ${path} in ${displayPath(locations, file.origin)}, and a pod does not have it`;
-  components.refuse(owner, { problem, remedy: PORTABLE_PATHS });
+  components.refuse(owner, { problem, remedy: portablePaths(owner) });
 }
 
 function isTestedAbsolute({ root, use }: CommandPath): boolean {
@@ -170,16 +197,21 @@ function reportLaptopPath(
       });
     return;
   }
-  const better = portableSpelling(subject, path, components.collector.locations);
+  const better = portableSpelling(subject, path, owner, components.collector.locations);
   components.refuse(owner, {
     problem: `names ${subject}, which a pod does not have`,
-    remedy: better ? `Write ${better} in its place.` : PORTABLE_PATHS,
+    remedy: better ? `Write ${better} in its place.` : portablePaths(owner),
   });
 }
 
-function portableSpelling(path: string, { use }: CommandPath, { configDir, workDir }: Locations) {
+function portableSpelling(
+  path: string,
+  { use }: CommandPath,
+  owner: Component,
+  { configDir, workDir }: Locations,
+) {
   if (isWithin(configDir, path)) return `\${HOME}/.claude/${portablePath(configDir, path)}`;
-  if (isWithin(workDir, path)) return join(PROJECT, portablePath(workDir, path));
+  if (isWithin(workDir, path)) return join(projectFor(owner), portablePath(workDir, path));
   return use === "run" && /\/bin\/[\w-]+$/.test(path) && !path.startsWith("~/bin/")
     ? `${basename(path)}, which the pool must then have,`
     : undefined;

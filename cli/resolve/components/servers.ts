@@ -5,7 +5,7 @@ import { printableKey } from "../parts.ts";
 import { isLocalAddress, needsLogin } from "./addresses.ts";
 import type { Component, Components } from "./components.ts";
 import { credentialsInFiles, refuseCredentials } from "./hook-credentials.ts";
-import { carryInvocation, deniedScript, PORTABLE_PATHS } from "./invocation.ts";
+import { carryInvocation, deniedScript, portablePaths } from "./invocation.ts";
 import { withoutCredentials } from "./server-credentials.ts";
 import { parseServer, type Server, wordsOf } from "./server-schema.ts";
 import { isTurnedOff } from "./server-switches.ts";
@@ -44,7 +44,7 @@ export function collectServer(source: ServerSource, components: Components): Ser
     return undefined;
 
   const server = withoutCredentials(written, key, owner, components);
-  const obstacle = obstacleOf(server, components);
+  const obstacle = obstacleOf(server, owner, components);
   if (obstacle) components.refuse(owner, obstacle);
   const files = obstacle ? [] : carryCommands(server, owner, components);
   // A plugin's server is published code, often with its libraries bundled in.
@@ -58,7 +58,7 @@ function carryCommands(server: Server, owner: Component, components: Components)
   return invocation.length > 0 ? carryInvocation(invocation, owner, components) : [];
 }
 
-function obstacleOf(server: Server, { collector }: Components) {
+function obstacleOf(server: Server, owner: Component, { collector }: Components) {
   const { url = "", env = {}, headers = {}, headersHelper = "" } = server;
   const words = wordsOf(server);
   const [first = "", ...inShell] = words.flatMap((word, index) =>
@@ -94,5 +94,5 @@ function obstacleOf(server: Server, { collector }: Components) {
   const [variable] = Object.entries(env).find(([, value]) => isLocal(value)) ?? [];
   if (!variable) return undefined;
   const problem = `has a path of this machine in ${printableKey(variable)}`;
-  return { problem, remedy: PORTABLE_PATHS };
+  return { problem, remedy: portablePaths(owner) };
 }
