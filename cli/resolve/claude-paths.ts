@@ -89,7 +89,8 @@ const MATERIAL = oneOf(
     schemas examples _?shared`),
 );
 
-const RECORDS = /^(?:.*\/)?\.?(?:logs?|cache|tmp|state|sessions?)(?=\/|$)/i;
+/** At the end of a path, a name such as `state` may be a file's. */
+const RECORDS = /^(?:.*\/)?\.?(?:(?:logs|tmp|sessions)(?=\/|$)|(?:log|cache|state|session)(?=\/))/i;
 /** Claude Code, or a leaf's layout, fills these. */
 const MANAGED = /^(\.claude\/)?(skills|commands|agents|plugins|projects|worktrees)\//;
 

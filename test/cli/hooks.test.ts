@@ -134,6 +134,7 @@ describe("a hook", () => {
     ["tee -a audit/calls.jsonl", "", "project/audit"],
     ["sh .claude/x.sh", 'LOGS="$CLAUDE_PROJECT_DIR/.claude/logs"', "project/.claude/logs"],
     ["sh .claude/x.sh", "date > ~/.claude/hooks/state/$ID", "user/hooks/state"],
+    ["date > .claude/hooks/.state", "", undefined],
     ["cat >> .claude/a.log; ls ~/.claude/plugins/cache src/logs", "", undefined],
   ])("%j %j gets the folder of its records", (command, script, folder) => {
     const built = carried({ ...withHook(command), ".claude/x.sh": script });
