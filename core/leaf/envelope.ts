@@ -154,9 +154,17 @@ export const envelopeSchema = z
 
 export type LeafEnvelope = z.infer<typeof envelopeSchema>;
 
-/** A check goes to the head of the queue, and may run a revision that is not admitted yet. */
+/** A check may run a revision that is not admitted yet. */
 export function isCheck({ startCheck, evalCase }: LeafEnvelope): boolean {
   return startCheck === true || evalCase !== undefined;
+}
+
+/** Starts the sessionId of each check that the operator asks for. */
+export const GATE_PREFIX = "check/";
+
+/** A push waits for these, so they go to the head of the queue. Those of `promote eval` do not. */
+export function isGateCheck(envelope: LeafEnvelope): boolean {
+  return isCheck(envelope) && envelope.sessionId.startsWith(GATE_PREFIX);
 }
 
 export type Attachments = Pick<LeafEnvelope, "startPatches" | "applyPatches" | "inputs">;

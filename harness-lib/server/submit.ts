@@ -1,6 +1,6 @@
 import { digestOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
-import { isCheck, type LeafEnvelope, splitAttachments } from "../../core/leaf/envelope.ts";
+import { isGateCheck, type LeafEnvelope, splitAttachments } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
@@ -37,7 +37,7 @@ export async function submit(
   }
   const result = await records.result(sessionId);
   if (result.status === "queued") {
-    await queue.add(result.pool, [sessionId], { first: isCheck(envelope) });
+    await queue.add(result.pool, [sessionId], { first: isGateCheck(envelope) });
   }
   return result;
 }

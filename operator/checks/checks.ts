@@ -1,4 +1,5 @@
 import { digestOf, shortDigest } from "../../core/digest.ts";
+import { GATE_PREFIX } from "../../core/leaf/envelope.ts";
 import {
   type ChecksStatus,
   DEFAULT_CHECK_COST_USD,
@@ -25,7 +26,7 @@ export interface Subject {
   bundle: PromotedBundle;
   target: Placement;
   verified: Verified;
-  /** Its place in the history, if it has been admitted before. */
+  /** Its place in the history, if that spares it the checks. */
   admitted: HistoryEntry | undefined;
   /** That of each ready pod in its pool. */
   environments: string[];
@@ -144,7 +145,7 @@ export class Checks {
     const stands = last && (last.id === id || (last.key === key && last.state === "passed"));
     const record: StartRecord = stands
       ? last
-      : { id, leaves: `check/${name}/${id}`, state: "pending", key, environment };
+      : { id, leaves: `${GATE_PREFIX}${name}/${id}`, state: "pending", key, environment };
     return { record, attempt: attemptStart(record, target) };
   }
 
@@ -157,7 +158,7 @@ export class Checks {
       runs,
     } = bundle.spec.checks ?? {};
     // Other settings judge the same leaves again, and pay only for runs that are new.
-    const leaves = `check/${name}/${hashOf(uid, target.digest, target.pool, retry)}`;
+    const leaves = `${GATE_PREFIX}${name}/${hashOf(uid, target.digest, target.pool, retry)}`;
     const id = hashOf(leaves, threshold, maxCostUsd, runs);
     const last = this.#records?.evals;
     const record: EvalsRecord =

@@ -186,20 +186,24 @@ test("queued and running leaves can be cancelled", async () => {
   await expect(client.status("c4")).rejects.toMatchObject({ code: "leaf_not_found" });
 });
 
-test("a check goes to the head of the queue", async () => {
+test("only a check of the gate goes to the head of the queue", async () => {
   const { digest: configRef } = await promoted("queued", { contents: { programs: ["cat"] } });
   const submit = (fields: object) => replica.client.submit(envelope(fields));
   runtime.hold = NEVER;
   const busy = [await submit({}), await submit({})];
   await expect.poll(() => runtime.turns).toHaveLength(2);
   const waiting = await submit({});
-  const check = await submit({ configRef, prompt: undefined, startCheck: true });
+  const startCheck = { configRef, prompt: undefined, startCheck: true };
+  const check = await submit({ ...startCheck, sessionId: "check/queued/1" });
+  const byUser = await submit({ ...startCheck, sessionId: "eval-1/1" });
   // The leaf that waited would keep this place for ever.
   await replica.client.cancel(busy[0].sessionId);
   await expect
     .poll(async () => (await replica.client.status(check.sessionId)).status)
     .toBe("responded");
-  for (const { sessionId } of [busy[1], waiting]) {
+  await expect.poll(() => runtime.turns).toHaveLength(3);
+  expect((await replica.client.status(byUser.sessionId)).status).toBe("queued");
+  for (const { sessionId } of [byUser, busy[1], waiting]) {
     await replica.client.cancel(sessionId);
     await replica.client.wait(sessionId);
   }
