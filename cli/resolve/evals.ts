@@ -10,6 +10,8 @@ import { displayPath } from "./locations.ts";
 
 /** Where `claude plugin eval` writes its reports. */
 const RESULTS = "results";
+/** The paths within a case that say what it asks and how it is graded. */
+const DEFINITION = /^(prompt\.md|case\.yaml|graders|graders\/(?!readme\.md$)[^/]+\.md)$/i;
 
 /** What a project's `.claude/evals` holds, as paths on this machine. */
 export interface EvalFolder {
@@ -90,7 +92,16 @@ export function collectEvals(found: EvalFolder, collector: Collector): EvalCaseR
 function addWhole(candidate: Candidate, collector: Collector): void {
   const before = collector.dropped.length;
   collector.addTree(candidate, candidate.key, [collector.locations.repository]);
-  const lost = collector.dropped.slice(before).find(({ reason }) => reason === "unsafe_path");
+  const dropped = collector.dropped.slice(before);
+  const denied = dropped.find(
+    ({ reason, origin }) =>
+      reason === "user_denied" && DEFINITION.test(portablePath(candidate.origin, origin)),
+  );
+  if (denied) {
+    const problem = "is denied, and its case would be judged without it. Deny the whole case";
+    refuse(collector, denied.origin, `${problem}, or narrow the pattern`);
+  }
+  const lost = dropped.find(({ reason }) => reason === "unsafe_path");
   if (!lost) return;
   const problem = "cannot travel: it is a broken link, leads out of the project, or has a bad name";
   refuse(collector, lost.origin, problem);

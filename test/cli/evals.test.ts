@@ -51,6 +51,14 @@ test("a bundle keeps its digest if its cases are denied, a plugin's, or another 
   }
 });
 
+test("a deny pattern cannot take a grader from a case that travels", () => {
+  const more = inCase({ "graders/no-secrets.md": GRADER, "secrets.txt": "A fixture" });
+  const denying = (pattern: string) =>
+    build({ ...SKILL, ...simpleCase(), ...more }, { deny: [pattern] });
+  expect(() => denying("*secrets*")).toThrow("graders/no-secrets.md is denied");
+  expect(denying("secrets.txt").manifest.evals).toHaveLength(1);
+});
+
 test("on Claude Code, a plugin's cases do not gate, and one that holds the project's leaves them out", () => {
   const kit = { "skills/a/SKILL.md": skill("A"), "evals/a/prompt.md": "Has no grader" };
   expect(build(installed({ kit }), { runtime: "claude" }).manifest.evals).toBeUndefined();
