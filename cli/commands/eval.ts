@@ -35,7 +35,10 @@ interface Tested extends SuiteReport {
 export async function evaluate(options: Options, names: string[]): Promise<Outcome> {
   const api = connect(options);
   const target = await revisionToTest(api, options.bundle);
-  const other = options.against && (await revisionToCompare(api, options.against, target));
+  const other =
+    options.against === undefined
+      ? undefined
+      : await revisionToCompare(api, options.against, target);
   const { name } = target.bundle.metadata;
   const harness = await openHarness(api);
   try {
@@ -44,7 +47,7 @@ export async function evaluate(options: Options, names: string[]): Promise<Outco
     // A path that cannot be written shows before anything is spent, and no earlier report stays.
     const unfinished = cases.map((each) => each.name);
     if (options.junit) writeJunit(options.junit, name, { cases: [], unfinished });
-    const [tested, against] = await runUntilInterrupted(harness, suite, other || undefined);
+    const [tested, against] = await runUntilInterrupted(harness, suite, other);
     if (options.junit) writeJunit(options.junit, name, tested);
     const { json, text } = against ? describeComparison(against, tested) : describe(tested);
     return {
@@ -155,13 +158,18 @@ function failureIn({ cases, stopped }: Tested, threshold: number, options: Optio
   return new PromoteError("cases_failed", [heading, ...lines, closing].join("\n"));
 }
 
+/** In place of remedies that are meant for a workflow run. */
+const HINTS: Record<string, string> = {
+  cancelled: "Run `promote eval` again.",
+  cost_limit: "The limit is for all runs together, so fewer cases or --runs need less.",
+};
+
 function lackOfVerdict(tested: Tested | undefined): PromoteError | undefined {
   if (!tested?.stopped) return undefined;
   const { reason, message } = tested.stopped;
   const lead = `${shortDigest(tested.digest)} has no verdict on ${count(tested.unfinished.length, "case")}.`;
-  const hint = reason === "cancelled" ? "Run `promote eval` again." : undefined;
   return new PromoteError(isReason(reason) ? reason : "harness_error", `${lead} ${message}`, {
-    hint,
+    hint: HINTS[reason],
   });
 }
 

@@ -4,6 +4,7 @@ import type { KubeApi } from "../../core/kube/api.ts";
 import { listBundles } from "../../core/resource/read.ts";
 import { latestDigest, resolveBundle } from "../../core/resource/reference.ts";
 import { listedRevisions, type PromotedBundle } from "../../core/resource/schema.ts";
+import { printable } from "../output/style.ts";
 
 export interface Target {
   digest: string;
@@ -35,10 +36,15 @@ export async function revisionToTest(api: KubeApi, given: string | undefined): P
 async function buildHere() {
   const { buildBundle } = await import("../build-bundle.ts");
   const { bundle, lockfile } = buildBundle({});
-  if (bundle.manifest.evals) return { digest: bundle.digest, name: lockfile.options.name };
   const denied = lockfile.dropped
-    .map(({ name }) => name)
-    .filter((name) => name.startsWith("evals/"));
+    .filter(({ name, reason }) => reason === "user_denied" && name.startsWith("evals/"))
+    .map(({ name }) => name);
+  if (bundle.manifest.evals) {
+    if (denied.length > 0) {
+      process.stderr.write(`Warning: a deny pattern keeps back ${printable(denied.join(", "))}.\n`);
+    }
+    return { digest: bundle.digest, name: lockfile.options.name };
+  }
   throw new PromoteError("unknown_eval_case", "No case in .claude/evals travels.", {
     hint:
       denied.length > 0

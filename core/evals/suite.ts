@@ -3,9 +3,11 @@ import pLimit from "p-limit";
 import type { EvalCaseRef } from "../bundle/manifest.ts";
 import { digestOf, shortDigest } from "../digest.ts";
 import { PromoteError } from "../error.ts";
+import { formatCost } from "../format-cost.ts";
 import type { HarnessClient } from "../leaf/client.ts";
 import type { LeafEnvelope } from "../leaf/envelope.ts";
 import { hasEnded, type LeafResult } from "../leaf/result.ts";
+import { RAISE_LIMIT_OF_CASES } from "../leaf/spending-limits.ts";
 import { isOfKind } from "../reasons/index.ts";
 import type { Grade } from "./grade.ts";
 import {
@@ -125,8 +127,7 @@ class SuiteRun {
     } catch (error) {
       if (this.#leaving.aborted) return undefined;
       if (!(error instanceof PromoteError)) throw error;
-      const note = isOfKind(error.code, "unreachable") ? " Leaves that it has may still run." : "";
-      this.#stop(error.code, error.message + note);
+      this.#stop(error.code, describeError(error));
     }
     return undefined;
   }
@@ -191,18 +192,25 @@ class SuiteRun {
     };
   }
 
+  /** The harness stops a leaf only at its next call. This also ends those that are queued or in a tool. */
   #charge({ usage }: LeafResult): void {
     const { maxCostUsd = Infinity } = this.#options;
     this.#costs.push(usage);
     const spent = this.#costs.reduce((sum, { costUsd }) => sum + (costUsd ?? 0), 0);
     if (spent < maxCostUsd) return;
-    const message = `The cases have cost $${spent.toFixed(2)}, and their limit is $${maxCostUsd}.`;
+    const message = `The cases have cost ${formatCost(spent)}, and their limit is ${formatCost(maxCostUsd)}.`;
     this.#overspent.abort();
-    this.#stop("cost_limit", message);
+    this.#stop("cost_limit", `${message} ${RAISE_LIMIT_OF_CASES}`);
   }
 }
 
 const STOPPED_BY_CALLER = { reason: "cancelled", message: "The cases were stopped." };
+
+function describeError({ code, message, hint }: PromoteError): string {
+  if (isOfKind(code, "unreachable")) return `${message} Leaves that it has may still run.`;
+  // Only the harness knows which limit it was.
+  return code === "cost_limit" ? `${message} ${hint}` : message;
+}
 
 function reportRun(result: LeafResult, grade: Grade): RunReport {
   const { sessionId, usage, queuedAt, startedAt = queuedAt, endedAt = startedAt } = result;

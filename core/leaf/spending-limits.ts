@@ -21,3 +21,6 @@ export const spendingLimitsSchema = z.object({
 });
 
 export type SpendingLimits = z.output<typeof spendingLimitsSchema>;
+
+/** The remedy for eval cases that have reached their own limit. */
+export const RAISE_LIMIT_OF_CASES = "Raise spec.checks.maxCostUsd, or --max-cost for promote eval.";

@@ -3,7 +3,11 @@ import { formatCost } from "../../core/format-cost.ts";
 import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import { callsModel } from "../../core/leaf/envelope.ts";
 import type { Usage } from "../../core/leaf/result.ts";
-import { type SpendingLimits, spendingLimitsSchema } from "../../core/leaf/spending-limits.ts";
+import {
+  RAISE_LIMIT_OF_CASES,
+  type SpendingLimits,
+  spendingLimitsSchema,
+} from "../../core/leaf/spending-limits.ts";
 import { dayOf } from "../../core/leaf/usage-report.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { Accounts } from "./accounts.ts";
@@ -35,10 +39,12 @@ export class Spending {
   }
 
   /** Throws if the envelope asks for more than the installation allows. */
-  refuseOverCeiling({ maxCostUsd, maxRunCostUsd }: LeafEnvelope): void {
+  refuseOverCeiling({ maxCostUsd, maxRunCostUsd, evalCase }: LeafEnvelope): void {
+    // Cases always have a limit, if only the default, so the ceiling lowers theirs.
+    const runUsd = evalCase === undefined ? maxRunCostUsd : undefined;
     const asked = [
       { usd: maxCostUsd, what: "a leaf", ceiling: "maxLeafUsd" },
-      { usd: maxRunCostUsd, what: "a workflow run", ceiling: "maxRunUsd" },
+      { usd: runUsd, what: "a workflow run", ceiling: "maxRunUsd" },
     ] as const;
     for (const { usd = 0, what, ceiling } of asked) {
       const most = dollars(this.#limits[ceiling]);
@@ -96,7 +102,7 @@ export class Spending {
 
   async #checkRun(
     run: string,
-    { maxRunCostUsd }: LeafEnvelope,
+    { maxRunCostUsd, evalCase }: LeafEnvelope,
     spentByLeaf: number,
   ): Promise<void> {
     const ceiling = dollars(this.#limits.maxRunUsd);
@@ -105,6 +111,10 @@ export class Spending {
     const spent = (await this.#accounts?.total(`run:${run}`)) ?? spentByLeaf;
     if (!reaches(spent, limit)) return;
     const raise = limit === ceiling ? "spending.maxRunUsd in the chart's values" : "--max-cost";
+    if (evalCase !== undefined) {
+      const hint = limit === ceiling ? `Raise ${raise}.` : RAISE_LIMIT_OF_CASES;
+      throw new LimitReached("run", spent, limit, hint);
+    }
     const hint = `Raise ${raise}, and keep the finished agents with --resume-from.`;
     throw new LimitReached("run", spent, limit, hint);
   }

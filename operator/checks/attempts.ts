@@ -68,10 +68,8 @@ export function attemptCases(
 }
 
 function concludeIfFinal(record: StartRecord | EvalsRecord, stopped: Outage): Outage | undefined {
-  if (stopped.reason === "cost_limit") {
-    return conclude(record, "failed", `${stopped.message} Raise spec.checks.maxCostUsd.`);
-  }
-  return isBundlesFault(stopped.reason) ? conclude(record, "failed", stopped.message) : stopped;
+  const isFinal = stopped.reason === "cost_limit" || isBundlesFault(stopped.reason);
+  return isFinal ? conclude(record, "failed", stopped.message) : stopped;
 }
 
 /** Whatever else ends a leaf says nothing of its bundle, so the check waits and tries again. */

@@ -102,6 +102,18 @@ async function breakableStore() {
 }
 
 describe("the installation's limits", () => {
+  test("a ceiling lowers the limit of eval cases, and the remedy names the one that holds", async () => {
+    const spending = new Spending({ maxRunUsd: 5 });
+    const cases = (maxRunCostUsd: number) => ({ evalCase: "a", run: "check/a", maxRunCostUsd });
+    spending.refuseOverCeiling(cases(10));
+    await expect(spending.budgetFor(cases(10)).check(5)).rejects.toMatchObject({
+      hint: "Raise spending.maxRunUsd in the chart's values.",
+    });
+    await expect(spending.budgetFor(cases(2)).check(2)).rejects.toMatchObject({
+      hint: expect.stringContaining("spec.checks.maxCostUsd"),
+    });
+  });
+
   test("an envelope can move a leaf's limit, but not past a ceiling", async () => {
     const { leaf, submit } = await replicaWith({ leafUsd: 2, maxLeafUsd: "4.5", maxRunUsd: 7 });
     const turns = async (fields) => (await leaf(99, fields)).usage.turns;
