@@ -86,6 +86,11 @@ export function annotateBundle(
   });
 }
 
+/** For when a skip has done its work. Left in place, it would let the digest through again. */
+export async function withdrawSkip(api: KubeApi, name: string): Promise<void> {
+  await annotateBundle(api, name, { [ANNOTATIONS.skipChecks]: null });
+}
+
 export function pushAnnotations({ commit, pushedBy, personalFilesOf }: Origin) {
   return {
     [ANNOTATIONS.pushedAt]: new Date().toISOString(),

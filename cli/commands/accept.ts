@@ -15,6 +15,7 @@ import {
   checkAnnotations,
   pushAnnotations,
   refuseIfRolledBack,
+  withdrawSkip,
 } from "../cluster/apply.ts";
 import { candidateOwner, FIELD_MANAGER } from "../cluster/ownership.ts";
 import { goalOf, waitUntilReady } from "../cluster/wait-ready.ts";
@@ -43,6 +44,7 @@ export async function accept(options: AcceptOptions, given?: string): Promise<Ou
     goal: goalOf(options),
     clusterFlags: clusterFlagsOf(options),
   });
+  if (options.skipChecks) await withdrawSkip(api, ready.metadata.name);
   const { digest } = ready.spec;
   return {
     json: {

@@ -10,6 +10,7 @@ import {
   checkAnnotations,
   mayWriteSpec,
   pushAnnotations,
+  withdrawSkip,
 } from "../cluster/apply.ts";
 import { goalOf, waitUntilReady } from "../cluster/wait-ready.ts";
 import { writeLockfile } from "../lockfile-io.ts";
@@ -67,6 +68,7 @@ export async function send(local: Built, session: Session, options: PushOptions)
     }),
     setImmediate().then(() => built.warnings),
   ]);
+  if (options.skipChecks) await withdrawSkip(api, ready.metadata.name);
   return summarize(built, summary, ready);
 }
 

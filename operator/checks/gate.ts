@@ -28,7 +28,7 @@ export interface GateFacts {
   checks: CheckStates | undefined;
   /** Whether the spec holds it back until someone accepts it. */
   isCandidate: boolean;
-  /** Whether it is anywhere in the history. */
+  /** Whether its place in the history spares it the checks. */
   wasAdmitted: boolean;
 }
 

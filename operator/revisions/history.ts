@@ -4,7 +4,7 @@ import type { PromotedBundle } from "../../core/resource/schema.ts";
 import type { Placement } from "../../core/store/pins.ts";
 import type { World } from "../world.ts";
 import type { Retirements } from "./retirements.ts";
-import { samePlacement } from "./target.ts";
+import { samePlacement, type Target } from "./target.ts";
 
 /** Time enough to start a leaf on a digest that was current when it was looked up. */
 const UNUSED_MS = 2 * 60_000;
@@ -55,6 +55,16 @@ export class History {
 
   find(placement: Placement): HistoryEntry | undefined {
     return this.entries.find((entry) => samePlacement(entry, placement));
+  }
+
+  /**
+   * The entry that spares a target its checks. One that skipped them has passed nothing, so once
+   * it has been replaced, only a rollback brings it back unchecked.
+   */
+  admissionOf(target: Target): HistoryEntry | undefined {
+    const entry = this.find(target);
+    const hasLapsed = entry?.checks?.skipped && entry !== this.entries[0] && !target.isRollback;
+    return hasLapsed ? undefined : entry;
   }
 
   /** Makes a revision the newest. */

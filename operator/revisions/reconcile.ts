@@ -136,7 +136,7 @@ export class Reconciler {
     const { problem, verified } = verdict;
     const keepers = this.#context.keepersOf(target.pool);
     const environments = keepers.map(({ pod }) => pod.environment);
-    const admitted = this.#history.find(target);
+    const admitted = this.#history.admissionOf(target);
     const isCurrent = samePlacement(this.#history.entries[0], target);
     const now = Date.now();
     const since = (samePlacement(this.#attempt, target) && this.#attempt?.since) || now;
@@ -168,7 +168,7 @@ export class Reconciler {
     const { lockfile, commit, pushedBy } = pass.target;
     const revision = wantedRevision(pass);
     if (!revision || !observation.checks) return;
-    const earlier = this.#history.find(revision);
+    const earlier = this.#history.admissionOf(pass.target);
     const checks = earlier ? earlier.checks : verdictsOf(observation.checks);
     await this.#history.add(pass.bundle, { ...revision, lockfile, commit, pushedBy, checks });
   }

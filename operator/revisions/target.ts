@@ -10,6 +10,8 @@ import type { Problem, Verdict } from "./verifier.ts";
 export interface Target extends Placement, Pick<HistoryEntry, "lockfile" | "commit" | "pushedBy"> {
   /** Whether the spec holds it back. A rollback is never held. */
   isCandidate: boolean;
+  /** Whether a rollback asks for it, by its annotation or by rewriting the spec. */
+  isRollback: boolean;
   problem?: Problem;
 }
 
@@ -23,7 +25,9 @@ export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEnt
       commit: annotations[ANNOTATIONS.commit],
       pushedBy: annotations[ANNOTATIONS.pushedBy],
     };
-    return { digest, pool, lockfile, ...origin, isCandidate: spec.candidate === true };
+    const [, restored] = annotations[ANNOTATIONS.rolledBack]?.split(",") ?? [];
+    const isRollback = rollbackTo === digest || restored === digest;
+    return { digest, pool, lockfile, ...origin, isCandidate: spec.candidate === true, isRollback };
   }
   const entry = history.find((candidate) => candidate.digest === rollbackTo);
   if (entry) {
@@ -34,11 +38,12 @@ export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEnt
       commit: entry.commit,
       pushedBy: entry.pushedBy,
       isCandidate: false,
+      isRollback: true,
     };
   }
   const message = `The rollback annotation names ${rollbackTo.slice(0, 71)}, which is not in the history.`;
   const problem: Problem = { reason: "RollbackUnknown", message };
-  return { digest, pool, lockfile, isCandidate: false, problem };
+  return { digest, pool, lockfile, isCandidate: false, isRollback: false, problem };
 }
 
 /** Narrows the verdict on a blob to one on a target, whose lockfile must describe that blob. */

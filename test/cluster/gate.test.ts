@@ -90,9 +90,9 @@ test("a skill that fails a case never becomes current", async () => {
   await expect.poll(() => events("EvalsFailed")).toContain("quick");
 });
 
-test("--skip-checks is on record, and a rollback runs no case", async () => {
+test("--skip-checks is on record and holds once, and a rollback runs no case", async () => {
   release.model.requests.length = 0;
-  await user.json("push", "--skip-checks");
+  await user.json("accept", "--skip-checks");
   await user.json("rollback");
   expect(release.model.requests).toEqual([]);
   expect((await user.json("history")).revisions).toMatchObject([
@@ -100,6 +100,7 @@ test("--skip-checks is on record, and a rollback runs no case", async () => {
     { digest: wanted(), checks: { skipped: true } },
   ]);
   await expect.poll(() => events("ChecksSkipped")).toContain(shortDigest(wanted()));
+  expect((await user.promote("push")).stderr).toContain("[EvalsFailed]");
 });
 
 test("a revision that lacks a program, or whose server dies, never becomes current", async () => {

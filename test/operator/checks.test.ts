@@ -153,12 +153,31 @@ describe("the gate", () => {
     expect([current(), condition("Checked").reason]).toEqual([NEVER_STARTS, "ChecksSkipped"]);
     await after(5, "push", "a", FAILS, "main");
     expect(current()).toBe(NEVER_STARTS);
-    for (const blob of [PASSES, NEVER_STARTS]) {
-      await after(2, "push", "a", blob, "main");
-      expect(current()).toBe(blob);
-    }
-    expect(condition("Checked").reason).toBe("ChecksSkipped");
+    await after(2, "push", "a", PASSES, "main");
+    expect(current()).toBe(PASSES);
+    await after(2, "annotate", "a", "rollbackTo", NEVER_STARTS);
+    expect([current(), condition("Checked").reason]).toEqual([NEVER_STARTS, "ChecksSkipped"]);
   });
+
+  test.each([
+    [FAILS, PLAIN, "EvalsFailed", true],
+    [PASSES, PASSES, "Passed", undefined],
+  ])(
+    "checks blob %i, which was skipped, when it is pushed anew",
+    async (blob, serves, reason, skipped) => {
+      await after(5, "skipChecks", "a", blob, "main");
+      // This removes the annotation before it.
+      await after(5, "annotate", "a", "pushedAt", blob);
+      expect(current()).toBe(blob);
+      await push(PLAIN);
+      await push(blob);
+      expect([current(), condition("Checked").reason]).toEqual([serves, reason]);
+      const history = model.history.get(resource().metadata.uid);
+      expect(history.find(({ digest }) => digest === BLOBS[blob].digest).checks.skipped).toBe(
+        skipped,
+      );
+    },
+  );
 
   test("runs no case of a candidate, and keeps a replaced one only while it is in use", async () => {
     const { copies } = model.pods.get("p1");

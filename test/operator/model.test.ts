@@ -119,7 +119,8 @@ function possibleHolds(model: Model, resource) {
   );
   const candidate =
     spec.candidate && digest === spec.digest && place !== 0 ? "Candidate" : undefined;
-  if (place >= 0 || metadata.annotations?.[ANNOTATIONS.skipChecks] === digest) return [candidate];
+  const isSpared = model.isSpared(resource, { digest, pool: spec.pool });
+  if (isSpared || metadata.annotations?.[ANNOTATIONS.skipChecks] === digest) return [candidate];
   const fails = Object.values(scores).some((score) => score < (spec.checks?.threshold ?? 1));
   const onceStarted = candidate ?? (fails ? "EvalsFailed" : undefined);
   return [...model.pods.values()]

@@ -128,6 +128,14 @@ export class Model {
     if (leaf) this.lastUsed.set(leaf.digest, Date.now());
   }
 
+  /** Whether the history lets a revision be current without checks. */
+  isSpared({ metadata }, { digest, pool }): boolean {
+    const entries = this.history.get(metadata.uid) ?? [];
+    const entry = entries.find((each) => each.digest === digest && each.pool === pool);
+    if (!entry?.checks?.skipped) return entry !== undefined;
+    return entry === entries[0] || metadata.annotations?.[ANNOTATIONS.rollbackTo] === digest;
+  }
+
   #readyPods() {
     return new Map(
       [...this.pods].map(([name, { identity, pool, isolated, environment, cacheSizeLimit }]) => [
@@ -184,8 +192,7 @@ export class Model {
             "admitted a digest that no pod had",
           );
           this.#check(!entry.lockfile.commands.includes("lie"), "admitted a false lockfile");
-          const isNew = without(bundle, entry).length === entriesOf(bundle).length;
-          if (isNew) this.#checkGate(bundle, entry);
+          if (!this.isSpared(bundle, entry)) this.#checkGate(bundle, entry);
           this.history.set(bundle.metadata.uid, [entry, ...without(bundle, entry)]);
         }),
       deleteHistory: (bundle, entry) =>
