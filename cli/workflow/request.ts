@@ -5,7 +5,7 @@ import { billingPolicy, checkBilling } from "../../workflow/billing.ts";
 import { projectRoot } from "../../workflow/project.ts";
 import { parseLabels } from "../labels.ts";
 import { printable } from "../output/style.ts";
-import { parseArgs } from "./args.ts";
+import { parseArgs, textOfArgs } from "./args.ts";
 import { type GivenOptions, refuseNoScript } from "./options.ts";
 import { checkRepository } from "./repository.ts";
 import { scriptDirs } from "./script-dirs.ts";
@@ -39,12 +39,21 @@ export function draftRequest(
   earlier?: Draft,
 ): Draft {
   const options = { ...earlier?.options, ...optionsToSend(given) };
-  const args = given.args === undefined ? earlier?.args : parseArgs(given.args);
-  if (reference !== undefined)
+  if (reference !== undefined) {
+    const args = given.args === undefined ? earlier?.args : parseArgs(given.args);
     return checkSize({ script: gather(reference, given, options), args, options });
+  }
   if (!earlier) return refuseNoScript();
   if (given.send) throw new PromoteError("usage", "--send needs the script's name too.");
+  const args = argsOfResume(earlier, given.args);
   return checkSize({ script: earlier.script, entry: earlier.entry, args, options });
+}
+
+/** For a scheduled entry, --args is its arguments, which are only a part of its script's args. */
+function argsOfResume({ entry, args }: Draft, typed: string | undefined): unknown {
+  if (typed === undefined) return args;
+  if (entry === undefined) return parseArgs(typed);
+  return { ...(args as object), arguments: textOfArgs(typed) };
 }
 
 export function optionsToSend(given: GivenOptions): RunRequest["options"] {

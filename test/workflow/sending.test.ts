@@ -6,7 +6,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import { parse } from "yaml";
 import { formatManifest } from "../../cli/commands/schedule.ts";
 import { defineWorkflowCommands } from "../../cli/definitions/workflow.ts";
-import { optionsToSend } from "../../cli/workflow/request.ts";
+import { draftRequest, optionsToSend } from "../../cli/workflow/request.ts";
 import { sendScript } from "../../cli/workflow/send-script.ts";
 import { cronJobFor, requestIn } from "../../harness-lib/server/jobs/manifests.ts";
 import { recordedOptionsSchema } from "../../workflow/journal/events.ts";
@@ -119,6 +119,14 @@ test("every option of `workflow run` that a pod is sent has its effect there, an
   // The engine's plan is made from the recorded options alone.
   expect(Object.keys(recordedOptionsSchema.shape)).toEqual(expect.arrayContaining(sent));
   expect(optionsOf("schedule", "create")).toEqual(expect.arrayContaining(sent));
+});
+
+test("--args on the resume of a scheduled entry changes only the entry's arguments", () => {
+  const args = { entry: "report", arguments: "May", outputs: ["report.md"] };
+  const earlier = requestFor(MAIN, { entry: "report", args });
+  const resumed = draftRequest({ args: "[June]" }, undefined, earlier);
+  expect(resumed.args).toEqual({ ...args, arguments: "[June]" });
+  expect(draftRequest({}, undefined, earlier).args).toEqual(args);
 });
 
 test("a schedule's text comes through its YAML unchanged", async () => {
