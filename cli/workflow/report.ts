@@ -65,6 +65,7 @@ export function describeRun(run: RunState): string {
     ["script", run.script],
     ["harness", run.digest ? `${run.harness}, bundle ${shortDigest(run.digest)}` : run.harness],
     ["checkout", run.checkout ? `${run.checkout.repoUrl} at ${run.checkout.commit}` : ""],
+    ["patch", run.patch ? `promote workflow attach ${run.runId} --patch FILE` : ""],
     ["schedule", run.cluster?.schedule ?? ""],
     ["job", run.cluster ? `${run.cluster.job}, pods so far: ${run.cluster.pods}` : ""],
     ["waiting", run.cluster?.waiting ?? ""],

@@ -108,6 +108,18 @@ test.each([
   expect(state.patch).toBe(state.agents[state.endOrder[0] - 1].patch);
 });
 
+test("a run that goes on without a failed agent says that the patch lacks its changes", async () => {
+  const { repoUrl } = await serveRepository(FILES);
+  const { state, error } = await runOn(repoUrl, async ({ agent }) => {
+    await agent("$ echo kept >kept");
+    const refused = { schema: { type: "integer" }, maxAttempts: 1 };
+    await agent("$ echo lost >lost; exit", refused).catch(() => {});
+  });
+  expect(error).toBeUndefined();
+  expect(state.patch.match(/^diff .*/gm)).toEqual(["diff --git a/kept b/kept"]);
+  expect(state.logs.at(-1).message).toMatch(/^1 of 2 agents failed.* not in the run's patch/);
+});
+
 test("a ref that is not there fails the run before any agent", async () => {
   const { repoUrl } = await serveRepository(FILES);
   const { error } = await runOn(repoUrl, ({ agent }) => agent("$ true"), { ref: "nope" });

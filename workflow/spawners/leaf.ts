@@ -62,7 +62,7 @@ export function leafSpawner(target: LeafTarget): Spawner {
 /** With the run's bundle, so that it can use a pod that has the repository already. */
 async function mergeInPool(target: LeafTarget, request: MergeRequest, signal: AbortSignal) {
   const { client } = target;
-  const sessionId = newSessionId();
+  const sessionId = newSessionId("merge");
   await client.submit(checkedEnvelope({ sessionId, ...request }, target));
   const result = await waitOrCancel(client, sessionId, { signal });
   const { error } = replyOf(result);
@@ -134,11 +134,11 @@ async function chooseLeaf(client: HarnessClient, { startedAs, earlierChild }: Sp
   if (earlierChild && status && status !== "failed" && status !== "aborted") {
     return { sessionId: earlierChild, attach: true };
   }
-  return { sessionId: newSessionId(), attach: false };
+  return { sessionId: newSessionId("workflow"), attach: false };
 }
 
-function newSessionId(): string {
-  return `workflow-${randomBytes(8).toString("hex")}`;
+function newSessionId(prefix: string): string {
+  return `${prefix}-${randomBytes(8).toString("hex")}`;
 }
 
 async function statusOf(client: HarnessClient, sessionId: string) {
