@@ -144,7 +144,7 @@ function titled(title: Content, text: Content, note: Content, kind = ""): Html {
 }
 
 function cutShort(whole: string): Html {
-  return html`<small>Cut short. <code>${whole}</code> prints all of it.</small>`;
+  return html`<small>Cut short. <code>${whole}</code> gives all of it.</small>`;
 }
 
 function kindOfLine(line: string): string {

@@ -19,6 +19,7 @@ const sandboxes = localSandboxes();
 const open = useBrowser();
 const runtime = fakeRuntime();
 const RUN = "20270102-020000-9f3a1c";
+const REFUSED_RUN = "20270102-030000-5c0e1d";
 const PATCH = `diff --git a/tax.ts b/tax.ts\n--- a/tax.ts\n+++ b/tax.ts\n@@ -1 +1 @@\n-round(tax)\n+${MARKUP}\n`;
 const now = new Date().toISOString();
 let replica: Awaited<ReturnType<typeof startReplica>>;
@@ -100,11 +101,22 @@ beforeAll(async () => {
     request: async (plural) => ({ items: plural === "cronjobs" ? [cronJob] : [] }),
   };
   replica = await startReplica({ store, runtime, sandboxes, jobs: { api, runSettings } });
-  const error = { code: "cost_limit", message: "The run has spent its $5.00." };
+  const error = {
+    code: "cost_limit",
+    message: `The run has spent its $5.00 on ${"x".repeat(60)}.`,
+  };
   await new RunRecords(store).create({
     ...{ runId: RUN, name: script.name, script: script.path, job: "nightly-1", pods: 1 },
+    digest: digestOf("billing"),
     ...{ schedule: "nightly", series: "schedule:nightly", createdAt: Date.now() - 9e6 },
     ending: { status: "failed", error, at: Date.now() - 8.4e6 },
+  });
+
+  const refusal = { code: "bundle_not_found", message: "There is no bundle." };
+  await new RunRecords(store).create({
+    ...{ runId: REFUSED_RUN, name: "weekly", script: "", job: "weekly-1", pods: 0 },
+    ...{ schedule: "weekly", series: "schedule:weekly", createdAt: Date.now() },
+    ending: { status: "failed", error: refusal, at: Date.now() },
   });
 
   const usage = (costUsd) => ({
@@ -127,7 +139,9 @@ beforeAll(async () => {
     usage: usage(1.25),
     commit: "a".repeat(40),
   };
-  await storeLeaf("pr/7", 0, facts, { text: "The tax was rounded twice.", patch: PATCH }, [
+  const outputs = [{ path: `reports/${MARKUP}.md`, bytes: 2400 }];
+  const output = { text: "The tax was rounded twice.", patch: PATCH, outputs };
+  await storeLeaf("pr/7", 0, facts, output, [
     { type: "started", pod: "local" },
     { type: "text", text: "I will run the tests first." },
     { type: "tool_call", tool: "Bash", input: '{"command":"npm test"}' },
@@ -163,6 +177,7 @@ test("a runner sees the queue move, and reads a leaf's transcript, patch and rec
       .clientOf("ann@example.com")
       .submit({ sessionId, kind: "prompt", prompt: "Hello." });
   await page.text(".tiles").toMatch(/ready1 of 2.*running2.*queued1/s);
+  await page.text("#schedule-nightly").toContain("failed");
   await page.shoot("overview");
   await page.link("Pools");
   await page.text("#pod-local").toMatch(/first/);
@@ -177,6 +192,8 @@ test("a runner sees the queue move, and reads a leaf's transcript, patch and rec
   await page.texts("tbody td:first-child a").toEqual(["pr/7"]);
   await page.link("pr/7");
   await page.text(".patch").toBe(PATCH);
+  await page.texts("tbody td").toEqual([`reports/${MARKUP}.md`, "2.4 kB"]);
+  await page.text(".action code").toBe("promote leaves cp pr/7 --context x -n default");
   await page.locator(".transcript summary").click();
   await page.text(".transcript details[open] pre").toBe(`1 failed\n${MARKUP}`);
   await page.text(".fields").toMatch(/ann@example.com.*not proven.*title=<img.*a{12}/s);
@@ -192,12 +209,17 @@ test("a runner sees the queue move, and reads a leaf's transcript, patch and rec
   await page.texts("tbody td:first-child a").toEqual(["pr/7"]);
 
   await page.link("Schedules");
-  await page.text("#schedule-nightly").toMatch(/0 2 \* \* \*Europe\/Berlin.*failed.*in \d/s);
+  await page
+    .text("#schedule-nightly")
+    .toMatch(/0 2 \* \* \*Europe\/Berlin.*failed.*spent its.*in \d/s);
   await page.shoot("schedules");
   await page.locator(`a[href$="${RUN}"]`).click();
   await page
     .text(".notice")
     .toMatch(new RegExp(`spent its.*--resume-from ${RUN} --context x`, "s"));
+  await page.link("Runs");
+  await page.locator(`a[href$="${REFUSED_RUN}"]`).click();
+  await page.texts(".notice p").toEqual(["There is no bundle. bundle_not_found"]);
 
   await page.setViewportSize({ width: 390, height: 820 });
   for (const name of [

@@ -1,3 +1,4 @@
+import { formatBytes } from "../../../core/format-bytes.ts";
 import type { HarnessClient } from "../../../core/leaf/client.ts";
 import { formatLabels } from "../../../core/leaf/labels.ts";
 import { formatOtherWork } from "../../../core/leaf/other-work.ts";
@@ -14,7 +15,7 @@ import type { Cluster } from "../cluster.ts";
 import { commandLine } from "../command-line.ts";
 import { type Content, type Html, html } from "../html.ts";
 import type { Page } from "../layout.ts";
-import { href, type Query, runLink } from "../links.ts";
+import { href, leafLink, type Query, runLink } from "../links.ts";
 import {
   badge,
   block,
@@ -28,10 +29,13 @@ import {
   notice,
   patchBlock,
   section,
+  table,
   tiles,
   timeOf,
 } from "../parts.ts";
 import { bundleOf, costOf, timeInPod, userOf } from "./leaves.ts";
+
+const MAX_FILES = 100;
 
 export async function leafPage(cluster: Cluster, { id = "" }: Query): Promise<Page> {
   const { summary, envelope, result, events } = await cluster.harness((client) => read(client, id));
@@ -68,6 +72,7 @@ export async function leafPage(cluster: Cluster, { id = "" }: Query): Promise<Pa
     html`<div class="split">
       <div class="stack">
         ${result && outcome(result, commandLine(["leaves", "logs", id, "--json"], cluster))}
+        ${result && outputFiles(result, cluster)}
         ${result && section("Transcript", transcript(leaf, events), counted(events.length, "event"))}
       </div>
       ${section("Record", html`<div class="card padded">${record(leaf)}${block("Prompt", prompt, wholeRecord)}${envelope && block("Envelope", settings, wholeRecord)}</div>`)}
@@ -95,6 +100,7 @@ function record(leaf: LeafSummary): Html {
     Labels: formatLabels(leaf.labels).map(
       (label) => html`<a class="chip" href="${href("/leaves", { label })}">${label}</a>`,
     ),
+    Continues: leaf.continues && leafLink(leaf.continues),
     Run: leaf.run && runLink(leaf.run),
     Bundle: bundleOf(leaf),
     Entry: leaf.entry && `/${leaf.entry}`,
@@ -117,6 +123,18 @@ function outcome(result: LeafResult, whole: string): Content {
     patchBlock("Other work", formatOtherWork(result.otherWork), whole),
   ];
   return parts.some(Boolean) && section("Result", html`<div class="card padded">${parts}</div>`);
+}
+
+function outputFiles({ sessionId, outputs = [] }: LeafResult, cluster: Cluster): Content {
+  if (outputs.length === 0) return undefined;
+  const list = table(outputs.slice(0, MAX_FILES), ({ path }) => `file-${path}`, [
+    { name: "File", cell: ({ path }) => html`<code>${path}</code>` },
+    { name: "Size", kind: "number", cell: ({ bytes }) => formatBytes(bytes) },
+  ]);
+  const fetch = command(commandLine(["leaves", "cp", sessionId], cluster));
+  const shown = outputs.length > MAX_FILES ? `The first ${MAX_FILES} of ` : "";
+  const content = html`${list}<p class="action">${fetch}</p>`;
+  return section("Outputs", content, shown + counted(outputs.length, "file"));
 }
 
 function transcript({ queuedAt }: LeafSummary, events: LeafEvent[]): Html {

@@ -46,7 +46,11 @@ export async function leavesPage(cluster: Cluster, query: Query): Promise<Page> 
 
 export function leavesTable(leaves: LeafSummary[]): Html {
   const about = (leaf: LeafSummary) =>
-    dotted(leaf.entry && `/${leaf.entry}`, ...formatLabels(leaf.labels));
+    dotted(
+      leaf.entry && `/${leaf.entry}`,
+      leaf.run && `run ${leaf.run}`,
+      ...formatLabels(leaf.labels),
+    );
   return table(leaves, ({ sessionId, queuedAt }) => `leaf-${sessionId}-${queuedAt}`, [
     {
       name: "Leaf",

@@ -1,7 +1,7 @@
 import type { Schedule } from "../../../core/jobs/schema.ts";
 import { summarizeRecord } from "../../../workflow/journal/cluster-runs.ts";
 import type { Cluster } from "../cluster.ts";
-import { type Content, dotted, html } from "../html.ts";
+import { type Content, dotted, type Html, html } from "../html.ts";
 import type { Page } from "../layout.ts";
 import { href, runLink } from "../links.ts";
 import { badge, empty, heading, relative, table, timeOf } from "../parts.ts";
@@ -9,7 +9,14 @@ import { runBadge } from "../run/status.ts";
 
 export async function schedulesPage(cluster: Cluster): Promise<Page> {
   const schedules = await cluster.harness(({ jobs }) => jobs.listSchedules());
-  const list = table(schedules, ({ name }) => `schedule-${name}`, [
+  const none = html`No schedules. Add one with <code>promote schedule create</code>.`;
+  const list = schedules.length > 0 ? schedulesTable(schedules) : empty(none);
+  const content = [heading("Schedules"), list];
+  return { title: "Schedules", content, refreshSeconds: 5 };
+}
+
+export function schedulesTable(schedules: Schedule[]): Html {
+  return table(schedules, ({ name }) => `schedule-${name}`, [
     { name: "Schedule", cell: describe },
     {
       name: "When",
@@ -19,9 +26,6 @@ export async function schedulesPage(cluster: Cluster): Promise<Page> {
     { name: "Last run", cell: lastRunOf },
     { name: "Next", cell: nextOf },
   ]);
-  const none = html`No schedules. Add one with <code>promote schedule create</code>.`;
-  const content = [heading("Schedules"), schedules.length > 0 ? list : empty(none)];
-  return { title: "Schedules", content, refreshSeconds: 5 };
 }
 
 function describe({ name, runs, bundle, problem }: Schedule): Content {
@@ -31,10 +35,12 @@ function describe({ name, runs, bundle, problem }: Schedule): Content {
 
 function lastRunOf({ lastRun }: Schedule): Content {
   if (!lastRun) return html`<small>None yet</small>`;
-  const { runId, createdAt } = lastRun;
-  return html`${runBadge(summarizeRecord(lastRun))}<small>${runLink(runId, relative(createdAt))}</small>`;
+  const { runId, createdAt, ending, waiting } = lastRun;
+  const cause = ending ? ending.error?.message : waiting;
+  return html`${runBadge(summarizeRecord(lastRun))}<small>${runLink(runId, relative(createdAt))}</small><small class="clamped">${cause}</small>`;
 }
 
 function nextOf({ suspended, nextAt }: Schedule): Content {
-  return suspended ? badge("suspended") : html`${relative(nextAt)}<small>${timeOf(nextAt)}</small>`;
+  if (nextAt === undefined) return suspended && badge("suspended");
+  return html`${relative(nextAt)}<small>${timeOf(nextAt)}, your time</small>`;
 }

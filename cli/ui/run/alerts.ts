@@ -32,8 +32,14 @@ export function alertsOf(run: RunState, summary: RunSummary, cluster?: Cluster):
     lines.map((line) => html`<p>${line}</p>`),
     !isOpen(run) &&
       isUnfinished &&
+      isResumable(run) &&
       html`<p class="action">Run only what did not succeed ${command(resume)}</p>`,
   );
+}
+
+/** A schedule's run that was refused has no revision, and the cluster kept no script for it. */
+function isResumable({ cluster, digest }: RunState): boolean {
+  return !cluster || (digest !== undefined && !cluster.trimmed);
 }
 
 function stageLines({ stageFailures, error }: RunState): Content[] {

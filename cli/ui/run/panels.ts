@@ -5,7 +5,7 @@ import type { Cluster } from "../cluster.ts";
 import { commandLine } from "../command-line.ts";
 import { type Content, dotted, type Html, html } from "../html.ts";
 import { leafLink, runLink } from "../links.ts";
-import { block, failure, grouped, patchBlock } from "../parts.ts";
+import { block, command, failure, grouped, patchBlock } from "../parts.ts";
 
 const LATEST_LINES = 12;
 const MAX_LINE_LENGTH = 5000;
@@ -18,9 +18,15 @@ export function runPanel(run: RunState, cluster?: Cluster): Html {
   return panel(
     "run",
     html`<h2>Run</h2><small>Choose an agent to see its prompt and result.</small>
-    ${block("Result", run.result ?? undefined, whole)}${patchBlock("Patch", run.patch, whole)}${block("Args", run.args, whole)}
+    ${block("Result", run.result ?? undefined, whole)}${runPatch(run, cluster)}${block("Args", run.args, whole)}
     ${run.logs.length > 0 && html`<h3>Latest in the log ${more}</h3>${logLines(run, run.logs.slice(-LATEST_LINES))}`}`,
   );
+}
+
+function runPatch({ runId, patch, cluster: job }: RunState, cluster?: Cluster): Content {
+  if (!patch) return undefined;
+  const save = commandLine(["workflow", "attach", runId, "--patch", "run.patch"], job && cluster);
+  return html`${patchBlock("Patch", patch, save)}<p class="action">${command(save)}</p>`;
 }
 
 /** `close` is the address of the list without it. */
