@@ -157,6 +157,19 @@ describe("a hook", () => {
     expect(built.warned("missing_sibling")).toEqual(missing);
   });
 
+  test.each([
+    ["npm test", ["api/"]],
+    ['grep -q "$CLAUDE_PROJECT_DIR/migrations" && exit 2', ["api/"]],
+    [GUARD, []],
+  ])("of a monorepo's package, %s, is told where it will run", (command, warned) => {
+    const user = untidyLaptop({
+      "api/.claude/commands/go.md": "Go.",
+      "api/.claude/hooks/guard.sh": "",
+      [`api/${SHARED}`]: withHook(command)[SHARED],
+    });
+    expect(user.build({ project: user.path("api") }).warned("laptop_path")).toEqual(warned);
+  });
+
   test("whose packages stay behind is a warning", () => {
     const built = carried({
       ...withHook("node .claude/hooks/x.js"),

@@ -13,7 +13,7 @@ import { isDesktopPath, namesThisMachine } from "../laptop-paths.ts";
 import { displayPath, type Locations } from "../locations.ts";
 import { isScriptName } from "../neighbours.ts";
 import type { Component, Components } from "./components.ts";
-import { warnOfEnvFiles, warnOfPackages } from "./left-behind.ts";
+import { warnOfEnvFiles, warnOfPackages, warnOfSubfolder } from "./left-behind.ts";
 import { isShellScript, requiredPrograms } from "./required-programs.ts";
 import type { Place } from "./scripts.ts";
 
@@ -72,6 +72,7 @@ export function carryInvocation(
   for (const file of owner.plugin ? [] : files) refuseOwnPaths(file, owner, components);
   components.requirePrograms(owner, requiredPrograms(asShell(invocation), files));
   warnOfEnvFiles(asShell(invocation), files, owner, components.collector);
+  warnOfSubfolder(asShell(invocation), files, owner, components.collector);
   for (const path of [...paths.filter(mayBeRecord), ...files.flatMap(pathsUnderClaude)])
     components.scripts.keepFolderOf(path, owner.origin);
   return files;

@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
 import type { Collector, SourceFile } from "../collector.ts";
-import { ancestorsOf, isWithin, statOf } from "../disk.ts";
+import { ancestorsOf, isWithin, portablePath, statOf } from "../disk.ts";
 import { displayPath } from "../locations.ts";
 import type { Component } from "./components.ts";
 import type { Place } from "./scripts.ts";
@@ -9,6 +9,9 @@ const IMPORTED_PACKAGE = /\b(?:require\(|from |import[ (])["']((?:@[\w.-]+\/)?\w
 /** A guard names `.env` in order to protect it, so the name alone says nothing. */
 const LOADS_ENV_FILE =
   /\bload_dotenv\(|["']dotenv(\/config)?["']|--env-file|(^|[\s;&(])(source|\.) +[^\n;&|#]{0,200}\.env\b/;
+/** The project's own files, or a tool that looks for them. What is under `.claude` moves along. */
+const USES_PROJECT =
+  /CLAUDE_PROJECT_DIR\b(?![^/\s]{0,8}\/\.claude\/)|\b(npm|pnpm|yarn|cargo|go) (run|test)\b|^(make|pytest)\b/m;
 
 /** Packages are built for this machine and never travel, and a script beside them may import them. */
 export function warnOfPackages(
@@ -37,12 +40,7 @@ export function warnOfEnvFiles(
   owner: Component,
   collector: Collector,
 ): void {
-  if (
-    ![command, ...files.map(({ data }) => data.toString())].some((text) =>
-      LOADS_ENV_FILE.test(text),
-    )
-  )
-    return;
+  if (!textsOf(command, files).some((text) => LOADS_ENV_FILE.test(text))) return;
   const { workDir, configDir } = collector.locations;
   const folders = [
     ...files.map(({ origin }) => dirname(origin)),
@@ -52,6 +50,25 @@ export function warnOfEnvFiles(
   const paths = [...folders, configDir].map((dir) => join(dir, ".env"));
   const detail = `it never travels, so the pool must set the variables that ${owner.name} loads from it`;
   warnOfFirst(paths, detail, owner, collector);
+}
+
+/** A leaf starts at the repository's top, also for a bundle of one package in it. */
+export function warnOfSubfolder(
+  command: string,
+  files: SourceFile[],
+  owner: Component,
+  collector: Collector,
+): void {
+  const { workDir, repository } = collector.locations;
+  if (workDir === repository || !isWithin(workDir, owner.origin)) return;
+  if (!textsOf(command, files).some((text) => USES_PROJECT.test(text))) return;
+  const subject = `${portablePath(repository, workDir)}/`;
+  const detail = `in a leaf, ${owner.name} runs at the repository's top, which is also its CLAUDE_PROJECT_DIR`;
+  collector.warnings.push({ code: "laptop_path", subject, origin: owner.origin, detail });
+}
+
+function textsOf(command: string, files: SourceFile[]): string[] {
+  return [command, ...files.map(({ data }) => data.toString())];
 }
 
 function warnOfFirst(paths: string[], detail: string, owner: Component, collector: Collector) {
