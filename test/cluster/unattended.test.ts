@@ -78,6 +78,14 @@ beforeAll(async () => {
   await output("kubectl", ["apply", "-f", "-"], { input: printed.stdout });
 });
 
+beforeAll(async () => {
+  const repository = writeTree(join(repositories, "api"), { "a.txt": "a\nb\nc\n" });
+  const commit = "git add -A && git -c user.name=t -c user.email=t@localhost commit -qm change";
+  const history = `git init -qb main && ${commit} && git checkout -q --detach && echo b >changed.txt && ${commit}
+    git update-ref refs/pull/7/head HEAD && git checkout -q main`;
+  await output("sh", ["-ec", history], { cwd: repository, env: { PATH: process.env.PATH } });
+});
+
 async function runnerKubeconfig() {
   await release.kubectl("create", "serviceaccount", "teammate");
   const subject = `--serviceaccount=${release.name}:teammate`;
@@ -171,6 +179,21 @@ test("a teammate cancels a run and resumes it without its script, which holds on
   expect(asked("quick")).toHaveLength(1);
 });
 
+test("a detached run on a repository gives a teammate its agents' changes as one patch", async () => {
+  model = ({ prompt, results }) =>
+    results.length === 0 ? { tools: [{ name: "bash", input: { command: prompt } }] } : "Done.";
+  const edits = ["sed -i s/a/A/ a.txt", "sed -i s/c/C/ a.txt"];
+  const body = `await parallel(args.map((edit) => () => agent(edit))); await agent("cp a.txt copy.txt")`;
+  author.write({ "edit.mjs": flow(body) });
+  const options = ["--detach", "--repo", `${gitServer}/api`, "--args", JSON.stringify(edits)];
+  const { runId } = await author.json("workflow", "run", "edit.mjs", ...options);
+  const { agents } = await runner.json("workflow", "attach", runId, "--patch", "run.patch");
+  expect(agents).toMatchObject({ total: 3, succeeded: 3 });
+  expect(readFileSync(runner.path("run.patch"), "utf8")).toMatch(
+    /a\.txt\n@@.*\n-a\n\+A\n b\n-c\n\+C\n[\s\S]*copy\.txt\n@@.*\n\+A\n\+b\n\+C\n$/,
+  );
+});
+
 test("a leaf that is detached prints its id, and a teammate gets its answer", async () => {
   const { stdout } = await author.promote("run", "report", "May", "--detach");
   const answer = await runner.promote("leaves", "attach", stdout.trim());
@@ -178,12 +201,6 @@ test("a leaf that is detached prints its id, and a teammate gets its answer", as
 });
 
 test("the example for CI reviews a pull request, and comments on it", async () => {
-  const repository = writeTree(join(repositories, "api"), { "a.txt": "a\n" });
-  const commit = "git add -A && git -c user.name=t -c user.email=t@localhost commit -qm change";
-  const history = `git init -qb main && ${commit} && git checkout -q --detach && echo b >changed.txt && ${commit}
-    git update-ref refs/pull/7/head HEAD && git checkout -q main`;
-  await output("sh", ["-ec", history], { cwd: repository, env: { PATH: process.env.PATH } });
-
   const example = parse(readFileSync(join(ROOT, "examples/ci/review-pull-request.yaml"), "utf8"));
   const [review, comment] = example.jobs.review.steps;
   const event = {
