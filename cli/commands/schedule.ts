@@ -5,7 +5,7 @@ import type { ClusterOptions } from "../../core/kube/config.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import { checkOutputs } from "../files/for-run.ts";
 import type { Outcome } from "../output/print.ts";
-import { printable, table } from "../output/style.ts";
+import { count, printable, table } from "../output/style.ts";
 import { projectLockfile } from "../project-lockfile.ts";
 import { textOfArgs } from "../workflow/args.ts";
 import { openCluster } from "../workflow/locate-run.ts";
@@ -132,15 +132,19 @@ function nextOf({ suspended, nextAt, timeZone = "Etc/UTC" }: Schedule): string {
   return `${format.format(nextAt)} ${timeZone}`;
 }
 
-function lastResultOf({ problem, lastRun }: Schedule): string {
+/** A script that returns has succeeded, whatever went wrong on its way. That must not look clean. */
+export function lastResultOf({ problem, lastRun }: Schedule): string {
   if (problem) return "failed";
   if (!lastRun) return "none yet";
   const { ending, progress } = lastRun;
   if (ending?.status === "failed") return `failed (${ending.error?.code})`;
-  const failed = progress?.agents.failed;
-  return failed
-    ? `${statusOfRun(lastRun)} (${failed} of ${progress.agents.total} agents failed)`
-    : statusOfRun(lastRun);
+  const faults = [
+    progress?.agents.failed &&
+      `${progress.agents.failed} of ${progress.agents.total} agents failed`,
+    progress?.failedStages && `${count(progress.failedStages, "stage")} threw`,
+  ].filter(Boolean);
+  const status = statusOfRun(lastRun);
+  return faults.length > 0 ? `${status} (${faults.join(", ")})` : status;
 }
 
 async function withHarness<T>(

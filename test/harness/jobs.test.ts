@@ -118,6 +118,15 @@ test("a scheduled run that gets no pod says why, fails in time, and frees its sc
   expect(announced).toMatchObject([{ schedule: "nightly", status: "failed", error }]);
 });
 
+test("the webhook hears what went wrong in a run that succeeded", async () => {
+  const { runId, job } = await start();
+  await supervisor.claim(job, "pod");
+  const faults = { agents: { total: 2, failed: 1 }, failedStages: 1 };
+  const last = { progress: { ...faults, leaves: [] }, ending: { status: "succeeded" } };
+  await appendToRun(services, { runId, writer: "pod", after: 0, lines: [], ...last });
+  expect(announced).toMatchObject([{ runId, status: "succeeded", ...faults }]);
+});
+
 test("an outage of the harness's own is not held against a run", async () => {
   const { runId } = await start();
   const { request: answer } = api;

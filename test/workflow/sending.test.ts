@@ -4,7 +4,7 @@ import { Command } from "commander";
 import * as fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { parse } from "yaml";
-import { formatManifest } from "../../cli/commands/schedule.ts";
+import { formatManifest, lastResultOf } from "../../cli/commands/schedule.ts";
 import { defineWorkflowCommands } from "../../cli/definitions/workflow.ts";
 import { draftRequest, optionsToSend } from "../../cli/workflow/request.ts";
 import { sendScript } from "../../cli/workflow/send-script.ts";
@@ -127,6 +127,15 @@ test("--args on the resume of a scheduled entry changes only the entry's argumen
   const resumed = draftRequest({ args: "[June]" }, undefined, earlier);
   expect(resumed.args).toEqual({ ...args, arguments: "[June]" });
   expect(draftRequest({}, undefined, earlier).args).toEqual(args);
+});
+
+test.each([
+  [0, 0, "succeeded"],
+  [0, 1, "succeeded (1 stage threw)"],
+  [2, 3, "succeeded (2 of 5 agents failed, 3 stages threw)"],
+])("a schedule's run with %i failed agents and %i stages is %s", (failed, failedStages, text) => {
+  const progress = { agents: { failed, total: 5 }, failedStages };
+  expect(lastResultOf({ lastRun: { ending: { status: "succeeded" }, progress } })).toBe(text);
 });
 
 test("a schedule's text comes through its YAML unchanged", async () => {

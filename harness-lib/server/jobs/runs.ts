@@ -197,6 +197,7 @@ async function announce({ webhook, outbox }: JobServices, run: RunRecord): Promi
     error: ending.error,
     costUsd: progress?.costUsd,
     agents: progress?.agents,
+    failedStages: progress?.failedStages,
     endedAt: new Date(ending.at).toISOString(),
   };
   await outbox.add(outboxMessage("run.ended", data));
