@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import pLimit from "p-limit";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { isCheck } from "../../core/leaf/envelope.ts";
 import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
@@ -16,6 +17,8 @@ import { type Keeping, Work } from "./work.ts";
 
 export const DEFAULT_LIMITS = { maxTurns: 100, timeoutSeconds: 1800 };
 const SALVAGE_SECONDS = 30;
+/** Keeping one leaf for its follow-ups can take 100 MB, and a workflow's leaves may all end at once. */
+const keeping = pLimit(3);
 
 export interface RunOptions {
   sandbox: Sandbox;
@@ -67,7 +70,9 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
     return await step(workspace.reopen(stop));
   };
   const keep = async () =>
-    options.keep && !isCheck(envelope) ? afterwards((reopened) => work.keep(reopened)) : {};
+    options.keep && !isCheck(envelope)
+      ? keeping(() => afterwards((reopened) => work.keep(reopened)))
+      : {};
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
     await prepareWorkspace(workspace, plan, memory);
