@@ -40,14 +40,19 @@ export function checkError(
   clusterFlags?: string,
 ): PromoteError | undefined {
   if (!isReason(reason) || !isOfKind(reason, "check_failed", "checking")) return undefined;
-  const { metadata, spec, status } = bundle;
   const cases = describeFailedCases(bundle, clusterFlags);
-  const serving = status?.digest && status.digest !== spec.digest && shortDigest(status.digest);
   const lines = [
     message,
     ...cases,
     ...(isOfKind(reason, "checking") ? ["The checks go on in the cluster."] : []),
-    ...(serving ? [`${metadata.name} still serves ${serving}.`] : []),
+    // The reason's code follows the last line, which therefore is no command.
+    describeServing(bundle),
   ];
   return new PromoteError(reason, lines.join("\n  "));
+}
+
+function describeServing({ metadata: { name }, status }: PromotedBundle): string {
+  return status?.digest
+    ? `${name} still serves ${shortDigest(status.digest)}.`
+    : `${name} has no current revision yet.`;
 }

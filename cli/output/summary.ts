@@ -39,7 +39,7 @@ export function summaryRows(
     ["runtime", runtimeLine(built, verbose)],
     ["dropped", droppedLines(built, verbose).join("\n") || "nothing"],
     ["context", contextCounts(built).join(", ")],
-    ...(evals ? [["evals", describeEvals(evals)]] : []),
+    ...(evals ? [["evals", describeEvals(evals, built.lockfile.options.checkRuns)]] : []),
     ...(requires ? [["requires", requires.join(", ")]] : []),
     ...(limits ? [["limits", limits]] : []),
     [
@@ -68,8 +68,8 @@ export function summaryJson(built: Built) {
   };
 }
 
-function describeEvals(cases: EvalCaseRef[]): string {
-  const runs = cases.reduce((sum, each) => sum + each.runs, 0);
+function describeEvals(cases: EvalCaseRef[], runsOfEach?: number): string {
+  const runs = cases.reduce((sum, each) => sum + (runsOfEach ?? each.runs), 0);
   return `${count(cases.length, "case")}, ${count(runs, "run")}`;
 }
 
