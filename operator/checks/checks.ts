@@ -115,6 +115,10 @@ export class Checks {
     this.#open = open;
   }
 
+  retryNow(): void {
+    for (const job of this.#jobs.values()) job.retryNow();
+  }
+
   /** A copy, since the jobs go on writing into the records. */
   describe(): ChecksStatus | undefined {
     if (!this.#records) return undefined;

@@ -28,6 +28,8 @@ export class Job {
   readonly #harness: Harness;
   readonly #onChange: () => void;
   readonly #stop = new AbortController();
+  /** Ends the pause between two attempts. */
+  #wake?: AbortController;
   readonly #awaited = new Set<string>();
   /** A leaf runs for a while against a model that is down, so then only a result shows progress. */
   #modelIsDown = false;
@@ -47,6 +49,11 @@ export class Job {
     this.#stop.abort();
   }
 
+  /** Has a job that is waiting out an outage try again now. */
+  retryNow(): void {
+    this.#wake?.abort();
+  }
+
   async #run(attempt: Attempt): Promise<void> {
     const { signal } = this.#stop;
     for (let retryMs = FIRST_RETRY_MS; !signal.aborted; ) {
@@ -55,7 +62,8 @@ export class Job {
       if (!outage) return this.#onChange();
       this.#modelIsDown = outage.reason === "model_error";
       this.#waitOut(outage);
-      await pause(retryMs, signal);
+      this.#wake = new AbortController();
+      await pause(retryMs, AbortSignal.any([signal, this.#wake.signal]));
       // Asking a harness that is away costs nothing, where other attempts may each pay for a leaf.
       if (outage.reason !== "harness_unreachable") retryMs = Math.min(retryMs * 2, LAST_RETRY_MS);
     }

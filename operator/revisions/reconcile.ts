@@ -83,8 +83,10 @@ export class Reconciler {
     const revoked = revokedDigests(world.bundles.values());
     const { pushed, asked, started } = this.#rounds.advance(bundle, revoked);
     if (pushed) verifier.markStale(bundle.spec.digest);
-    if (pushed || asked)
+    if (pushed || asked) {
       for (const keeper of keepersOf(bundle.spec.pool)) keeper.failures.retryNow();
+      this.checks.retryNow();
+    }
 
     const history = await this.#history.load(bundle, revoked, started);
     const target = targetOf(bundle, history);

@@ -78,6 +78,26 @@ describe("the gate", () => {
     expect([current(), condition("Ready").reason]).toEqual([PLAIN, reason]);
   });
 
+  test("tries again at once when it is pushed after a long outage", async () => {
+    model.faults.model = true;
+    await push(PASSES);
+    await after(600, "fault", "model", true);
+    await after(1, "fault", "model", false);
+    await after(20, "annotate", "a", "pushedAt", PASSES);
+    expect(current()).toBe(PASSES);
+  });
+
+  test("keeps revisions from before there were checks, and rolls back to them", async () => {
+    await push(NEEDS_JQ);
+    await push(OTHER_PLAIN);
+    for (const entry of model.history.get(resource().metadata.uid)) delete entry.checks;
+    model.faults.harness = true;
+    await after(30, "killOperator");
+    await after(2, "push", "a", NEEDS_JQ, "main");
+    expect([current(), condition("Ready").status]).toEqual([NEEDS_JQ, "True"]);
+    expect(resource().status.revisions).toHaveLength(3);
+  });
+
   test("checks one start for all revisions with the same key", async () => {
     await push(NEEDS_JQ);
     await push(PASSES);
