@@ -15,7 +15,9 @@ export class CheckProgress {
   constructor(written: PromotedBundle, progress: Progress) {
     this.#progress = progress;
     // A candidate runs no case, nor does the current revision, so what status has is old.
-    const isOld = written.spec.candidate || written.status?.digest === written.spec.digest;
+    const { spec, status } = written;
+    const isCurrent = status?.digest === spec.digest && status.revisions?.[0]?.pool === spec.pool;
+    const isOld = spec.candidate || isCurrent;
     for (const { name } of isOld ? finishedCases(written) : []) this.#shown.add(name);
   }
 
@@ -51,8 +53,9 @@ export function checkError(
   return new PromoteError(reason, lines.join("\n  "));
 }
 
-function describeServing({ metadata: { name }, status }: PromotedBundle): string {
-  return status?.digest
-    ? `${name} still serves ${shortDigest(status.digest)}.`
-    : `${name} has no current revision yet.`;
+function describeServing({ metadata: { name }, spec, status }: PromotedBundle): string {
+  if (!status?.digest) return `${name} has no current revision yet.`;
+  const { pool = spec.pool } = status.revisions?.[0] ?? {};
+  const where = pool === spec.pool ? "" : ` in the pool "${pool}"`;
+  return `${name} still serves ${shortDigest(status.digest)}${where}.`;
 }
