@@ -6,6 +6,7 @@ import type { HarnessClient } from "../../core/leaf/client.ts";
 import { checkOutputs } from "../files/for-run.ts";
 import type { Outcome } from "../output/print.ts";
 import { count, printable, table } from "../output/style.ts";
+import { holdsSecret } from "../preflight/secrets.ts";
 import { projectLockfile } from "../project-lockfile.ts";
 import { textOfArgs } from "../workflow/args.ts";
 import { openCluster } from "../workflow/locate-run.ts";
@@ -35,6 +36,7 @@ const ENTRY_SCRIPT = `export default async ({ agent, args }) => {
 export async function create(options: CreateOptions, name: string): Promise<Outcome> {
   const { cron, timeZone, entry, output, workflow, replace, yaml, ...given } = options;
   checkName(name);
+  refuseCredential(textOfArgs(given.args) ?? "");
   if ((entry === undefined) === (workflow === undefined)) {
     throw new PromoteError("usage", "Say what to run, with either --entry or --workflow.");
   }
@@ -99,6 +101,17 @@ function draftForEntry(given: GivenOptions, typed: string, outputs?: string[]): 
     options: optionsToSend(given),
     script: { name: `/${entry}`, path: "entry.mjs", cwd: "", dirs: [], files },
   };
+}
+
+function refuseCredential(args: string): void {
+  if (!holdsSecret(args)) return;
+  throw new PromoteError(
+    "secret_found",
+    "--args holds a credential, and the CronJob would show it.",
+    {
+      hint: "Take it out. Give it to the pool as a Secret, where an agent can use it.",
+    },
+  );
 }
 
 function checkName(name: string): void {

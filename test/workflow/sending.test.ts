@@ -4,7 +4,7 @@ import { Command } from "commander";
 import * as fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { parse } from "yaml";
-import { formatManifest, lastResultOf } from "../../cli/commands/schedule.ts";
+import { create, formatManifest, lastResultOf } from "../../cli/commands/schedule.ts";
 import { defineWorkflowCommands } from "../../cli/definitions/workflow.ts";
 import { draftRequest, optionsToSend } from "../../cli/workflow/request.ts";
 import { sendScript } from "../../cli/workflow/send-script.ts";
@@ -151,4 +151,10 @@ test("a schedule's text comes through its YAML unchanged", async () => {
     expect(requestIn(parse(yaml).spec.jobTemplate)).toEqual(request);
   });
   await fc.assert(property);
+});
+
+test("a schedule does not take a credential in its arguments", async () => {
+  const args = `Use ${["ghp", "Zk3mQ8vTn1Lw5RbX7cYd2HsJ9aPe4UfG6oNi"].join("_")}`;
+  const options = { cron: "@daily", timeZone: "Etc/UTC", entry: "report", args };
+  await expect(create(options, "nightly")).rejects.toMatchObject({ code: "secret_found" });
 });

@@ -79,7 +79,8 @@ test("agents start from the changes of those that have finished, and the run giv
 test("a conflict fails the later agent by name, and a resume does it again on the same commit", async () => {
   const { repoUrl, dir, sh } = await serveRepository(FILES);
   const edits = ["sed -i '2s/$/ ok/' a.txt", "sed -i '2s/^/ok /' a.txt"];
-  const script = (context) => together(context, edits);
+  const check = "$ sed -n 2p a.txt";
+  const script = (context) => together(context, edits).then(() => context.agent(check));
   const { state, error, root } = await runOn(repoUrl, script);
   const [winner, loser] = state.endOrder.map((number) => state.agents[number - 1]);
   expect(error).toMatchObject({ code: "changes_conflict" });
@@ -93,7 +94,8 @@ test("a conflict fails the later agent by name, and a resume does it again on th
   sh("echo moved >a.txt; git commit -qam moved");
   const resumed = await runOn(repoUrl, script, { root, resumeFrom: "last" });
   expect(resumed.error).toBeUndefined();
-  expect(runtime.turns).toEqual([loser.prompt]);
+  expect(runtime.turns).toEqual([loser.prompt, check]);
+  expect(resumed.state.result).toBe("ok line 2 ok\n");
   expect(resumed.state.patch).toBe(expected);
 });
 

@@ -104,7 +104,9 @@ export class Agents {
     this.#run.failures.add(number, prompt, options);
 
     const finished = plan.replay.finished.get(key);
-    if (finished) {
+    // The script asks for it only after a change that it did not see the first time.
+    const isOutdated = finished?.replayedFrom && call.sharesCheckout && this.#shared?.hasNewChanges;
+    if (finished && !isOutdated) {
       journal.append({ type: "agent.start", ...start, prompt });
       return this.#replay(number, call, finished);
     }
@@ -117,7 +119,7 @@ export class Agents {
     const spawner = this.#harnesses.request(harness, options);
     journal.append({ type: "agent.start", ...start, prompt });
     const charge = (costUsd?: number) => this.#stages.charge(stage, costUsd);
-    const earlierChild = plan.replay.unfinished.get(key);
+    const earlierChild = isOutdated ? undefined : plan.replay.unfinished.get(key);
     return this.#slots(() =>
       this.#finish({ ...call, number, gate, spawner, earlierChild, charge }),
     );
@@ -129,7 +131,7 @@ export class Agents {
     await this.#replayOrder.turnOf(finished);
     const recorded = { result, error, childId, findings, patch, otherWork, leftWork };
     const shared = call.sharesCheckout ? this.#shared : undefined;
-    const outcome = shared ? await shared.take(number, recorded) : recorded;
+    const outcome = shared ? await shared.take(number, recorded, replayedFrom) : recorded;
     this.#end(number, { ...outcome, status: outcome.error ? "failed" : "succeeded", replayedFrom });
     return outcome;
   }

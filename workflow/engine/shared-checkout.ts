@@ -14,6 +14,8 @@ import type { Run } from "./run.ts";
  * so whatever needs git is done there.
  */
 export class SharedCheckout {
+  /** Whether an agent of this run, and not of one that it resumes, has changed anything. */
+  hasNewChanges = false;
   readonly #run: Run;
   readonly #start: { repoUrl: string; ref: string };
   readonly #series = new PatchSeries();
@@ -48,9 +50,10 @@ export class SharedCheckout {
   }
 
   /** Adds a finished agent's changes. Gives its outcome with them as they were added, or a failure. */
-  async take(agent: number, outcome: Outcome): Promise<Outcome> {
+  async take(agent: number, outcome: Outcome, replayedFrom?: string): Promise<Outcome> {
     if (outcome.error || !outcome.patch) return outcome;
     const { patch } = outcome;
+    this.hasNewChanges ||= replayedFrom === undefined;
     try {
       if (this.#series.missedBy(patch).length === 0) this.#add(agent, patch);
       else return { ...outcome, patch: await this.#oneAtATime(() => this.#merge(agent, patch)) };
