@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
 import { checkBundleRoom, checkWritable } from "../../cli/doctor/budgets.ts";
+import { NO_USAGE } from "../../core/leaf/result.ts";
 import { pin } from "../../core/store/pins.ts";
 import { readBundle } from "../../core/store/read.ts";
 import { connectOnce, connectService } from "../../core/store/redis.ts";
@@ -57,7 +58,8 @@ test("the budgets, leases and holds work on the oldest Redis, as the documented 
 
   const records = new Records(store, 60);
   for (const sessionId of ["a", "b"]) {
-    const summary = { sessionId, pool: "default" };
+    const queuedAt = new Date().toISOString();
+    const summary = { sessionId, pool: "default", usage: NO_USAGE, queuedAt };
     await records.create({ summary });
     expect(await new Holds(store, 60_000).take(sessionId, "owner")).toBe(true);
     const event = { type: "text", text: "x".repeat(150_000) };

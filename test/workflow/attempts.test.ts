@@ -15,7 +15,7 @@ test("further attempts only restate, and the first one's patch and findings are 
   ];
   const requests = [];
   const run = new Run(
-    { cwd: ".", limits: {} },
+    { cwd: ".", limits: {}, replay: {} },
     { state: { agents: [] }, append() {}, stored() {} },
   );
   const task = { entry: "review", repoUrl: "https://example.com/a", ref: "main", subagents: true };
