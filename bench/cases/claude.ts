@@ -13,7 +13,10 @@ import type { Rig } from "../rig.ts";
 
 const GUARD = { PreToolUse: [{ matcher: "Bash", hooks: [{ type: "command", command: "true" }] }] };
 
-/** The Job has its best case: the image is on the node, and the configuration one hop away. */
+/**
+ * For both Jobs the image is on the node, and the configuration one hop away. The tuned one unpacks
+ * with igzip, and has no volume for the kubelet to wait for, not even its service account's token.
+ */
 export async function* claudeCases(
   rig: Rig,
   original: Input,
@@ -36,9 +39,9 @@ export async function* claudeCases(
     if (status !== "responded") throw new Error(`The leaf ended as ${status}: ${message}`);
   }
 
-  async function job(): Promise<void> {
+  async function job(isTuned: boolean): Promise<void> {
     const name = `claude-${randomUUID().slice(0, 8)}`;
-    const body = jobOf(name, image, archive.url, forPods(model.url));
+    const body = jobOf(name, image, archive.url, forPods(model.url), isTuned);
     await rig.api.request(rig.api.path("batch/v1", "jobs"), { method: "POST", body });
     // Starting kubectl any earlier would take a core from the Job.
     await requested.promise;
@@ -62,18 +65,29 @@ export async function* claudeCases(
   try {
     // Every pod has served the bundle once.
     for (const _ of await rig.pods()) await untilFirstRequest(leaf);
-    yield {
-      name: "From submission to Claude Code's first model request",
-      target: 2,
-      baseline: { name: "a Job that unpacks and runs it", run: () => untilFirstRequest(job) },
-      ours: () => untilFirstRequest(leaf),
-    };
+    for (const isTuned of [false, true]) {
+      yield {
+        name: "From submission to Claude Code's first model request",
+        target: 2,
+        baseline: {
+          name: isTuned ? "that Job, tuned" : "a Job that unpacks and runs it",
+          run: () => untilFirstRequest(() => job(isTuned)),
+        },
+        ours: () => untilFirstRequest(leaf),
+      };
+    }
   } finally {
     harness.close();
   }
 }
 
-function jobOf(name: string, image: string, archiveUrl: string, modelUrl: string) {
+function jobOf(
+  name: string,
+  image: string,
+  archiveUrl: string,
+  modelUrl: string,
+  isTuned: boolean,
+) {
   const variables = {
     HOME: "/tmp",
     CLAUDE_CONFIG_DIR: "/tmp/claude",
@@ -81,7 +95,8 @@ function jobOf(name: string, image: string, archiveUrl: string, modelUrl: string
     ANTHROPIC_API_KEY: "scripted",
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
   };
-  const script = 'curl -sf "$0" | tar -I igzip -x -C /tmp && cd /tmp/project && claude -p Go.';
+  const unpack = `tar -I ${isTuned ? "igzip" : "gzip"} -x -C /tmp`;
+  const script = `curl -sf "$0" | ${unpack} && cd /tmp/project && claude -p Go.`;
   const container = {
     name: "claude",
     image,
@@ -90,7 +105,7 @@ function jobOf(name: string, image: string, archiveUrl: string, modelUrl: string
   };
   const spec = {
     restartPolicy: "Never",
-    automountServiceAccountToken: false,
+    automountServiceAccountToken: !isTuned,
     containers: [container],
   };
   return {
