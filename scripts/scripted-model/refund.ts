@@ -1,6 +1,6 @@
 import type { ModelRequest, Reply } from "./index.ts";
 
-export const TICKET_TOOL = "mcp__tickets__get_ticket";
+const TICKET_TOOL = "mcp__tickets__get_ticket";
 
 /**
  * Stands in for a model that works on a ticket of fixtures/demo-desk. It tries the ledger first, and
@@ -8,8 +8,10 @@ export const TICKET_TOOL = "mcp__tickets__get_ticket";
  */
 export function refund({ prompt, results }: ModelRequest): Reply {
   const [, id] = /Look up ticket (\S+)/.exec(prompt) ?? [];
-  if (!id) return "This model is scripted, and only knows the command: refund 4711";
-  const [ticket, booked, requested] = results;
+  const [loaded, ticket, booked, requested] = results;
+  // Claude Code offers a server's tools by name, and the model loads those that it wants.
+  if (!loaded)
+    return { tools: [{ name: "ToolSearch", input: { query: `select:${TICKET_TOOL}` } }] };
   if (!ticket) return { tools: [{ name: TICKET_TOOL, input: { id } }] };
   if (ticket.isError) return ticket.text;
 
