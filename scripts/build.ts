@@ -1,4 +1,4 @@
-import { cpSync, globSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type BuildOptions, build } from "rolldown";
 import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
@@ -54,8 +54,11 @@ async function bundle(dir: string, target: string, options: BuildOptions): Promi
 
 async function bundlePage(dir: string): Promise<void> {
   await build({ input: "cli/ui/browser/live.ts", output: { dir, minify: true } });
-  const styles = globSync("cli/ui/browser/styles/*.css").sort();
-  writeFileSync(join(dir, "page.css"), styles.map((file) => readFileSync(file)).join("\n"));
+  // An install from git builds on Node 20, which has no globSync.
+  const folder = "cli/ui/browser/styles";
+  const names = readdirSync(folder).filter((name) => name.endsWith(".css"));
+  const styles = names.sort().map((name) => readFileSync(join(folder, name)));
+  writeFileSync(join(dir, "page.css"), styles.join("\n"));
 }
 
 /** With Pi inside, the image needs no registry and has exactly what package-lock.json names. */
