@@ -39,6 +39,8 @@ export function useDurableRelease(prefix: string) {
     useHarness(prefix, async () => ({ ...CHART_DEFAULTS, redis: await redisWithVolume() })),
     {
       redisNode: "",
+      /** No side effect is answered before this, so that its leaf stays in its command. */
+      hold: Promise.resolve(),
       upgrade: (values: string) =>
         output("helm", [
           "upgrade",
@@ -127,7 +129,7 @@ export function useDurableRelease(prefix: string) {
     if (model === "effect") {
       effects.set(id, (effects.get(id) ?? 0) + 1);
       inCommand.add(id);
-      return "Done.";
+      return release.hold.then(() => "Done.");
     }
     inCommand.delete(id);
     const body = JSON.stringify({ model: "effect", messages: [{ role: "user", content: id }] });

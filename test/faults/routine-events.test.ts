@@ -116,10 +116,14 @@ describe("on three nodes", () => {
     await rolledOut("statefulset/promote-harness");
     const doomed = await podsOn(killed, "promote.dev/pool");
     const pods = await release.pods();
-    const running = await release.start(pods.map(() => 8));
+    // However late the last leaf gets its pod, the first is still running when the node dies.
+    const nodeIsDead = Promise.withResolvers<void>();
+    release.hold = nodeIsDead.promise;
+    const running = await release.start(pods.map(() => 1));
     await expect.poll(() => release.effectsOf(running)).toEqual(pods.map(() => 1));
     const queued = await release.start(Array(20).fill(1));
     await cluster("kill-node", killed);
+    nodeIsDead.resolve();
 
     const results = await Promise.all(running.map(({ result }) => result));
     const lost = results.filter(({ pod }) => doomed.includes(pod));
