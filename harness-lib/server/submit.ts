@@ -2,7 +2,9 @@ import { digestOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { isGateCheck, type LeafEnvelope, splitAttachments } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
+import { demandChannel } from "../../core/store/demand.ts";
 import { unpin } from "../../core/store/pins.ts";
+import { fromStore } from "../../core/store/redis.ts";
 import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
 import { requirePool } from "../pool/pods.ts";
 import { prepareFollowUp, refuseOtherRuntime, withOtherBundleAsRemedy } from "./follow-up.ts";
@@ -38,6 +40,7 @@ export async function submit(
   const result = await records.result(sessionId);
   if (result.status === "queued") {
     await queue.add(result.pool, [sessionId], { first: isGateCheck(envelope) });
+    await fromStore(services.store.redis.publish(demandChannel(services.store), result.pool));
   }
   return result;
 }
