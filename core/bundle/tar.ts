@@ -16,7 +16,11 @@ export const TAR_END = Buffer.alloc(2 * BLOCK);
 /** Encodes files as canonical tar entries, without the end marker. */
 export function encodeEntries(files: BundleFile[]): Buffer {
   return Buffer.concat(
-    files.flatMap((file) => [encodeHeader(file), file.data, padding(file.data.length)]),
+    files.flatMap(({ path, data, executable }) => [
+      encodeHeader({ path, size: data.length, executable }),
+      data,
+      padding(data.length),
+    ]),
   );
 }
 
@@ -27,32 +31,44 @@ export function encodeEntries(files: BundleFile[]): Buffer {
 export function decodeEntries(tar: Buffer): BundleFile[] {
   const files: BundleFile[] = [];
   for (let start = 0; start < tar.length; ) {
-    const { header, path, dataStart } = decodeHeader(tar, start);
-    if (header.type !== "File") refuse(`${JSON.stringify(path)} is not a regular file`);
-    const size = header.size ?? 0;
-    const data = tar.subarray(dataStart, dataStart + size);
-    const file = { path, data, executable: header.mode === 0o755 };
+    const { path, size, executable, dataStart } = decodeEntryHeader(tar, start);
     const end = dataStart + size + padding(size).length;
-    if (
-      end > tar.length ||
-      !encodeHeader(file).equals(tar.subarray(start, dataStart)) ||
-      !padding(size).equals(tar.subarray(dataStart + size, end))
-    ) {
-      refuse(`the entry ${JSON.stringify(path)} is truncated or not canonical`);
+    if (end > tar.length || !padding(size).equals(tar.subarray(dataStart + size, end))) {
+      refuseEntry(path);
     }
-    files.push(file);
+    files.push({ path, data: tar.subarray(dataStart, dataStart + size), executable });
     start = end;
   }
   return files;
 }
 
-function encodeHeader({ path, data, executable }: BundleFile): Buffer {
+/** What the header of an entry says. */
+export interface EntryHeader {
+  path: string;
+  size: number;
+  executable: boolean;
+}
+
+/** Reads the header that begins at `start`, and accepts only a canonical one of a regular file. */
+export function decodeEntryHeader(tar: Buffer, start: number): EntryHeader & { dataStart: number } {
+  const { header, path, dataStart } = decodeHeader(tar, start);
+  if (header.type !== "File") refuse(`${JSON.stringify(path)} is not a regular file`);
+  const entry = { path, size: header.size ?? 0, executable: header.mode === 0o755 };
+  if (!encodeHeader(entry).equals(tar.subarray(start, dataStart))) refuseEntry(path);
+  return { ...entry, dataStart };
+}
+
+export function refuseEntry(path: string): never {
+  return refuse(`the entry ${JSON.stringify(path)} is truncated or not canonical`);
+}
+
+export function encodeHeader({ path, size, executable }: EntryHeader): Buffer {
   const block = Buffer.alloc(BLOCK);
   const needsPax = new Header({
     path,
     type: "File",
     mode: executable ? 0o755 : 0o644,
-    size: data.length,
+    size,
     uid: 0,
     gid: 0,
     mtime: new Date(0),
@@ -76,7 +92,7 @@ function decodeHeader(tar: Buffer, start: number) {
   }
 }
 
-function padding(size: number): Buffer {
+export function padding(size: number): Buffer {
   return TAR_END.subarray(0, (BLOCK - (size % BLOCK)) % BLOCK);
 }
 
