@@ -61,7 +61,7 @@ function takeOver(run: Run, { runId, harness, digest }: NonNullable<Replay["from
 }
 
 function warnOfFailures(run: Run, error: PromoteError | undefined): void {
-  const { agents, checkout } = run.journal.state;
+  const { agents } = run.journal.state;
   const failed = agents.filter(({ status }) => status === "failed");
   const leaves = failed
     .filter((agent) => agent.error?.code === "leaf_out_of_reach")
@@ -71,10 +71,9 @@ function warnOfFailures(run: Run, error: PromoteError | undefined): void {
     run.log("warning", message);
   }
   if (error || failed.length === 0) return;
-  const lacking = checkout ? " What they changed is not in the run's patch." : "";
   run.log(
     "warning",
-    `${failed.length} of ${agents.length} agents failed, so the result may be incomplete.${lacking}`,
+    `${failed.length} of ${agents.length} agents failed, so the result may be incomplete.`,
   );
 }
 

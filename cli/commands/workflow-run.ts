@@ -16,7 +16,6 @@ import { scriptDirs } from "../workflow/script-dirs.ts";
 export async function run(given: GivenOptions, reference?: string): Promise<Outcome> {
   reserveStdout();
   try {
-    checkRepository(given);
     const outcome = await chooseAndRun(given, reference);
     return given.detach ? outcome : deliverPatch(outcome, given.patch);
   } finally {
@@ -45,6 +44,7 @@ async function runHere(
   reference?: string,
   resumeFrom?: string,
 ): Promise<Outcome> {
+  checkRepository(given);
   if (given.send) throw new PromoteError("usage", "--send needs --detach.");
   const root = projectRoot(".");
   const replay = await loadReplay(localRuns(root), resumeFrom);

@@ -69,6 +69,7 @@ describe("a literal that could be a credential", () => {
     [(text) => http(url, { headers: { "X-Api-Key": text } }), "TICKETS_API_KEY"],
     [(text) => npx("server", "--api-key", text), "TICKETS_API_KEY"],
     [(text) => npx("server", `--password=${text}`), "TICKETS_PASSWORD"],
+    [(text) => npx("server", "-u", "reports", "-P", "3306", "-p", text), "TICKETS_PASSWORD"],
     [
       (text) => npx("mcp-remote", url, "--header", `Authorization: Bearer ${text}`),
       "TICKETS_TOKEN",

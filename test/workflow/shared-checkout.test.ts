@@ -110,16 +110,27 @@ test.each([
   expect(state.patch).toBe(state.agents[state.endOrder[0] - 1].patch);
 });
 
-test("a run that goes on without a failed agent says that the patch lacks its changes", async () => {
+const REFUSED = { schema: { type: "integer" }, maxAttempts: 1 };
+
+test("a run whose patch lacks the changes of a failed agent gives that patch, and fails", async () => {
   const { repoUrl } = await serveRepository(FILES);
   const { state, error } = await runOn(repoUrl, async ({ agent }) => {
     await agent("$ echo kept >kept");
-    const refused = { schema: { type: "integer" }, maxAttempts: 1 };
-    await agent("$ echo lost >lost; exit", refused).catch(() => {});
+    await agent("$ echo lost >lost; exit", REFUSED).catch(() => {});
+  });
+  expect(error).toMatchObject({ code: "agents_failed", message: expect.stringContaining("#2") });
+  expect(state.patch.match(/^diff .*/gm)).toEqual(["diff --git a/kept b/kept"]);
+  expect(state.agents[1].patch).toContain("+lost");
+});
+
+test("an agent that fails having changed nothing is only counted", async () => {
+  const { repoUrl } = await serveRepository(FILES);
+  const { state, error } = await runOn(repoUrl, async ({ agent }) => {
+    await agent("$ echo kept >kept");
+    await agent("$ echo words", REFUSED).catch(() => {});
   });
   expect(error).toBeUndefined();
-  expect(state.patch.match(/^diff .*/gm)).toEqual(["diff --git a/kept b/kept"]);
-  expect(state.logs.at(-1).message).toMatch(/^1 of 2 agents failed.* not in the run's patch/);
+  expect(state.logs.at(-1).message).toMatch(/^1 of 2 agents failed/);
 });
 
 test("a ref that is not there fails the run before any agent", async () => {

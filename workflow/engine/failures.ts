@@ -59,9 +59,10 @@ export class Failures {
     }
     const left = agents.find((agent) => agent.leftWork && isLost([agent]));
     if (!left) return undefined;
-    const code = left.error?.code === "changes_conflict" ? "changes_conflict" : "checkout_failed";
+    const cause = left.error?.code;
+    const isOfChanges = cause === "changes_conflict" || cause === "checkout_failed";
     const message = `Some of the work of agent #${left.agent} did not come back. ${left.error?.message}`;
-    return new PromoteError(code, message);
+    return new PromoteError(isOfChanges ? cause : "agents_failed", message);
   }
 
   /** The agents after whose end the script asked for the same task again, and got it done. */

@@ -2,6 +2,7 @@ import pLimit from "p-limit";
 import { MiB } from "../../core/bundle/limits.ts";
 import { hasReason, PromoteError } from "../../core/error.ts";
 import { MAX_PATCH_BYTES } from "../../core/leaf/envelope.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
 import type { Merged, MergeRequest } from "../spawners/spawner.ts";
 import type { Outcome } from "./attempts.ts";
 import type { Call } from "./call.ts";
@@ -51,8 +52,10 @@ export class SharedCheckout {
 
   /** Adds a finished agent's changes. Gives its outcome with them as they were added, or a failure. */
   async take(agent: number, outcome: Outcome, replayedFrom?: string): Promise<Outcome> {
-    if (outcome.error || !outcome.patch) return outcome;
-    const { patch } = outcome;
+    const { patch, error } = outcome;
+    // What a lost leaf had changed is not known.
+    if (error && (patch || isOfKind(error.code, "lost"))) return { ...outcome, leftWork: true };
+    if (error || !patch) return outcome;
     this.hasNewChanges ||= replayedFrom === undefined;
     try {
       if (this.#series.missedBy(patch).length === 0) this.#add(agent, patch);

@@ -199,7 +199,7 @@ function replyOf(result: LeafResult): Reply {
     tokens: { input, output: usage.outputTokens },
     queuedMs: Date.parse(result.startedAt ?? result.endedAt ?? "") - Date.parse(result.queuedAt),
     findings,
-    patch,
+    patch: patch ?? result.partialPatch,
     otherWork: result.otherWork,
     // Before the model's first turn, this reason means that there was no checkout.
     leftWork: (code === "checkout_failed" && usage.turns > 0) || undefined,

@@ -46,6 +46,7 @@ export function credentialAmong(words: string[], index: number) {
     return generatedIn(word).length > 0 ? { key: "", value: word.slice(2) } : undefined;
   if (/^(u|user)$/.test(option) && /^[^\s:$]+:[^\s$]*[^\s\d$]\S*$/.test(word))
     return { key: "LOGIN", value: word };
+  if (isPassword(option, word, words)) return { key: "PASSWORD", value: word };
   const isHeader = /^(H|header)$/.test(option);
   const readings = [
     ...(label && (isHeader || !/\s/.test(splitScheme(word.slice(lead.length))[1]))
@@ -59,6 +60,12 @@ export function credentialAmong(words: string[], index: number) {
       ? holdsLiteral(value)
       : isCredential(key, value),
   );
+}
+
+/** Beside a user's name, what follows `-p` is a password, unless it is a port or a path. */
+function isPassword(option: string, value: string, words: string[]): boolean {
+  const namesUser = words.some((word) => /^(-[uU]$|--(user|username|login)(=|$))/.test(word));
+  return /^[pP]$/.test(option) && namesUser && !/^[\d.:]+(\/\w+)?$|^[$./~]/.test(value);
 }
 
 /** The long runs of letters and digits that no person made up, wherever in some text they are. */
