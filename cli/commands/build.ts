@@ -1,8 +1,7 @@
-import { archiveOf } from "../../core/bundle/gzip.ts";
 import { buildBundle } from "../build-bundle.ts";
 import type { BuildOptions } from "../build-options.ts";
 import { refuseDrift, refuseWarnings } from "../gates.ts";
-import { writeAtomically, writeLockfile } from "../lockfile-io.ts";
+import { writeLockfile } from "../lockfile-io.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
 import { summaryJson, summaryRows } from "../output/summary.ts";
@@ -18,7 +17,7 @@ export async function build(options: Options): Promise<Outcome> {
   const built = buildBundle(options);
   if (check) refuseDrift(built, { withOptions: true });
   refuseWarnings(built);
-  if (out) writeAtomically(out, await archiveOf(built.bundle));
+  if (out) await (await import("../write-archive.ts")).writeArchive(out, built.bundle);
   const lockfileState = check
     ? "up to date"
     : writeLockfile(built.locations.lockfile, built.lockfile, built.previousLockfile);

@@ -1,6 +1,7 @@
 import { relative } from "node:path";
 import type { EvalCaseRef } from "../../core/bundle/manifest.ts";
 import { runtimeOf } from "../../core/bundle/manifest.ts";
+import { sizeOfBundle } from "../../core/bundle/pack.ts";
 import type { Upload } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
 import { displayPath } from "../resolve/locations.ts";
@@ -49,7 +50,7 @@ export function summaryRows(
     ["warnings", warningSummary(built, verbose).join("\n") || "none"],
     ["unchecked", "tool versions, credentials and egress in the pool"],
     ["entry", entry ? `/${entry}` : "none"],
-    ["bundle", `${bundle.digest}\n${formatBytes(sizeOf(built))}${uploaded}`],
+    ["bundle", `${bundle.digest}\n${formatBytes(sizeOfBundle(built.bundle))}${uploaded}`],
     ["lockfile", `${relative(".", locations.lockfile)} (${lockfileState})`],
   ];
 }
@@ -59,7 +60,7 @@ export function summaryJson(built: Built) {
   return {
     name: lockfile.options.name,
     digest: bundle.digest,
-    size: sizeOf(built),
+    size: sizeOfBundle(built.bundle),
     runtime: runtimeOf(bundle.manifest),
     lockfilePath: locations.lockfile,
     lockfile,
@@ -105,8 +106,4 @@ function warningSummary(built: Built, verbose = false): string[] {
     ),
     "--verbose gives the file and line of each",
   ];
-}
-
-function sizeOf({ bundle }: Built): number {
-  return bundle.parts.reduce((sum, part) => sum + part.raw.length, 0);
 }

@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { sizeOfBundle } from "../../core/bundle/pack.ts";
 import { findBundle } from "../../core/resource/read.ts";
 import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
 import { type Upload, uploadBundle } from "../../core/store/upload.ts";
@@ -57,7 +58,7 @@ export async function send(local: Built, session: Session, options: PushOptions)
     upload.parts.push(...again.parts);
   };
   const { poolLabel } = await session.installation;
-  const bundleBytes = bundle.parts.reduce((sum, { raw }) => sum + raw.length, 0);
+  const bundleBytes = sizeOfBundle(bundle);
   const waiting = { poolLabel, progress, timeoutMs: options.timeout, bundleBytes, repair };
   // The warnings are found while the pods are being warmed.
   const [ready] = await Promise.all([

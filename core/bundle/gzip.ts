@@ -1,7 +1,6 @@
 import { promisify } from "node:util";
 import { type Gunzip, gunzip, gzip, gzipSync } from "node:zlib";
 import { MiB } from "./limits.ts";
-import type { Bundle } from "./pack.ts";
 import { TAR_END } from "./tar.ts";
 
 const CHUNK_SIZE = 256 * 1024;
@@ -9,9 +8,12 @@ const CHUNK_SIZE = 256 * 1024;
 /** The last gzip member of every archive. */
 export const GZIPPED_TAR_END = gzipSync(TAR_END);
 
-/** Runs on the thread pool. Level 6 takes over twice as long, to save about a tenth. */
+/** Level 6 takes over twice as long, to save about a tenth. */
+export const GZIP_OPTIONS = { level: 1, chunkSize: CHUNK_SIZE };
+
+/** Runs on the thread pool. */
 export function deflatePart(raw: Buffer): Promise<Buffer> {
-  return promisify(gzip)(raw, { level: 1, chunkSize: CHUNK_SIZE });
+  return promisify(gzip)(raw, GZIP_OPTIONS);
 }
 
 /** Gives nothing if the bytes are not wholly gzip, or expand past `maxBytes`. */
@@ -27,10 +29,4 @@ export async function inflatePart(gzipped: Buffer, maxBytes: number): Promise<Bu
   } catch {
     return undefined;
   }
-}
-
-/** The whole bundle as one .tar.gz. */
-export async function archiveOf(bundle: Bundle): Promise<Buffer> {
-  const members = await Promise.all(bundle.parts.map((part) => deflatePart(part.raw)));
-  return Buffer.concat([...members, GZIPPED_TAR_END]);
 }

@@ -1,6 +1,5 @@
 import { posix } from "node:path";
 import type { PartRef } from "../bundle/manifest.ts";
-import type { Part } from "../bundle/pack.ts";
 import { isShared } from "../bundle/paths.ts";
 import type { BundleFile } from "../bundle/tar.ts";
 import { digestOf, hexOf } from "../digest.ts";
@@ -49,7 +48,10 @@ export function describeCopy(digest: string, listings: PartListing[]): Copy {
   };
 }
 
-export function listPart({ name, hash, raw, files }: Part & { files: BundleFile[] }): PartListing {
+export function listPart(
+  part: Omit<PartRef, "size"> & { raw: Buffer; files: BundleFile[] },
+): PartListing {
+  const { name, hash, raw, files } = part;
   return { name, hash, size: raw.length, files: files.map(listFile) };
 }
 

@@ -1,7 +1,6 @@
 import pMap from "p-map";
-import { deflatePart } from "../bundle/gzip.ts";
+import { compressPart } from "../bundle/compress.ts";
 import type { Bundle, Part } from "../bundle/pack.ts";
-import { onceForEach } from "../once-for-each.ts";
 import {
   holdKey,
   indexKey,
@@ -12,6 +11,7 @@ import {
 } from "./keys.ts";
 import { fromStore } from "./redis.ts";
 import { askForRoom, lockBudget, noRoom, unlockBudget } from "./reserve.ts";
+import { setPieces } from "./set-pieces.ts";
 import { type Hold, KEY_OVERHEAD_BYTES } from "./usage.ts";
 
 export interface Upload {
@@ -24,8 +24,6 @@ export interface UploadOptions {
   /** The resource comes later, by other means, so the bundle must not make way for another. */
   awaitsResource?: boolean;
 }
-
-type Compress = (part: Part) => Promise<Buffer>;
 
 const PARTS_AT_ONCE = 16;
 /** Long enough to upload a bundle and apply its resource. */
@@ -41,8 +39,12 @@ export async function uploadBundle(
 ): Promise<Upload> {
   const { redis } = store;
   const [manifest] = bundle.parts;
-  const compress = onceForEach((part: Part) => deflatePart(part.raw));
-  const set = (key: string, value: Buffer | string, seconds = KEY_LIFETIME_SECONDS) =>
+  let sentBytes = 0;
+  const send = (part: Part, gzipped: Buffer[]) => {
+    sentBytes += lengthOf(gzipped);
+    return fromStore(setPieces(redis, partKey(store, part.hash), gzipped, KEY_LIFETIME_SECONDS));
+  };
+  const set = (key: string, value: string, seconds = KEY_LIFETIME_SECONDS) =>
     fromStore(redis.set(key, value, "EX", seconds));
   const hold = (incoming: Hold["incoming"], seconds: number) => {
     const value: Hold = { manifestDigest: manifest.hash, incoming };
@@ -50,18 +52,18 @@ export async function uploadBundle(
   };
 
   const [{ room, missing, incoming, bytes }, gzippedManifest] = await Promise.all([
-    lockWithRoom(store, bundle, compress),
-    compress(manifest),
+    lockWithRoom(store, bundle),
+    compressPart(manifest),
   ]);
   // In this order. Once the lock is free, the hold and the manifest tell the operator which of the
   // stored parts this push counts on.
   const sending = Promise.all([
     hold(incoming, HOLD_SECONDS),
-    missing.includes(manifest) && set(partKey(store, manifest.hash), gzippedManifest),
+    missing.includes(manifest) && send(manifest, gzippedManifest),
     unlockBudget(store, room, bytes),
     pMap(
       missing.filter((part) => part !== manifest),
-      async (part) => set(partKey(store, part.hash), await compress(part)),
+      async (part) => send(part, await compressPart(part)),
       { concurrency: PARTS_AT_ONCE },
     ),
   ]);
@@ -73,16 +75,15 @@ export async function uploadBundle(
     hold({}, awaitsResource ? KEY_LIFETIME_SECONDS : HOLD_SECONDS),
     fromStore(redis.publish(pushChannel(store), bundle.digest)),
   ]);
-  const sent = await Promise.all(missing.map(compress));
-  return { parts: missing.map((part) => part.name), bytes: sum(sent.map(({ length }) => length)) };
+  return { parts: missing.map((part) => part.name), bytes: sentBytes };
 }
 
 /** Returns with the budget's lock held, once the parts that the store lacks are sure to fit. */
-async function lockWithRoom(store: Store, bundle: Bundle, compress: Compress) {
+async function lockWithRoom(store: Store, bundle: Bundle) {
   const keys = bundle.parts.map((part) => partKey(store, part.hash));
   const exactSizes = new Map<Part, number>();
   // Gzip adds at most this to data that does not compress.
-  const sizeOf = (part: Part) => exactSizes.get(part) ?? Math.ceil(part.raw.length * 1.001) + 32;
+  const sizeOf = (part: Part) => exactSizes.get(part) ?? Math.ceil(part.size * 1.001) + 32;
   for (let requests = 0; ; ) {
     const [room, held] = await lockBudget(store, () => renew(store, keys));
     const missing = bundle.parts.filter((_, index) => !held[index]);
@@ -95,7 +96,8 @@ async function lockWithRoom(store: Store, bundle: Bundle, compress: Compress) {
     await unlockBudget(store, room, 0);
 
     if (missing.some((part) => !exactSizes.has(part))) {
-      const measure = async (part: Part) => exactSizes.set(part, (await compress(part)).length);
+      const measure = async (part: Part) =>
+        exactSizes.set(part, lengthOf(await compressPart(part)));
       await pMap(missing, measure, { concurrency: PARTS_AT_ONCE });
       continue;
     }
@@ -113,6 +115,10 @@ export async function renew({ redis }: Store, keys: string[]): Promise<boolean[]
   const failure = replies.find(([error]) => error)?.[0];
   if (failure) await fromStore(Promise.reject(failure));
   return replies.map(([, existed]) => existed === 1);
+}
+
+function lengthOf(pieces: Buffer[]): number {
+  return sum(pieces.map(({ length }) => length));
 }
 
 function sum(numbers: number[]): number {

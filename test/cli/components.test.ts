@@ -2,6 +2,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { PromoteError } from "../../core/error.ts";
 import { CACHE, installed, untidyLaptop } from "../support/build.ts";
+import { rawOf } from "../support/bundles.ts";
 import { hooksOf, SHARED } from "../support/components.ts";
 
 const KIT = `${CACHE}/kit/1.1.0`;
@@ -22,9 +23,7 @@ function builder() {
     });
     try {
       const { bundle, lockfile, warnings } = user.build(options);
-      return (
-        Buffer.concat(bundle.parts.map(({ raw }) => raw)) + JSON.stringify([lockfile, warnings])
-      );
+      return Buffer.concat(bundle.parts.map(rawOf)) + JSON.stringify([lockfile, warnings]);
     } catch (error) {
       expect(error).toBeInstanceOf(PromoteError);
       return error.message + error.hint;

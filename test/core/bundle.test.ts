@@ -1,8 +1,10 @@
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { gunzipSync, gzipSync } from "node:zlib";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { archiveOf, inflatePart } from "../../core/bundle/gzip.ts";
+import { archiveOf } from "../../core/bundle/compress.ts";
+import { inflatePart } from "../../core/bundle/gzip.ts";
 import { createBudget, LIMITS } from "../../core/bundle/limits.ts";
 import { packBundle } from "../../core/bundle/pack.ts";
 import { parseManifest, parsePart } from "../../core/bundle/parse.ts";
@@ -10,7 +12,7 @@ import { pathProblem } from "../../core/bundle/paths.ts";
 import { encodeEntries } from "../../core/bundle/tar.ts";
 import { digestOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
-import { bundleOf, NO_CONTENTS } from "../support/bundles.ts";
+import { bundleOf, NO_CONTENTS, rawOf } from "../support/bundles.ts";
 import { readTree, tempDir, writeTree } from "../support/files.ts";
 import { output } from "../support/run.ts";
 import { SHELLS } from "../support/shell.ts";
@@ -79,7 +81,7 @@ describe("the digest", () => {
 
   test("is the sha256 of the gunzipped archive", async () => {
     const bundle = bundleOf(GOLDEN);
-    expect(digestOf(gunzipSync(await archiveOf(bundle)))).toBe(bundle.digest);
+    expect(digestOf(gunzipSync(await buffer(archiveOf(bundle))))).toBe(bundle.digest);
   });
 });
 
@@ -90,8 +92,8 @@ test("parsing gives back what was packed", async () => {
         manifest,
         parts: [head, ...parts],
       } = pack(files);
-      const parsed = parts.flatMap((part) => parsePart(part.name, part.raw));
-      expect(parseManifest(head.raw)).toEqual(manifest);
+      const parsed = parts.flatMap((part) => parsePart(part.name, rawOf(part)));
+      expect(parseManifest(rawOf(head))).toEqual(manifest);
       expect(new Set(parsed)).toEqual(new Set(files.map((file) => ({ ...file }))));
     }),
   );
@@ -100,7 +102,8 @@ test("parsing gives back what was packed", async () => {
 test("a damaged part is refused by name, or is itself canonical", async () => {
   await fc.assert(
     fc.property(anyFiles, fc.nat(), fc.nat(255), fc.boolean(), (files, at, byte, cut) => {
-      const { name, raw } = pack(files).parts[1];
+      const [, part] = pack(files).parts;
+      const [name, raw] = [part.name, rawOf(part)];
       const damaged = Buffer.from(cut ? raw.subarray(0, at % raw.length) : raw);
       if (!cut) damaged[at % raw.length] = byte;
       try {
@@ -131,11 +134,11 @@ test("only a bundle that requires something has format 2, and it reads back whol
   expect(bundleOf(tree).manifest).not.toHaveProperty("requires");
   const { manifest, parts } = bundleOf(tree, { effort: "max" });
   expect(manifest).toMatchObject({ formatVersion: 2, requires: ["effort"], effort: "max" });
-  expect(parseManifest(parts[0].raw)).toEqual(manifest);
+  expect(parseManifest(rawOf(parts[0]))).toEqual(manifest);
 });
 
 test.each(SHELLS)("the tar of %s reads the archive", async (_, PATH) => {
-  const dir = writeTree(tempDir(), { "bundle.tar.gz": await archiveOf(bundleOf(GOLDEN)) });
+  const dir = writeTree(tempDir(), { "bundle.tar.gz": await buffer(archiveOf(bundleOf(GOLDEN))) });
   await output("sh", ["-c", "mkdir out && tar -xzf bundle.tar.gz -C out"], {
     cwd: dir,
     env: { PATH },

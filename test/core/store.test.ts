@@ -5,7 +5,7 @@ import { isIdle, pin, reinstate, retireUnlessPinned, unpin } from "../../core/st
 import { readBundle } from "../../core/store/read.ts";
 import { uploadBundle } from "../../core/store/upload.ts";
 import { liveStore } from "../../operator/live-store.ts";
-import { bundleOf } from "../support/bundles.ts";
+import { bundleOf, rawOf } from "../support/bundles.ts";
 import { FORGERIES } from "../support/forged.ts";
 import { useRedis } from "../support/redis.ts";
 
@@ -22,7 +22,7 @@ const bundle = bundleOf(tree);
 test("a bundle is read back whole", async () => {
   await uploadBundle(store, bundle);
   const { parts } = await readBundle(store, bundle.digest);
-  expect(parts.map((part) => part.raw)).toEqual(bundle.parts.slice(1).map((part) => part.raw));
+  expect(parts.map((part) => part.raw)).toEqual(bundle.parts.slice(1).map(rawOf));
 });
 
 test("only what is missing is uploaded", async () => {
@@ -70,7 +70,7 @@ test("a part that was stored again in other bytes verifies again, and those byte
   const operator = liveStore(store);
   await uploadBundle(store, bundle);
   const first = await operator.read(bundle.digest);
-  const recompressed = gzipSync(bundle.parts[1].raw, { level: 0 });
+  const recompressed = gzipSync(rawOf(bundle.parts[1]), { level: 0 });
   await store.redis.set(partKey(store, bundle.parts[1].hash), recompressed);
   const second = await operator.read(bundle.digest);
   expect([second.copy, second.parts[0].gzipped]).toEqual([first.copy, recompressed]);

@@ -33,15 +33,19 @@ export function bundleOf(tree: Record<string, string | Buffer>, contents = {}) {
   return packBundle({ ...NO_CONTENTS, skills, ...contents }, files);
 }
 
+/** The tar entries of a part that was packed in this process. */
+export const rawOf = (part) => Buffer.concat([...part.read()]);
+
 /** A bundle as the store would give it back. */
 export function asStored({ digest, manifest, parts: [head, ...rest] }) {
   const parts = rest.map((part) => ({
     ...part,
-    gzipped: gzipSync(part.raw),
-    files: parsePart(part.name, part.raw),
+    raw: rawOf(part),
+    gzipped: gzipSync(rawOf(part)),
+    files: parsePart(part.name, rawOf(part)),
   }));
   const copy = describeCopy(digest, parts.map(listPart));
-  return { digest, manifest, manifestDigest: head.hash, head: head.raw, parts, copy };
+  return { digest, manifest, manifestDigest: head.hash, head: rawOf(head), parts, copy };
 }
 
 export function lockfileOf(bundle, name = "billing") {

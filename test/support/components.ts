@@ -1,4 +1,5 @@
 import { untidyLaptop } from "./build.ts";
+import { rawOf } from "./bundles.ts";
 
 export const SHARED = ".claude/settings.json";
 export const LOCAL = ".claude/settings.local.json";
@@ -23,7 +24,7 @@ export function carried(tree: Record<string, unknown>, options = {}) {
     names: claude?.components.map(({ name }) => name) ?? [],
     json: (path: string) => JSON.parse(built.file(path).data.toString()),
     /** Every byte that would leave the machine. */
-    sent: Buffer.concat(built.bundle.parts.map(({ raw }) => raw)) + JSON.stringify(built.lockfile),
+    sent: Buffer.concat(built.bundle.parts.map(rawOf)) + JSON.stringify(built.lockfile),
   };
 }
 
