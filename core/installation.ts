@@ -6,6 +6,7 @@ import type { KubeApi } from "./kube/api.ts";
 import { ignoreNotFound } from "./kube/api-error.ts";
 import { spendingLimitsSchema } from "./leaf/spending-limits.ts";
 import { modelProviderSchema } from "./model-provider.ts";
+import { registryPolicySchema } from "./oci/policy.ts";
 
 /** The chart describes an installation in this ConfigMap, for the services and the CLI alike. */
 const CONFIG_MAP = "promote";
@@ -22,6 +23,7 @@ const installationSchema = z.object({
   pools: z.array(z.string()).default([]),
   modelProvider: modelProviderSchema.optional(),
   spending: spendingLimitsSchema.optional(),
+  oci: registryPolicySchema.prefault({}),
   redis: z.object({
     keyPrefix: z.string(),
     host: z.string(),

@@ -20,6 +20,8 @@ const optionsSchema = z.object({
   name: nameSchema.describe("The name of the PromotedBundle."),
   entry: z.string().optional().describe("The command or skill that a leaf runs by default."),
   pool: nameSchema.optional().describe("The pool that the bundle is pushed to."),
+  oci: z.string().optional().describe("Becomes spec.source.oci.repository."),
+  pullSecret: z.string().optional().describe("Becomes spec.source.oci.pullSecret."),
   scope: z.string().optional().describe("all, or project for the repository alone."),
   mode: z.string().optional().describe("unattended, or attended if someone answers questions."),
   runtime: z.string().optional().describe("pi or claude, if the build may not choose."),

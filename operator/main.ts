@@ -18,6 +18,9 @@ const env = z
     PROMOTE_RETIRE_AFTER_SECONDS: z.coerce.number().default(3600),
     PROMOTE_REDIS_MAXMEMORY: z.string().transform(parseMemory).default(DEFAULT_MEMORY_BYTES),
     PROMOTE_KEEP_UNNAMED_SECONDS: z.coerce.number().default(86_400),
+    PROMOTE_OCI_CA: z.string().optional(),
+    PROMOTE_OCI_PROXY: z.string().optional(),
+    PROMOTE_OCI_NO_PROXY: z.string().optional(),
     PROMOTE_LOG_LEVEL: z.string().default("info"),
   })
   .parse(process.env);
@@ -29,6 +32,14 @@ const operator = new BundleOperator(
     installation: parseInstallation(env.PROMOTE_INSTALLATION),
     redisPassword: env.PROMOTE_REDIS_PASSWORD,
     harnessToken: env.PROMOTE_TOKEN,
+    registryNetwork: {
+      ca: env.PROMOTE_OCI_CA,
+      env: {
+        HTTPS_PROXY: env.PROMOTE_OCI_PROXY,
+        HTTP_PROXY: env.PROMOTE_OCI_PROXY,
+        NO_PROXY: env.PROMOTE_OCI_NO_PROXY,
+      },
+    },
     identity: env.PROMOTE_IDENTITY,
     port: env.PROMOTE_PORT,
     leaseSeconds: env.PROMOTE_LEASE_SECONDS,

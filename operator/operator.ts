@@ -5,6 +5,7 @@ import { messageOf } from "../core/error.ts";
 import type { Installation } from "../core/installation.ts";
 import { KubeApi } from "../core/kube/api.ts";
 import { WatchCache } from "../core/kube/watch-cache.ts";
+import type { HttpOptions } from "../core/oci/http.ts";
 import { bundlesPath } from "../core/resource/names.ts";
 import type { PromotedBundle } from "../core/resource/schema.ts";
 import { readySandbox, type SandboxPod } from "../core/sandbox/pod.ts";
@@ -17,6 +18,7 @@ import { liveHarness } from "./live-harness.ts";
 import { liveStore } from "./live-store.ts";
 import { createMetrics } from "./metrics.ts";
 import { serveProbes } from "./probes.ts";
+import { repositoryOpener } from "./registry/open.ts";
 import { createReporter } from "./report.ts";
 import { listenToStore } from "./store/events.ts";
 import { StoreKeeper, type StoreSettings } from "./store/store-keeper.ts";
@@ -26,6 +28,7 @@ export interface OperatorSettings extends StoreSettings {
   installation: Installation;
   redisPassword: string | undefined;
   harnessToken: string | undefined;
+  registryNetwork: Pick<HttpOptions, "ca" | "env">;
   /** This replica's name in the Lease. */
   identity: string;
   port: number;
@@ -86,6 +89,7 @@ export class BundleOperator extends base.default {
       pods,
       cluster: liveCluster(api),
       store,
+      openRepository: repositoryOpener(api, installation.oci, this.#settings.registryNetwork),
       openHarness: liveHarness(installation, harnessToken),
       report,
     });

@@ -8,6 +8,7 @@ import type { Copy } from "../core/sandbox/copy.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import type { Placement } from "../core/store/pins.ts";
 import type { BundleHead } from "../core/store/read.ts";
+import type { OpenRepository } from "./registry/open.ts";
 
 /** Everything that the controller reads or changes. The model-based test supplies its own. */
 export interface World {
@@ -17,6 +18,7 @@ export interface World {
   pods: ReadonlyMap<string, SandboxPod>;
   cluster: Cluster;
   store: BlobStore;
+  openRepository: OpenRepository;
   /** `onAway` is called each time that no replica can be reached. */
   openHarness(onAway: (error: PromoteError) => void): Harness;
   report(event: OperatorEvent): void;

@@ -27,6 +27,14 @@ apt_install() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
+# FOLDER PACKAGE: for a server, which installing would also start.
+apt_unpack() {
+  has apt-get || return
+  say "Unpacking $2 into $1"
+  if can_apt; then apt-get update -qq || return; fi
+  mkdir -p "$1" && (cd "$1" && apt-get download -qq -o APT::Sandbox::User=root "$2" && dpkg-deb -x "$2"_*.deb .)
+}
+
 # The oldest Redis that docs/install.md allows. Without conda, its tests use the usual one.
 need_old_redis() {
   local prefix=$CACHE/redis-6.2
@@ -38,4 +46,14 @@ need_redis() {
   export PATH=$PATH:$CACHE/redis/bin
   has redis-server || conda_install "$CACHE/redis" redis-server || apt_install redis-server ||
     die "Install redis-server (or micromamba), then run this again."
+}
+
+# A real registry, and the clients that must be able to read and sign what promote pushes.
+need_registry_tools() {
+  local prefix=$CACHE/registry-tools
+  export PATH=$prefix/bin:$CACHE/docker-registry/usr/bin:$PATH
+  { has oras && has crane && has cosign; } || conda_install "$prefix" oras=1 crane cosign=3 ||
+    die "Install oras, crane and cosign 3 (or micromamba), then run this again."
+  has docker-registry || apt_unpack "$CACHE/docker-registry" docker-registry ||
+    die "Put the registry of the Distribution project on the PATH as docker-registry, then run this again."
 }

@@ -20,6 +20,21 @@ fixedUserIds: true
 # cluster's network plugin enforces them.
 networkPolicies: true
 
+# The registries from which the operator fetches bundles. See docs/registries.md.
+oci:
+  # Hosts, each with or without the start of a path: registry.example.com/team. None by default.
+  allowedRegistries: []
+  # Those of them that speak plain HTTP.
+  insecureRegistries: []
+  # The token servers and the storage to which they send the operator, such as *.storage.example.com.
+  otherHosts: []
+  # Secrets of the type kubernetes.io/dockerconfigjson. The operator can read no others.
+  pullSecrets: []
+  # A PEM certificate authority, a proxy's URL, and the hosts that are reached without it.
+  ca: ""
+  proxy: ""
+  noProxy: ""
+
 operator:
   # Build this from images/operator.Dockerfile, and push it to your registry.
   image: promote-operator:0.3.0

@@ -10,6 +10,7 @@ export const KINDS = {
   unreachable: "A service does not answer. Waiting may help.",
   service: "A service answers, and cannot do the work now.",
   blob_lost: "Redis does not hold the bundle's bytes intact. Pushing them again repairs it.",
+  fetching: "The bundle is on its way from a registry into Redis.",
   blob_unusable: "The bytes are intact, and this release cannot use them.",
   stalled: "The resource waits for someone to change it.",
   pool: "The bundle is sound, and too few pods hold it.",

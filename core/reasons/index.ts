@@ -4,6 +4,7 @@ import type { Kind, ReasonInfo } from "./define.ts";
 import { dropReasons } from "./dropped.ts";
 import { evalReasons } from "./evals.ts";
 import { leafReasons } from "./leaf.ts";
+import { registryReasons } from "./registry.ts";
 import { statusReasons } from "./status.ts";
 import { warningReasons } from "./warnings.ts";
 import { workflowReasons } from "./workflow.ts";
@@ -14,6 +15,7 @@ export const reasonGroups = {
   "What stays behind": dropReasons,
   "Preflight warnings": warningReasons,
   "Reaching the cluster": clusterReasons,
+  "Reaching a registry": registryReasons,
   "The status of a PromotedBundle": statusReasons,
   "Running a leaf": leafReasons,
   Evals: evalReasons,

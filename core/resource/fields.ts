@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { digestSchema } from "../digest.ts";
 import { lockfileSchema, nameSchema } from "../lockfile.ts";
+import { MAX_REPOSITORY_LENGTH, REPOSITORY_PATTERN } from "../oci/name.ts";
 import { checksStatusSchema } from "./check-fields.ts";
 import { checkSettingsSchema } from "./checks.ts";
 
@@ -33,6 +34,21 @@ const intervalSchema = z
     ),
   );
 
+const ociSourceSchema = z
+  .object({
+    repository: z
+      .string()
+      .max(MAX_REPOSITORY_LENGTH)
+      .regex(REPOSITORY_PATTERN)
+      .describe("HOST/PATH, without a tag. The bundle is there under the tag bundle-HEX."),
+    pullSecret: z
+      .string()
+      .max(253)
+      .optional()
+      .describe("One of the chart's oci.pullSecrets. Without it, the first that has a login."),
+  })
+  .describe("A repository of an OCI registry that the installation allows.");
+
 export const specSchema = z
   .object({
     digest: digestSchema.describe("The bundle to serve: sha256 of its uncompressed tar."),
@@ -42,6 +58,10 @@ export const specSchema = z
       // Two appliers' lockfiles must replace each other, never merge.
       "x-kubernetes-map-type": "atomic",
     }),
+    source: z
+      .object({ oci: ociSourceSchema })
+      .optional()
+      .describe("Where the operator fetches the bundle whenever Redis lacks it."),
     pool: nameSchema
       .default("default")
       .describe("The pool to warm: the pods of this namespace whose pool label has this value."),
@@ -146,6 +166,7 @@ export const statusSchema = z
   .describe("What the operator has verified and warmed.");
 
 export type Spec = z.output<typeof specSchema>;
+export type OciSource = z.output<typeof ociSourceSchema>;
 export type Status = z.output<typeof statusSchema>;
 export type Condition = z.output<typeof conditionSchema>;
 export type Revision = z.output<typeof revisionSchema>;

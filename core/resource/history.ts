@@ -9,6 +9,8 @@ export interface HistoryEntry extends Revision {
   /** Higher is newer. A revision that becomes current again gets a new number. */
   number: number;
   lockfile: Spec["lockfile"];
+  /** Where to fetch it again, as the spec last had it for this digest. */
+  source?: Spec["source"];
   commit?: string;
   pushedBy?: string;
   checks?: Verdicts;
@@ -17,11 +19,12 @@ export interface HistoryEntry extends Revision {
 interface ControllerRevision {
   metadata: { annotations?: Record<string, string | undefined> };
   revision: number;
-  data: Omit<HistoryEntry, "number" | "readyAt" | "commit" | "pushedBy" | "checks">;
+  data: Omit<HistoryEntry, "number" | "readyAt" | "commit" | "pushedBy" | "checks" | "source">;
 }
 
 const OWNER_LABEL = `${GROUP}/owner-uid`;
 const READY_AT = `${GROUP}/ready-at`;
+const SOURCE = `${GROUP}/source`;
 const CHECKS = `${GROUP}/checks`;
 
 /** Newest first. */
@@ -37,6 +40,7 @@ export async function listHistory(api: KubeApi, bundle: PromotedBundle): Promise
       readyAt: annotations?.[READY_AT] ?? new Date(0).toISOString(),
       commit: annotations?.[ANNOTATIONS.commit],
       pushedBy: annotations?.[ANNOTATIONS.pushedBy],
+      source: annotations?.[SOURCE] ? JSON.parse(annotations[SOURCE]) : undefined,
       checks: annotations?.[CHECKS] ? JSON.parse(annotations[CHECKS]) : undefined,
     }))
     .sort((a, b) => b.number - a.number);
@@ -45,7 +49,7 @@ export async function listHistory(api: KubeApi, bundle: PromotedBundle): Promise
 /** `data` is immutable, so what changes when a revision returns is outside it. */
 export function toControllerRevision(bundle: PromotedBundle, entry: HistoryEntry) {
   const { name, uid } = bundle.metadata;
-  const { number, readyAt, commit, pushedBy, checks, ...data } = entry;
+  const { number, readyAt, commit, pushedBy, checks, source, ...data } = entry;
   return {
     apiVersion: "apps/v1",
     kind: "ControllerRevision",
@@ -56,6 +60,7 @@ export function toControllerRevision(bundle: PromotedBundle, entry: HistoryEntry
         [READY_AT]: readyAt,
         [ANNOTATIONS.commit]: commit,
         [ANNOTATIONS.pushedBy]: pushedBy,
+        [SOURCE]: source && JSON.stringify(source),
         [CHECKS]: checks && JSON.stringify(checks),
       },
       ownerReferences: [{ apiVersion: API_VERSION, kind: KIND, name, uid, controller: true }],

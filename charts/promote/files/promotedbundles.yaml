@@ -82,6 +82,12 @@ spec:
                           type: string
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        oci:
+                          description: Becomes spec.source.oci.repository.
+                          type: string
+                        pullSecret:
+                          description: Becomes spec.source.oci.pullSecret.
+                          type: string
                         scope:
                           description: all, or project for the repository alone.
                           type: string
@@ -329,6 +335,27 @@ spec:
                   description: What the bundle holds, as `promote build` wrote it. The operator checks it against the
                     blob.
                   x-kubernetes-map-type: atomic
+                source:
+                  description: Where the operator fetches the bundle whenever Redis lacks it.
+                  type: object
+                  properties:
+                    oci:
+                      type: object
+                      properties:
+                        repository:
+                          type: string
+                          maxLength: 255
+                          pattern: ^([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?(\/[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*)+$
+                          description: HOST/PATH, without a tag. The bundle is there under the tag bundle-HEX.
+                        pullSecret:
+                          description: One of the chart's oci.pullSecrets. Without it, the first that has a login.
+                          type: string
+                          maxLength: 253
+                      required:
+                        - repository
+                      description: A repository of an OCI registry that the installation allows.
+                  required:
+                    - oci
                 pool:
                   default: default
                   description: "The pool to warm: the pods of this namespace whose pool label has this value."

@@ -79,7 +79,8 @@ data:
 {{- $provider := dict "name" .Values.model.provider "api" (.Values.model.api | default "") -}}
 {{- $capabilities := .Files.Get "files/capabilities.json" | fromJson -}}
 {{- $spending := .Values.spending | default (dict "leafUsd" 25 "maxLeafUsd" 250 "maxRunUsd" "unlimited" "dayUsd" "unlimited" "unpricedTokensPerUsd" 200000) -}}
-{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending) $capabilities | toJson }}
+{{- $oci := pick (.Values.oci | default dict) "allowedRegistries" "insecureRegistries" "otherHosts" "pullSecrets" -}}
+{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending "oci" $oci) $capabilities | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}

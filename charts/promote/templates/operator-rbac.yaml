@@ -18,6 +18,9 @@ rules:
     resources: [leases]
     resourceNames: [promote-operator]
     verbs: [get, update]
+  {{- with (.Values.oci | default dict).pullSecrets }}
+  - { apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get] }
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
