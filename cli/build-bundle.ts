@@ -21,6 +21,7 @@ import { openResultCache } from "./preflight/result-cache.ts";
 import { broughtPrograms } from "./resolve/components/collect.ts";
 import type { Warning } from "./resolve/findings.ts";
 import { type Locations, locate } from "./resolve/locations.ts";
+import { Pins } from "./resolve/pins/pins.ts";
 import { type Configuration, resolveConfiguration } from "./resolve/resolve.ts";
 
 export interface Built {
@@ -48,12 +49,15 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
   );
   const saveResults = earlier ? undefined : openResultCache(locations, env);
   const guess = (earlier?.lockfile ?? previousLockfile)?.runtime ? "claude" : "pi";
+  using pins = new Pins(locations, env, previousLockfile?.plugins, given.updatePlugin);
   const configuration = resolveConfiguration(
     locations,
     options,
     earlier?.configuration.files,
     guess,
+    pins,
   );
+  pins.refuseUnknownUpdates();
   const { findWarnings, programs } = preflight(configuration, options, locations);
   for (const name of broughtPrograms(configuration.files.map(({ path }) => path)))
     if (configuration.contents.claude) programs.delete(name);
@@ -92,7 +96,7 @@ function refuseEmpty({ files, dropped }: Configuration, locations: Locations): v
 function lock(
   { digest, manifest }: Bundle,
   options: LockedOptions,
-  { dropped, files }: Configuration,
+  { dropped, files, pinned }: Configuration,
   programs: Programs,
 ): Lockfile {
   const skillParts = new Set(manifest.skills.map(({ path }) => partOf(path)));
@@ -108,6 +112,7 @@ function lock(
     binaries: [...programs.keys()].sort(),
     ...describeBundle(manifest),
     ...describeAdditions(manifest, files),
+    plugins: pinned.length > 0 ? pinned.map(({ pin }) => pin) : undefined,
     parts: manifest.parts
       .filter(({ name }) => !skillParts.has(name))
       .map(({ name, hash }) => ({ name, hash })),

@@ -10,6 +10,8 @@ export interface BuildOptions extends Partial<LockedOptions> {
   project?: string;
   /** Remembered options to let go of. */
   forget?: (keyof LockedOptions)[];
+  /** Pinned plugins to move to their newest commit. */
+  updatePlugin?: string[];
 }
 
 /** These are left out of the lockfile, so that spelling out a default changes nothing. */

@@ -1,6 +1,7 @@
 import { comparePaths } from "../core/bundle/paths.ts";
 import type { BundleFile } from "../core/bundle/tar.ts";
 import type { Lockfile } from "../core/lockfile.ts";
+import { describePin } from "./resolve/pins/pins.ts";
 
 export interface Change {
   /** From the baseline to this machine. */
@@ -63,6 +64,7 @@ export function lockfileChanges(before: Compared, after: Compared): Change[] {
         components.flatMap(({ name, hash }) => (pattern.test(name) ? [[name, hash]] : [])),
       ),
     ),
+    ...by("plugin", ({ plugins = [] }) => plugins.map((pin) => [pin.name, describePin(pin)])),
     ...by("program", ({ requiredPrograms = [] }) => names(requiredPrograms)),
     ...(before.parts
       ? by("part", ({ parts = [] }) => parts.map(({ name, hash }) => [name, hash]))

@@ -45,6 +45,25 @@ const optionsSchema = z.object({
   acceptSecret: names("Fingerprints of secret-scan hits that were reviewed as false.").optional(),
 });
 
+const gitPlaceSchema = z.object({
+  source: z.string().describe("The repository's URL, without any login."),
+  ref: z.string().optional().describe("The branch or tag that an update follows."),
+  path: z.string().optional().describe("The catalog or folder, if it is not in the usual place."),
+  commit: z
+    .string()
+    .regex(/^[0-9a-f]{40}$/, "must be 40 hex digits")
+    .describe("The pinned commit."),
+});
+
+export const pluginPinSchema = z.object({
+  name: z.string().describe("NAME@MARKETPLACE, as the setting enabledPlugins has it."),
+  marketplace: gitPlaceSchema
+    .optional()
+    .describe("Its marketplace, unless the project holds that."),
+  repository: gitPlaceSchema.optional().describe("Its own repository, if it has one."),
+  hash: digestSchema.describe("The hash of its files and of its entry in the marketplace."),
+});
+
 /** Also the schema of `spec.lockfile`, so it keeps to what a structural CRD schema can express. */
 export const lockfileSchema = z.object({
   lockfileVersion: z.int().min(1).describe("The version of the lockfile's format."),
@@ -97,6 +116,10 @@ export const lockfileSchema = z.object({
     )
     .optional()
     .describe("The hooks, servers, plugins, workflows and settings that travel for Claude Code."),
+  plugins: z
+    .array(pluginPinSchema)
+    .optional()
+    .describe("The plugins that the project scope takes from git."),
   requiredPrograms: names("The programs that the pool must have.").optional(),
   parts: z
     .array(
@@ -126,6 +149,7 @@ export const lockfileSchema = z.object({
 });
 
 export type Lockfile = z.infer<typeof lockfileSchema>;
+export type PluginPin = z.infer<typeof pluginPinSchema>;
 export type LockedOptions = Lockfile["options"];
 
 /** The fields of a lockfile that follow from the bundle, and that the operator checks against it. */

@@ -127,6 +127,11 @@ function withBuildOptions(command: Command): Command {
       "stop using a remembered option, such as deny (repeatable)",
       forget,
     )
+    .addOption(
+      new Option("--update-plugin <name>", "pin a plugin's newest commit (repeatable)")
+        .argParser((name: string, earlier?: string[]) => collect(name, earlier))
+        .conflicts(["watch", "locked"]),
+    )
     .option("--project <dir>", "the project (default: the current folder)");
 }
 

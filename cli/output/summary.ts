@@ -6,6 +6,7 @@ import type { Upload } from "../../core/store/upload.ts";
 import type { Built } from "../build-bundle.ts";
 import { displayPath } from "../resolve/locations.ts";
 import { componentRows, runtimeLine } from "./components.ts";
+import { pinRows } from "./pins.ts";
 import { restrictionLines } from "./restrictions.ts";
 import { count, formatBytes } from "./style.ts";
 import { groupedLines, warningLines } from "./warnings.ts";
@@ -37,6 +38,7 @@ export function summaryRows(
     ["resolved", count(skills.length + left, "skill")],
     ["travels", `${count(skills.length, "skill")} (${sources.join(", ")}), ${travels.join(", ")}`],
     ...componentRows(built, verbose),
+    ...pinRows(built),
     ["runtime", runtimeLine(built, verbose)],
     ["dropped", droppedLines(built, verbose).join("\n") || "nothing"],
     ["context", contextCounts(built).join(", ")],

@@ -1,11 +1,11 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
-import { dirname, isAbsolute, join } from "node:path";
+import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import writeFileAtomic from "write-file-atomic";
 import { MiB } from "../../core/bundle/limits.ts";
 import { digestOf, hexOf } from "../../core/digest.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
-import type { Locations } from "../resolve/locations.ts";
+import { cacheDir, type Locations } from "../resolve/locations.ts";
 import type { Document } from "./document.ts";
 import { findSecrets, type SecretHit } from "./secrets.ts";
 
@@ -52,13 +52,12 @@ const entryOf = onceForEach((document: Document): { secrets: SecretHit[]; result
  */
 export function openResultCache(
   { home, projectRoot }: Pick<Locations, "home" | "projectRoot">,
-  { XDG_CACHE_HOME = "" }: NodeJS.ProcessEnv,
+  env: NodeJS.ProcessEnv,
 ): () => void {
   // scripts/build.ts writes this hash of the CLI's code. Run from source, the CLI has no cache.
   const buildId = attempt(() => readFileSync(join(import.meta.dirname, "build-id"), "utf8"));
   if (!buildId) return () => {};
-  const base = isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(home, ".cache");
-  const path = join(base, "promote", "results", hexOf(digestOf(projectRoot)));
+  const path = join(cacheDir({ home }, env), "results", hexOf(digestOf(projectRoot)));
   const [checksum, json = ""] = attempt(() => readFileSync(path, "utf8").split("\n")) ?? [];
   // This refuses a damaged file, and one that another build of the CLI wrote.
   const isSound = checksum === digestOf(buildId, json);

@@ -13,6 +13,7 @@ import { ancestorsOf, entriesOf, isWithin, realPathOf, statOf } from "./disk.ts"
 import type { Dropped, Warning } from "./findings.ts";
 import { gitIgnored } from "./git-ignored.ts";
 import type { Locations } from "./locations.ts";
+import type { Pins } from "./pins/pins.ts";
 import { readBytes } from "./read-bytes.ts";
 
 export type { Candidate };
@@ -30,6 +31,8 @@ export interface Target {
   runtime: RuntimeName;
   /** The option --runtime. Without it, `runtime` is a guess that `neededBy` may prove wrong. */
   chosenRuntime?: string;
+  /** Where the project scope gets its plugins. */
+  pins?: Pins;
 }
 
 /** Gathers the files that travel, within the limits, and notes everything that stays behind. */
@@ -43,10 +46,12 @@ export class Collector {
   reserved?: string;
   readonly runtime: RuntimeName;
   readonly chosenRuntime?: string;
+  readonly pins?: Pins;
   /** What is not denied and needs Claude Code, whichever the runtime is. */
   readonly neededBy = new Set<string>();
   readonly #denials: Denials;
   readonly #ignored: Set<string>;
+  readonly #sharedDirs = new Set<string>();
   readonly #kept: SourceFile[] = [];
   readonly #charge = createBudget();
   readonly #droppedOnce = new Set<string>();
@@ -55,7 +60,7 @@ export class Collector {
   constructor(
     locations: Locations,
     deny: DenyList,
-    { repositoryOnly, runtime, chosenRuntime }: Target,
+    { repositoryOnly, runtime, chosenRuntime, pins }: Target,
     earlier: SourceFile[],
   ) {
     this.#earlier = new Map(earlier.map((file) => [file.path, file]));
@@ -63,6 +68,7 @@ export class Collector {
     this.repositoryOnly = repositoryOnly;
     this.runtime = runtime;
     this.chosenRuntime = chosenRuntime;
+    this.pins = pins;
     this.#denials = new Denials(locations, deny);
     this.#ignored = repositoryOnly ? gitIgnored(locations.repository) : new Set();
   }
@@ -93,6 +99,16 @@ export class Collector {
   /** False for what the project scope must not let count, since a teammate does not have it. */
   isInScope(origin: string): boolean {
     return !this.#whyNotInRepository(origin);
+  }
+
+  /** Counts a real folder outside the repository as the team's: a plugin that the project enables. */
+  share(dir: string): void {
+    this.#sharedDirs.add(dir);
+  }
+
+  /** Whether teammates have what lies at this real path too. */
+  isShared(real: string): boolean {
+    return isWithin(this.locations.repository, real) || this.#isInSharedDir(real);
   }
 
   /** With a `problem`, the user probably meant it to travel, and is also warned. */
@@ -128,7 +144,8 @@ export class Collector {
     this.#charge(origin, stats.size);
     const earlier = this.#earlier.get(path);
     const data = readBytes(origin, stats, earlier?.data);
-    const executable = (stats.mode & 0o100) !== 0 || data.toString("latin1", 0, 2) === "#!";
+    const hasMode = this.pins?.isExecutable(real) ?? (stats.mode & 0o100) !== 0;
+    const executable = hasMode || data.toString("latin1", 0, 2) === "#!";
     const personal = candidate.personal || this.#isPersonal(origin, real);
     const file = { origin, path, data, executable, personal };
     // What was worked out about the same object still holds.
@@ -211,6 +228,7 @@ export class Collector {
   #whyNotInRepository(origin: string): Reason | undefined {
     if (!this.repositoryOnly) return undefined;
     const real = realPathOf(origin);
+    if (this.#isInSharedDir(real)) return undefined;
     if (!isWithin(this.locations.repository, real)) return "outside_repository";
     const paths = [...ancestorsOf(origin), ...ancestorsOf(real)];
     return paths.some((path) => this.#ignored.has(path)) ? "local_debris" : undefined;
@@ -221,7 +239,12 @@ export class Collector {
     return isReserved ? "hidden_from_leaves" : undefined;
   }
 
+  #isInSharedDir(real: string): boolean {
+    return [...this.#sharedDirs].some((dir) => isWithin(dir, real));
+  }
+
   #isPersonal(origin: string, real: string): boolean {
+    if (this.#isInSharedDir(real)) return false;
     const { configDir, repository } = this.locations;
     return (
       basename(origin) === "CLAUDE.local.md" ||

@@ -1,14 +1,16 @@
 import { join } from "node:path";
 import { hasReason } from "../../core/error.ts";
-import type { Collector } from "./collector.ts";
+import type { Candidate, Collector } from "./collector.ts";
 import { entriesOf, realPathOf, statOf } from "./disk.ts";
+import { locateShared, reportOmissions } from "./pins/locate-shared.ts";
+import type { CachedPlugin } from "./pins/plugin-cache.ts";
 import { type Components, type PluginManifest, readManifest } from "./plugin-manifest.ts";
 import {
   installedIndex,
+  type Located,
   locatePlugin,
   marketOf,
-  type Registry,
-  readRegistry,
+  readUserRegistry,
 } from "./plugin-registry.ts";
 import type { Settings } from "./settings.ts";
 
@@ -23,7 +25,12 @@ export interface Plugin extends Components {
   entry?: Components;
   /** Set when it shares its root with other plugins, so that only the skills it lists are its own. */
   listedSkillsOnly?: boolean;
+  /** Set when its files are those of a pinned commit. */
+  pinned?: CachedPlugin;
 }
+
+/** With `"strict": false`, Claude Code refuses a plugin.json beside any of these in the entry. */
+const NEED_STRICT = ["commands", "agents", "skills", "hooks", "outputStyles", "themes"];
 
 /** By id: the plugin, or why Claude Code does not load it. */
 type Loaded = Map<string, Plugin | string>;
@@ -33,43 +40,81 @@ export function findPlugins(collector: Collector, settings: Settings): Plugin[] 
   const ids = Object.keys(settings.enabledPlugins).filter(
     (id) => settings.enabledPlugins[id] === true && !/@(builtin|skills-dir)$/.test(id),
   );
-  const registry =
-    ids.length > 0 ? readRegistry(collector, settings) : { markets: {}, installed: {} };
-  const loaded: Loaded = new Map();
-  for (const id of ids.sort())
-    loaded.set(
-      id,
-      orProblem(() => load(id, registry, collector)),
-    );
-  // In the project scope, a marketplace that only the user has cannot be looked at.
+  const { pins } = collector;
+  // A denied plugin is not fetched, so that denying it also gets past one that cannot be.
+  const unfetched = pins ? ids.filter((id) => collector.isDenied(byName(id, collector))) : [];
+  for (const id of unfetched) collector.drop(byName(id, collector), "user_denied");
+  const wanted = ids.filter((id) => !unfetched.includes(id)).sort();
+  const locate = wanted.length > 0 ? locator(collector, settings) : () => "";
+  const loaded: Loaded = new Map(wanted.map((id) => [id, orProblem(() => load(id, locate(id)))]));
+  // The project scope cannot tell what a marketplace has that only the user knows.
   const isKnowable = (id: string) =>
-    marketOf(id) !== "builtin" && (!collector.repositoryOnly || marketOf(id) in registry.markets);
+    marketOf(id) !== "builtin" &&
+    (!pins || loaded.has(id) || (marketOf(id) in settings.marketplaces && !unfetched.includes(id)));
   unloadUnsatisfied(loaded, isKnowable);
 
   const plugins = new Map<string, Plugin>();
   for (const [id, plugin] of [...loaded, ...pluginsAmongSkills(collector, settings)]) {
     if (typeof plugin === "string") {
-      dropUnavailable(id, plugin, collector);
+      collector.drop(byName(id, collector), "plugin_unavailable", plugin);
       continue;
     }
-    const { name, dir } = plugin;
+    const { name, dir, pinned } = plugin;
     const candidate = { kind: "plugin", origin: dir, key: `plugins/${name}`, name: id } as const;
     if (plugins.has(name)) collector.drop(candidate, "shadowed");
-    else if (collector.admits(candidate)) plugins.set(name, plugin);
+    else if (collector.admits(candidate)) {
+      plugins.set(name, plugin);
+      if (pinned) reportOmissions(name, pinned, collector);
+    }
   }
   return [...plugins.values()];
 }
 
-function load(id: string, registry: Registry, { locations }: Collector): Plugin | string {
-  const located = locatePlugin(id, registry, locations);
+type Found = (Located & { pinned?: CachedPlugin }) | string;
+
+/** Also notes which plugins are the team's, although they lie outside the repository. */
+function locator(collector: Collector, settings: Settings): (id: string) => Found {
+  const { locations, pins } = collector;
+  if (pins) {
+    return (id) => {
+      const found: Found = locateShared(id, settings, collector, pins);
+      if (typeof found === "object" && found.pinned) collector.share(found.dir);
+      return found;
+    };
+  }
+  const registry = readUserRegistry(locations);
+  const ofProject = settings.files.find(({ scope }) => scope === "project")?.keys;
+  const enabled = Object(ofProject?.get("enabledPlugins")?.value);
+  return (id) => {
+    const found = locatePlugin(id, registry, locations);
+    if (typeof found === "object" && found.isInstalled && enabled[id] === true)
+      collector.share(realPathOf(found.dir));
+    return found;
+  };
+}
+
+function load(id: string, located: Found): Plugin | string {
   if (typeof located === "string") return located;
-  const { entry, dir } = located;
+  const { entry, dir, pinned } = located;
   const listedSkillsOnly = Boolean(entry.skills) && [".", "./"].includes(entry.source as string);
   const own = readManifest(dir);
+  const repeated = own && entry.strict === false && NEED_STRICT.find((key) => entry[key]);
+  if (repeated)
+    return `has a plugin.json, so with "strict": false its entry may not set ${repeated}`;
   const skills = listedSkillsOnly
     ? entry.skills
     : [...(own?.skills ?? []), ...(entry.skills ?? [])];
-  return { ...entry, ...own, id, skills, listedSkillsOnly, own, entry, dir: realPathOf(dir) };
+  return {
+    ...entry,
+    ...own,
+    id,
+    skills,
+    listedSkillsOnly,
+    own,
+    entry,
+    pinned,
+    dir: realPathOf(dir),
+  };
 }
 
 /** Claude Code loads no plugin whose dependency is absent or off, nor one that depends on that. */
@@ -93,11 +138,10 @@ function dependencyId(dependency: string | { name: string; marketplace?: unknown
   return `${name}@${market}`;
 }
 
-function dropUnavailable(id: string, problem: string, collector: Collector): void {
-  const origin = installedIndex(collector.locations);
+/** Stands for a plugin whose folder is not known. */
+function byName(id: string, { locations }: Collector): Candidate {
   const key = `plugins/${id.replace(/@[^@]*$/, "")}/`;
-  const reason = collector.repositoryOnly ? "outside_repository" : "plugin_unavailable";
-  collector.drop({ kind: "plugin", origin, key, name: id }, reason, problem);
+  return { kind: "plugin", origin: installedIndex(locations), key, name: id, part: "" };
 }
 
 /** A folder of skills/ that has a plugin.json is a plugin too, unless it is turned off. */
@@ -108,7 +152,9 @@ function pluginsAmongSkills(collector: Collector, { enabledPlugins }: Settings) 
       const dir = join(skills, name);
       const own = orProblem(() => readManifest(dir));
       if (typeof own !== "object" || enabledPlugins[`${own.name}@skills-dir`] === false) return [];
-      return [{ ...own, id: `${own.name}@skills-dir`, own, dir: realPathOf(dir) }];
+      return [
+        { ...own, id: `${own.name}@skills-dir`, own, pinned: undefined, dir: realPathOf(dir) },
+      ];
     });
   const isUsers = join(workDir, ".claude") === configDir;
   return [

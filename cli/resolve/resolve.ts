@@ -27,6 +27,8 @@ import type { Locations } from "./locations.ts";
 import { collectMemory } from "./memory.ts";
 import { collectNamedFiles } from "./named-files.ts";
 import { collectPermissionRules } from "./permissions.ts";
+import { type PinnedPlugin, pinnedPlugins } from "./pins/pinned-plugins.ts";
+import type { Pins } from "./pins/pins.ts";
 import { collectRestrictions, type Limit } from "./restrictions.ts";
 import { findScopes, type Scope } from "./scopes.ts";
 import { readSettings, type Settings } from "./settings.ts";
@@ -49,6 +51,8 @@ export interface Configuration {
   neededBy: string[];
   /** The hooks, servers and other components that travel and are the user's own. */
   personalComponents: string[];
+  /** The plugins that come from a pinned commit. */
+  pinned: PinnedPlugin[];
   /** The paths of the files that travel only because their plugin travels whole. */
   unnamed: Set<string>;
   /** What the pool must have, each with the names of what needs it, as --deny takes them. */
@@ -64,13 +68,14 @@ export function resolveConfiguration(
   options: LockedOptions,
   earlier: SourceFile[] = [],
   guess: RuntimeName = "pi",
+  pins?: Pins,
 ): Configuration {
   const { runtime: chosen } = options;
   if (chosen === "pi" || chosen === "claude")
-    return resolveFor(chosen, locations, options, earlier);
-  const first = resolveFor(guess, locations, options, earlier);
+    return resolveFor(chosen, locations, options, earlier, pins);
+  const first = resolveFor(guess, locations, options, earlier, pins);
   const needed = first.neededBy.length > 0 ? "claude" : "pi";
-  return needed === guess ? first : resolveFor(needed, locations, options, first.files);
+  return needed === guess ? first : resolveFor(needed, locations, options, first.files, pins);
 }
 
 function resolveFor(
@@ -78,11 +83,17 @@ function resolveFor(
   locations: Locations,
   options: LockedOptions,
   earlier: SourceFile[],
+  pins: Pins | undefined,
 ): Configuration {
   const repositoryOnly = options.scope === "project";
   const withMemory = options.memory !== false;
   const deny = new DenyList(locations, options.deny ?? [], repositoryOnly);
-  const target = { repositoryOnly, runtime, chosenRuntime: options.runtime };
+  const target = {
+    repositoryOnly,
+    runtime,
+    chosenRuntime: options.runtime,
+    pins: repositoryOnly ? pins : undefined,
+  };
   const collector = new Collector(locations, deny, target, earlier);
   const subfolders = subfoldersOf(collector, deny);
   const evals = findEvals(collector);
@@ -131,6 +142,7 @@ function resolveFor(
     personalComponents: [...components.carried].flatMap(([name, { personal }]) =>
       personal ? name : [],
     ),
+    pinned: pinnedPlugins(scopes, pins),
     unnamed: new Set(forClaude?.unnamed.map(({ path }) => path)),
     poolNeeds: { programs, variables: variables?.ofPool ?? new Map() },
   };

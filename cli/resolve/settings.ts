@@ -6,10 +6,10 @@ import { readJson, statOf } from "./disk.ts";
 import { displayPath, type Locations } from "./locations.ts";
 import { dropManaged } from "./managed.ts";
 import { isHonoured, keyIn } from "./parts.ts";
+import { marketSourceSchema } from "./plugin-registry.ts";
 
 const record = z.record(z.string(), z.unknown());
 
-export const marketSourceSchema = z.object({ source: z.string(), path: z.string().optional() });
 const marketplaces = z.record(z.string(), z.object({ source: marketSourceSchema }));
 const rules = z.array(z.unknown());
 

@@ -56,6 +56,32 @@ export const buildReasons = {
     remedy: "Change it as the message says, or leave it behind with the --deny that it gives.",
     exit: EXIT.usage,
   },
+  plugin_unpinnable: {
+    kind: "refused",
+    meaning: "The project's settings enable a plugin that no git commit holds in full.",
+    remedy:
+      "Use a marketplace and a source in git, or copy the plugin into a directory marketplace in the repository.",
+    exit: EXIT.usage,
+  },
+  plugin_unreachable: {
+    kind: "unreachable",
+    meaning: "A pinned plugin is not in this machine's cache, and git cannot fetch it.",
+    remedy: "Check the network, and that `git ls-remote` can read that address without asking.",
+  },
+  plugin_gone: {
+    kind: "refused",
+    meaning: "A plugin's repository lacks the commit, as after a force-push, or the branch or tag.",
+    remedy:
+      "Have its owner restore that, correct the source's ref, or pin the newest: promote build --update-plugin NAME",
+    exit: EXIT.drift,
+  },
+  plugin_mismatch: {
+    kind: "refused",
+    meaning:
+      "The pinned commit of a plugin does not give the pinned hash: the lockfile was edited.",
+    remedy: "Restore the lockfile from git, or pin the newest: promote build --update-plugin NAME",
+    exit: EXIT.drift,
+  },
   invalid_lockfile: {
     kind: "refused",
     meaning: "The lockfile cannot be parsed, or a newer promote wrote it.",

@@ -89,6 +89,6 @@ function readDeclaration(origin: string, field: DeclaredKey, edits: PluginEdits,
 }
 
 export function sourceOf({ plugin }: PluginEdits, origin: string, { collector }: Components) {
-  const personal = !isWithin(collector.locations.repository, plugin.dir);
+  const personal = !collector.isShared(plugin.dir);
   return { origin, personal, plugin, owner: plugin.name };
 }

@@ -27,7 +27,7 @@ export function collectWholePlugin(edits: PluginEdits, components: Components): 
   const { collector } = components;
   const { plugin, definitions } = edits;
   const { name, dir } = plugin;
-  const personal = !isWithin(collector.locations.repository, dir);
+  const personal = !collector.isShared(dir);
   const pathOf = (origin: string) => `plugins/${name}/${portablePath(dir, origin)}`;
   // It may define the servers of other plugins.
   const catalog = join(dir, ".claude-plugin", "marketplace.json");
