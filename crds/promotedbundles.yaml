@@ -276,6 +276,63 @@ spec:
                         required:
                           - name
                           - hash
+                    plugins:
+                      description: The plugins that the project scope takes from git.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: NAME@MARKETPLACE, as the setting enabledPlugins has it.
+                          marketplace:
+                            description: Its marketplace, unless the project holds that.
+                            type: object
+                            properties:
+                              source:
+                                type: string
+                                description: The repository's URL, without any login.
+                              ref:
+                                description: The branch or tag that an update follows.
+                                type: string
+                              path:
+                                description: The catalog or folder, if it is not in the usual place.
+                                type: string
+                              commit:
+                                type: string
+                                pattern: ^[0-9a-f]{40}$
+                                description: The pinned commit.
+                            required:
+                              - source
+                              - commit
+                          repository:
+                            description: Its own repository, if it has one.
+                            type: object
+                            properties:
+                              source:
+                                type: string
+                                description: The repository's URL, without any login.
+                              ref:
+                                description: The branch or tag that an update follows.
+                                type: string
+                              path:
+                                description: The catalog or folder, if it is not in the usual place.
+                                type: string
+                              commit:
+                                type: string
+                                pattern: ^[0-9a-f]{40}$
+                                description: The pinned commit.
+                            required:
+                              - source
+                              - commit
+                          hash:
+                            type: string
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            description: The hash of its files and of its entry in the marketplace.
+                        required:
+                          - name
+                          - hash
                     requiredPrograms:
                       type: array
                       items:

@@ -1,4 +1,4 @@
-import { createBudget, LIMITS } from "../../../core/bundle/limits.ts";
+import { createBudget } from "../../../core/bundle/limits.ts";
 import { comparePaths, pathProblem } from "../../../core/bundle/paths.ts";
 import type { BundleFile } from "../../../core/bundle/tar.ts";
 import { type Commit, type Leaf, MODE, type Tree } from "./git-fetcher.ts";
