@@ -51,6 +51,7 @@ export function summaryRows(
     ],
     ["warnings", warningSummary(built, verbose).join("\n") || "none"],
     ["unchecked", "tool versions, credentials and egress in the pool"],
+    ["name", describeName(built, lockfileState)],
     ["entry", entry ? `/${entry}` : "none"],
     ["bundle", `${bundle.digest}\n${formatBytes(sizeOfBundle(built.bundle))}${uploaded}`],
     ["lockfile", `${relative(".", locations.lockfile)} (${lockfileState})`],
@@ -61,6 +62,7 @@ export function summaryJson(built: Built) {
   const { bundle, lockfile, locations, configuration, warnings } = built;
   return {
     name: lockfile.options.name,
+    previousName: previousName(built),
     digest: bundle.digest,
     size: sizeOfBundle(built.bundle),
     runtime: runtimeOf(bundle.manifest),
@@ -69,6 +71,23 @@ export function summaryJson(built: Built) {
     dropped: configuration.dropped,
     warnings,
   };
+}
+
+/** The lockfile remembers --name, so a change of it decides where later pushes go. */
+function describeName(built: Built, lockfileState: string): string {
+  const { name } = built.lockfile.options;
+  const before = previousName(built);
+  if (!before) return name;
+  if (lockfileState === "locked") return `${name}, this time only: the lockfile keeps ${before}`;
+  return [
+    `${name}, in place of ${before}: later pushes, runs and rollbacks go to ${name} too`,
+    `to go back:  promote build --name ${before}`,
+  ].join("\n");
+}
+
+function previousName({ lockfile, previousLockfile }: Built): string | undefined {
+  const before = previousLockfile?.options.name;
+  return before === lockfile.options.name ? undefined : before;
 }
 
 function describeEvals(cases: EvalCaseRef[], runsOfEach?: number): string {

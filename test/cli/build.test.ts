@@ -87,3 +87,17 @@ test("an empty configuration is refused", async () => {
   expect([code, JSON.parse(stdout).error.code]).toEqual([2, "empty_configuration"]);
   expect(existsSync(user.path(".claude"))).toBe(false);
 });
+
+test("a new --name says that later commands follow it, and each of them says the name", async () => {
+  const user = laptop({ "CLAUDE.md": "Be brief." });
+  await user.json("build");
+  const renamed = await user.promote("build", "--name", "trial");
+  expect(renamed.stdout).toMatch(
+    /trial, in place of billing: later pushes.*\n.*build --name billing/,
+  );
+  expect((await user.promote("build")).stdout).toMatch(/^name +trial$/m);
+  expect(await user.json("build", "--forget", "name")).toMatchObject({
+    name: "billing",
+    previousName: "trial",
+  });
+});
