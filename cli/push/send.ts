@@ -1,7 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import { sizeOfBundle } from "../../core/bundle/pack.ts";
 import { findBundle } from "../../core/resource/read.ts";
-import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
+import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { type Upload, uploadBundle } from "../../core/store/upload.ts";
 import { headOf } from "../../workflow/git.ts";
 import type { Built } from "../build-bundle.ts";
@@ -11,13 +10,9 @@ import {
   checkAnnotations,
   mayWriteSpec,
   pushAnnotations,
-  withdrawSkip,
 } from "../cluster/apply.ts";
-import { goalOf, waitUntilReady } from "../cluster/wait-ready.ts";
 import { writeLockfile } from "../lockfile-io.ts";
 import { clusterFlagsOf } from "../output/cases.ts";
-import { checksJson, checksRows } from "../output/checks.ts";
-import { describePods } from "../output/pods.ts";
 import { Progress } from "../output/progress.ts";
 import { table } from "../output/style.ts";
 import { type SummaryOptions, summaryJson, summaryRows } from "../output/summary.ts";
@@ -27,7 +22,8 @@ import {
   personalIdentity,
   refuseReplacing,
 } from "../personal-files.ts";
-import { describeCandidate, isCandidate } from "./candidate.ts";
+import { awaitArrival, describeArrival } from "./arrival.ts";
+import { isCandidate } from "./candidate.ts";
 import { checkAgainstCluster, isLocked, sendsPersonalFilesFirst } from "./guards.ts";
 import type { PushOptions } from "./options.ts";
 import type { Session } from "./session.ts";
@@ -36,7 +32,6 @@ export type Sent = ReturnType<typeof summarize>;
 
 /** Takes a build to Ready: check, upload, apply, write the lockfile, wait. */
 export async function send(local: Built, session: Session, options: PushOptions): Promise<Sent> {
-  const { api } = session;
   const { built, apply, candidate } = await plan(local, session, options);
   const { bundle, lockfile, locations, previousLockfile } = built;
   const store = await session.store;
@@ -52,24 +47,11 @@ export async function send(local: Built, session: Session, options: PushOptions)
   if (!resource) return summarize(built, summary, "no resource was applied");
   if (!options.wait) return summarize(built, summary, "not waited for");
 
-  const repair = async () => {
-    const again = await uploadBundle(store, bundle);
-    upload.bytes += again.bytes;
-    upload.parts.push(...again.parts);
-  };
-  const { poolLabel } = await session.installation;
-  const bundleBytes = sizeOfBundle(bundle);
-  const waiting = { poolLabel, progress, timeoutMs: options.timeout, bundleBytes, repair };
   // The warnings are found while the pods are being warmed.
   const [ready] = await Promise.all([
-    waitUntilReady(api, resource, {
-      ...waiting,
-      goal: goalOf({ ...options, candidate }),
-      clusterFlags,
-    }),
+    awaitArrival({ bundle, upload, resource }, session, progress, { ...options, candidate }),
     setImmediate().then(() => built.warnings),
   ]);
-  if (options.skipChecks) await withdrawSkip(api, ready.metadata.name);
   return summarize(built, summary, ready);
 }
 
@@ -116,26 +98,14 @@ async function plan(local: Built, session: Session, options: PushOptions) {
   return { built, apply, candidate };
 }
 
-/** `end` is the resource once it is Ready or holds the candidate, or says why it was not awaited. */
 function summarize(
   built: Built,
   { clusterFlags, ...summary }: SummaryOptions & { upload: Upload; clusterFlags: string },
   end: PromotedBundle | string,
 ) {
-  const resource = typeof end === "string" ? undefined : end;
-  const candidate = resource !== undefined && currentReady(resource)?.reason === "Candidate";
-  const ending =
-    typeof end === "string" ? [["pods", end]] : [...checksRows(end), ["pods", describePods(end)]];
-  if (candidate) ending.push(["candidate", describeCandidate(resource, clusterFlags)]);
+  const arrival = describeArrival(end, clusterFlags);
   return {
-    json: {
-      ...summaryJson(built),
-      uploaded: summary.upload,
-      ready: resource !== undefined && !candidate,
-      candidate: candidate || undefined,
-      checks: resource && checksJson(resource),
-      pods: resource?.status?.pods,
-    },
-    text: table([...summaryRows(built, summary), ...ending]),
+    json: { ...summaryJson(built), uploaded: summary.upload, ...arrival.json },
+    text: table([...summaryRows(built, summary), ...arrival.rows]),
   };
 }
