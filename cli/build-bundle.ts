@@ -17,8 +17,9 @@ import { resolveEntry } from "./preflight/entry.ts";
 import { readInventory } from "./preflight/inventory.ts";
 import { preflight } from "./preflight/preflight.ts";
 import { missingPrograms, type Programs } from "./preflight/programs.ts";
-import { openResultCache } from "./preflight/result-cache.ts";
+import { continueFrom, openResultCache, type ResultCache } from "./preflight/result-cache.ts";
 import { broughtPrograms } from "./resolve/components/collect.ts";
+import { FILE_SOURCE } from "./resolve/file-source.ts";
 import type { Warning } from "./resolve/findings.ts";
 import { type Locations, locate } from "./resolve/locations.ts";
 import { Pins } from "./resolve/pins/pins.ts";
@@ -32,13 +33,15 @@ export interface Built {
   previousLockfile: Lockfile | undefined;
   programs: Programs;
   poolNeeds: Configuration["poolNeeds"];
+  /** Saved once the warnings are found, which a push does while it waits. */
+  results: ResultCache;
   /** Found on first use. Unless the build is strict they block nothing, so a push uploads first. */
   readonly warnings: Warning[];
 }
 
 /**
  * Resolves, checks and packs the configuration. It prints and sends nothing, and writes only its
- * cache. Given an `earlier` build, it scans and packs only the files that differ from it.
+ * cache. It scans and hashes only what differs from the `earlier` build, or else from the cache.
  */
 export function buildBundle(given: BuildOptions, env = process.env, earlier?: Built): Built {
   const locations = locate(given.project, env);
@@ -47,7 +50,7 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
   const inventory = readInventory(
     options.inventory && resolve(locations.projectRoot, options.inventory),
   );
-  const saveResults = earlier ? undefined : openResultCache(locations, env);
+  const results = earlier ? continueFrom(earlier.results.used) : openResultCache(locations, env);
   const guess = (earlier?.lockfile ?? previousLockfile)?.runtime ? "claude" : "pi";
   using pins = new Pins(locations, env, previousLockfile?.plugins, given.updatePlugin);
   const configuration = resolveConfiguration(
@@ -64,7 +67,7 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
   refuseEmpty(configuration, locations);
   const entry =
     options.entry === undefined ? undefined : resolveEntry(configuration, options.entry);
-  const bundle = packBundle({ ...configuration.contents, entry }, configuration.files);
+  const bundle = packBundle({ ...configuration.contents, entry }, configuration.files, FILE_SOURCE);
   let warnings: Warning[] | undefined;
   return {
     bundle,
@@ -74,10 +77,11 @@ export function buildBundle(given: BuildOptions, env = process.env, earlier?: Bu
     previousLockfile,
     programs,
     poolNeeds: configuration.poolNeeds,
+    results,
     get warnings() {
       if (warnings) return warnings;
       warnings = [...findWarnings(), ...missingPrograms(programs, inventory)];
-      saveResults?.();
+      results.save();
       return warnings;
     },
   };

@@ -1,6 +1,5 @@
 import { dirname } from "node:path/posix";
 import { type Block, blocksOf, countUpTo, lineFinder } from "../../core/claude/markdown.ts";
-import { onceForEach } from "../../core/once-for-each.ts";
 import type { SourceFile } from "../resolve/collector.ts";
 
 const MAX_LINE = 16_384;
@@ -52,12 +51,10 @@ export class Document {
   }
 }
 
-export const documentOf = onceForEach((file: Document["file"]) => new Document(file));
-
-/** The documents' paths in the bundle, and the folders that hold them. */
-export function pathsAndFolders(documents: Document[]): Set<string> {
+/** The files' paths in the bundle, and the folders that hold them. */
+export function pathsAndFolders(files: { file: SourceFile }[]): Set<string> {
   const paths = new Set<string>();
-  for (const { file } of documents) {
+  for (const { file } of files) {
     for (let path = file.path; path !== "." && !paths.has(path); path = dirname(path))
       paths.add(path);
   }

@@ -1,19 +1,22 @@
 import { basename, dirname, join } from "node:path/posix";
 import { textField } from "../../core/claude/frontmatter.ts";
 import { linksIn, tokensOf } from "../../core/claude/markdown.ts";
+import type { SourceFile } from "../resolve/disk-file.ts";
 import type { Warning } from "../resolve/findings.ts";
 import { cachedFrontmatter } from "../resolve/frontmatter.ts";
-import { type Document, decoded } from "./document.ts";
+import { cachedForEach } from "./cached-for-each.ts";
+import { Document, decoded } from "./document.ts";
 import { onePerCause } from "./repeats.ts";
-import { cachedForEach } from "./result-cache.ts";
 
 /** `[[ -f x ]]`, with its space, is shell. */
 const WIKILINK = /\[\[([^[\]\n|# ][^[\]\n|#]{0,199})[^[\]\n]{0,200}\]\]/g;
 const NOTE = /^([^#:]{1,200}\.md)(#|$)/;
 
 /** Markdown links and wikilinks in memory whose target does not travel. */
-export function danglingMemoryLinks(documents: Document[]): Warning[] {
-  const notes = documents.filter(({ file }) => file.path.startsWith("memory/"));
+export function danglingMemoryLinks(files: SourceFile[]): Warning[] {
+  const notes = files
+    .filter(({ path }) => path.startsWith("memory/"))
+    .map((file) => new Document(file));
   const paths = new Set(notes.map(({ file }) => file.path));
   const links = notes.flatMap((note) => linksOf(note).map((link) => ({ ...link, ...note.file })));
   const titles = new Set(links.some(({ isTitle }) => isTitle) ? notes.flatMap(titlesOf) : []);

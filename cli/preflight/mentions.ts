@@ -1,7 +1,6 @@
 import { basename, dirname } from "node:path/posix";
 import { isShell, type Link, linksIn } from "../../core/claude/markdown.ts";
 import { type Document, decoded } from "./document.ts";
-import { cachedForEach } from "./result-cache.ts";
 
 export const VARIABLE = /^\$\{?CLAUDE_(SKILL_DIR|PLUGIN_ROOT)\}?"?\//;
 /** The end of a file's name. Its start is found by looking back, which is quicker than trying every word. */
@@ -46,7 +45,7 @@ interface Occurrence {
 }
 
 /** The files that a document tells its reader to open, and those that it tells its reader to make. */
-export const mentionsOf = cachedForEach("mentions", (document) => {
+export function mentionsOf(document: Document): { mentions: Mention[]; made: string[] } {
   const mentions = new Map<string, Mention>();
   const made = new Set<string>();
   const linksAt = linkFinder(document.text);
@@ -59,7 +58,7 @@ export const mentionsOf = cachedForEach("mentions", (document) => {
       mentions.set(key, { written, line: document.at(offset).line, evidence });
   }
   return { mentions: [...mentions.values()], made: [...made] };
-});
+}
 
 /** A path without a leading variable or `./`. */
 export function bareName(written: string): string {

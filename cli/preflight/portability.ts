@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { statOf } from "../resolve/disk.ts";
 import type { Warning } from "../resolve/findings.ts";
 import { type Document, decoded, isUtf16, pathsAndFolders } from "./document.ts";
+import type { Examined, HomePath } from "./facts.ts";
 import { onePerCause } from "./repeats.ts";
 
 /** Homes that manuals and Dockerfiles write about, whoever reads them. */
@@ -9,10 +10,28 @@ const ANYBODYS_HOME = /^\/(root|(Users|home)\/(user(name)?|me|runner|node|app|ub
 const COMMENT_LINE = /(^|\n)[ \t]*(#|\/\/)[^\n]*$/;
 
 /** Paths into this machine's home, which a sandbox does not have. */
-export function laptopPaths(documents: Document[], home: string): Warning[] {
+export function laptopPaths(files: Examined[], home: string): Warning[] {
+  const naming = files.filter(({ facts }) => facts.homePaths);
+  if (naming.length === 0) return [];
+  const present = pathsAndFolders(files);
+  const findings = naming.flatMap(({ file: { path, origin }, facts: { homePaths = [] } }) =>
+    homePaths.flatMap(({ start, rest, line }) => {
+      const isHere = () => statOf(join(home, rest)) !== undefined;
+      const isLost = /^[~$]/.test(start)
+        ? isNeededFromHome(rest, !path.endsWith(".md"), present) && isHere()
+        : !ANYBODYS_HOME.test(home) || isHere();
+      if (!isLost) return [];
+      return { code: "laptop_path" as const, subject: start + rest, origin, line, cause: rest };
+    }),
+  );
+  return onePerCause(findings);
+}
+
+export function homePathsIn(document: Document, home: string): HomePath[] {
   const starts = ["~", "$HOME", "$" + "{HOME}", ...(home.length > 1 ? [home] : [])].map(
     (start) => `${start}/`,
   );
+  if (document.isBinary || !starts.some((start) => document.file.data.includes(start))) return [];
   const escaped = starts.map((start) =>
     Buffer.from(start)
       .toString("latin1")
@@ -22,25 +41,12 @@ export function laptopPaths(documents: Document[], home: string): Warning[] {
     `(?<![\\w./])(${escaped.join("|")})([\\w.@/\\x80-\\xff-]{1,200})`,
     "g",
   );
-  const present = pathsAndFolders(documents);
-  const findings = documents
-    .filter(({ file, isBinary }) => !isBinary && starts.some((start) => file.data.includes(start)))
-    .flatMap((document) =>
-      [...document.text.matchAll(pattern)].flatMap(({ 1: lead = "", 2: tail = "", index }) => {
-        const [start, rest] = [decoded(lead), decoded(tail).replace(/\.$/, "")];
-        const isScript = !document.isMarkdown;
-        if (isScript && COMMENT_LINE.test(document.text.slice(Math.max(0, index - 200), index)))
-          return [];
-        const isHere = () => statOf(join(home, rest)) !== undefined;
-        const isLost = /^[~$]/.test(start)
-          ? isNeededFromHome(rest, isScript, present) && isHere()
-          : !ANYBODYS_HOME.test(home) || isHere();
-        if (!isLost) return [];
-        const subject = start + rest;
-        return { code: "laptop_path" as const, subject, ...document.at(index), cause: rest };
-      }),
-    );
-  return onePerCause(findings);
+  const { text, isMarkdown } = document;
+  return [...text.matchAll(pattern)].flatMap(({ 1: lead = "", 2: tail = "", index }) => {
+    if (!isMarkdown && COMMENT_LINE.test(text.slice(Math.max(0, index - 200), index))) return [];
+    const { line } = document.at(index);
+    return { start: decoded(lead), rest: decoded(tail).replace(/\.$/, ""), line };
+  });
 }
 
 /** Whether a path under `~` is likely to be relied on, and is not in a leaf's home. */
@@ -56,18 +62,16 @@ function isNeededFromHome(rest: string, isScript: boolean, present: Set<string>)
 }
 
 /** Files travel verbatim, and some ways of saving one make it useless in a Linux pod. */
-export function encodingProblems(documents: Document[]): Warning[] {
+export function encodingProblems(files: Examined[]): Warning[] {
   return onePerCause(
-    documents.flatMap(({ file: { path, origin, data } }) => {
-      const detail = encodingProblem(path, data.toString("latin1", 0, 256));
-      return detail
-        ? { code: "bad_encoding" as const, subject: path, origin, detail, cause: detail }
-        : [];
-    }),
+    files.flatMap(({ file: { path, origin }, facts: { encodingProblem: detail } }) =>
+      detail ? { code: "bad_encoding" as const, subject: path, origin, detail, cause: detail } : [],
+    ),
   );
 }
 
-function encodingProblem(path: string, start: string): string | undefined {
+export function encodingProblemOf({ file: { path, data } }: Document): string | undefined {
+  const start = data.toString("latin1", 0, 256);
   if (isUtf16(start) && path.endsWith(".md"))
     return "is UTF-16, which Claude Code cannot read either";
   if (start.startsWith("\xef\xbb\xbf#!")) return "has a byte order mark before its #! line";

@@ -2,17 +2,21 @@ import { isEvalPath } from "../../core/bundle/paths.ts";
 import { isRuleFile } from "../../core/bundle/rule-files.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
+import type { SourceFile } from "../resolve/disk-file.ts";
+import { hashOf } from "../resolve/file-source.ts";
 import type { Warning } from "../resolve/findings.ts";
 import { displayPath, type Locations } from "../resolve/locations.ts";
 import type { Configuration } from "../resolve/resolve.ts";
-import { type Document, documentOf } from "./document.ts";
+import { Document } from "./document.ts";
+import { factsOf } from "./examine.ts";
+import type { Examined } from "./facts.ts";
 import { findQuestion } from "./interaction.ts";
 import { danglingMemoryLinks } from "./memory-links.ts";
 import { refuseObstacles } from "./obstacles.ts";
 import { encodingProblems, laptopPaths } from "./portability.ts";
 import { findPrograms, type Programs } from "./programs.ts";
 import { onePerCause } from "./repeats.ts";
-import { cachedForEach, secretsOf } from "./result-cache.ts";
+import { remembered } from "./result-cache.ts";
 import { holdsSecret, type SecretHit } from "./secrets.ts";
 import { missingSiblings } from "./siblings.ts";
 
@@ -24,7 +28,7 @@ export function preflight(
   options: LockedOptions,
   locations: Locations,
 ): { findWarnings(): Warning[]; programs: Programs } {
-  const all = configuration.files.map(documentOf);
+  const all = configuration.files.map((file) => ({ file, facts: factsOf(file, locations.home) }));
   // A case's prompt and fixtures are no instructions to a leaf, so only the scan reads them.
   const documents = all.filter(({ file }) => !isEvalPath(file.path));
   const accepted = new Set(options.acceptSecret);
@@ -34,12 +38,15 @@ export function preflight(
   const inUse = documents.filter(
     ({ file }) => !configuration.unnamed.has(file.path) || /^plugins\/[^/]+\/bin\//.test(file.path),
   );
+  // These read files, which may have changed by the time that the other warnings are asked for.
+  const dangling = danglingMemoryLinks(configuration.files);
+  const asking = options.mode === "attended" ? [] : questions(configuration);
   const findWarnings = () =>
     [
       ...doubtful,
       ...configuration.warnings,
       ...missingSiblings(documents, configuration.contents, locations.projectRoot),
-      ...danglingMemoryLinks(documents),
+      ...dangling,
       ...laptopPaths(
         inUse.filter(
           ({ file }) => !isRuleFile(file) && !/^prompt\/(settings-\w+|mcp)\.json$/.test(file.path),
@@ -47,7 +54,7 @@ export function preflight(
         locations.home,
       ),
       ...encodingProblems(inUse),
-      ...(options.mode === "attended" ? [] : questions(documents, configuration)),
+      ...asking,
     ].map((row) => ({ ...withoutSecret(row), also: row.also?.map(withoutSecret) }));
   return { findWarnings, programs: findPrograms(inUse) };
 }
@@ -56,8 +63,10 @@ function withoutSecret<Row extends { subject: string }>(row: Row): Row {
   return holdsSecret(row.subject) ? { ...row, subject: "(withheld)" } : row;
 }
 
-function scan(documents: Document[], accepted: Set<string>, locations: Locations): Warning[] {
-  const hits = documents.flatMap(secretsOf).filter((hit) => !accepted.has(hit.fingerprint));
+function scan(files: Examined[], accepted: Set<string>, locations: Locations): Warning[] {
+  const hits = files
+    .flatMap(({ facts }) => facts.secrets ?? [])
+    .filter((hit) => !accepted.has(hit.fingerprint));
   const placeOf = ({ origin, line }: SecretHit) =>
     displayPath(locations, origin) + (line ? `:${line}` : "");
   const blocking = hits.filter((hit) => hit.structural);
@@ -80,19 +89,22 @@ function scan(documents: Document[], accepted: Set<string>, locations: Locations
   );
 }
 
-function questions(documents: Document[], { contents }: Configuration): Warning[] {
+function questions({ contents, files }: Configuration): Warning[] {
   const names = new Map(
     [...contents.skills, ...contents.commands].map(({ path, name }) => [path, name]),
   );
-  return documents.flatMap((document) => {
-    const { path, origin } = document.file;
+  return files.flatMap((file) => {
+    const { path, origin } = file;
     const subject = names.get(path);
-    const line = subject && lineOfQuestion(document);
+    const line = subject && lineOfQuestion(file);
     return line ? { code: "interaction_dependent" as const, subject, origin, line } : [];
   });
 }
 
-const lineOfQuestion = cachedForEach("question", (document) => {
-  const question = findQuestion(document.file.data);
-  return question ? document.at(question.offset).line : null;
-});
+/** Gives 0 if it asks none. */
+function lineOfQuestion(file: SourceFile): number {
+  return remembered(`question ${hashOf(file)}`, () => {
+    const question = findQuestion(file.data);
+    return question ? new Document(file).at(question.offset).line : 0;
+  });
+}

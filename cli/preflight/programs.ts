@@ -3,7 +3,7 @@ import { piecesOf } from "../../core/claude/entry.ts";
 import { isShell, mayHoldShell } from "../../core/claude/markdown.ts";
 import type { Warning } from "../resolve/findings.ts";
 import type { Document } from "./document.ts";
-import { cachedForEach } from "./result-cache.ts";
+import type { Examined } from "./facts.ts";
 import { programsIn, type Use } from "./shell.ts";
 
 /** A program that the bundle runs, and the first place in each file that does. */
@@ -14,14 +14,14 @@ const PLACEHOLDER =
   /^(your|my|some)[-_]|^(run|do|get|check|handle)_|^(foo|bar|cmd\d?|command\d|etc|or|and|the)$/;
 
 /** Takes programs from shebangs and the command position of shell code, and never from prose. */
-export function findPrograms(documents: Document[]): Programs {
+export function findPrograms(files: Examined[]): Programs {
   const programs: Programs = new Map();
-  const functions = new Set(documents.flatMap((document) => scriptOf(document).functions));
-  for (const document of documents) {
-    for (const { name, line } of scriptOf(document).uses) {
+  const functions = new Set(files.flatMap(({ facts }) => facts.functions ?? []));
+  for (const { file, facts } of files) {
+    for (const { name, line } of facts.uses ?? []) {
       if (functions.has(name) || PLACEHOLDER.test(name)) continue;
       const places = programs.get(name) ?? [];
-      places.push({ origin: document.file.origin, line });
+      places.push({ origin: file.origin, line });
       programs.set(name, places);
     }
   }
@@ -40,7 +40,8 @@ export function missingPrograms(programs: Programs, present: ReadonlySet<string>
     }));
 }
 
-const scriptOf = cachedForEach("programs", (document) => {
+/** The functions that a document's shell code defines, and the programs that it runs. */
+export function scriptOf(document: Document) {
   const pieces = shellOf(document).map(({ text, offset }) => ({ ...programsIn(text), offset }));
   const commands = pieces.flatMap(({ uses, offset }) =>
     uses.map((use) => ({ name: use.name, offset: offset + use.offset })),
@@ -51,7 +52,7 @@ const scriptOf = cachedForEach("programs", (document) => {
     if (!firstUses.has(name)) firstUses.set(name, { name, line: document.at(offset).line });
   }
   return { functions, uses: [...firstUses.values()] };
-});
+}
 
 export function interpreterOf(text: string): Use[] {
   const [, path = "", argument] = SHEBANG.exec(text) ?? [];

@@ -1,90 +1,95 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import writeFileAtomic from "write-file-atomic";
 import { MiB } from "../../core/bundle/limits.ts";
 import { digestOf, hexOf } from "../../core/digest.ts";
-import { onceForEach } from "../../core/once-for-each.ts";
+import { readBuildId } from "../build-id.ts";
 import { cacheDir, type Locations } from "../resolve/locations.ts";
-import type { Document } from "./document.ts";
-import { findSecrets, type SecretHit } from "./secrets.ts";
 
-const MAX_FILE_BYTES = 16 * MiB;
+/** A bundle at its limit of 50,000 files needs about 20 MiB. */
+const MAX_FILE_BYTES = 32 * MiB;
 const MAX_PROJECTS = 16;
 
-/** What is known about one document, by the name of the question. */
-type Results = Record<string, unknown>;
+/** What a build has worked out, by key. */
+export interface ResultCache {
+  /** From the build before. */
+  inherited: Map<string, unknown>;
+  /** What this build has asked for. Only this passes on, so the cache is no larger than one build. */
+  used: Map<string, unknown>;
+  save(): void;
+}
 
-/** The results from disk, and those of this build, which replace them. Both are by content hash. */
-let open: { stored: Record<string, Results>; used: Record<string, Results> } | undefined;
+let current: ResultCache | undefined;
 
 /**
- * Like `onceForEach`, but the next build also has the result. It must depend on nothing but the
- * document's content and its path in the bundle. One that JSON cannot hold exactly is not stored.
+ * Calls `compute`, unless this build or the one before has. The key must hold all that the result
+ * depends on, besides the CLI's code and the path of the home. JSON must hold the result exactly.
  */
-export function cachedForEach<Value>(name: string, compute: (document: Document) => Value) {
-  return onceForEach((document: Document): Value => {
-    const { results } = entryOf(document);
-    if (name in results) return results[name] as Value;
-    const value = compute(document);
-    if (open && survivesJson(value)) results[name] = value;
-    return value;
-  });
+export function remembered<Value>(
+  key: string,
+  compute: () => Value,
+  mayKeep: (value: Value) => boolean = () => true,
+): Value {
+  const known = (current?.inherited.get(key) ?? current?.used.get(key)) as Value | undefined;
+  const value = known ?? compute();
+  if (current && (known !== undefined || mayKeep(value))) current.used.set(key, value);
+  return value;
 }
-
-/** The secret scan. Only a document in which it finds nothing is stored, so a stored one is clean. */
-export function secretsOf(document: Document): SecretHit[] {
-  return entryOf(document).secrets;
-}
-
-const entryOf = onceForEach((document: Document): { secrets: SecretHit[]; results: Results } => {
-  if (!open) return { secrets: findSecrets(document), results: {} };
-  const key = digestOf(document.file.path, "\0", document.file.data);
-  const stored = open.stored[key];
-  const entry = { secrets: stored ? [] : findSecrets(document), results: stored ?? {} };
-  if (entry.secrets.length === 0) open.used[key] = entry.results;
-  return entry;
-});
 
 /**
- * Takes up the results of the project's last build, and gives the function that stores this one's.
- * A cache that cannot be read or written only costs time.
+ * Starts a build with the results that the project's last build saved. A cache that cannot be read
+ * or written only costs time. Builds that run at once each write a whole file, and the last stays.
  */
 export function openResultCache(
   { home, projectRoot }: Pick<Locations, "home" | "projectRoot">,
   env: NodeJS.ProcessEnv,
-): () => void {
-  // scripts/build.ts writes this hash of the CLI's code. Run from source, the CLI has no cache.
-  const buildId = attempt(() => readFileSync(join(import.meta.dirname, "build-id"), "utf8"));
-  if (!buildId) return () => {};
+): ResultCache {
+  const buildId = readBuildId();
+  if (!buildId) return continueFrom(new Map());
   const path = join(cacheDir({ home }, env), "results", hexOf(digestOf(projectRoot)));
-  const [checksum, json = ""] = attempt(() => readFileSync(path, "utf8").split("\n")) ?? [];
   // This refuses a damaged file, and one that another build of the CLI wrote.
-  const isSound = checksum === digestOf(buildId, json);
-  const cache = { stored: isSound ? JSON.parse(json) : {}, used: {} };
-  open = cache;
-  return () => {
-    open = undefined;
-    const next = JSON.stringify(cache.used);
-    if (isSound && next === json) return;
-    attempt(() => store(path, `${digestOf(buildId, next)}\n${next}`, checksum === undefined));
+  const checksumOf = (json: string | Buffer) => digestOf(buildId, home, "\0", json);
+  const stored = attempt(() => load(path, checksumOf));
+  const cache = continueFrom(stored ?? new Map());
+  cache.save = () => {
+    const { inherited, used } = cache;
+    const isSame = used.size === inherited.size && [...used.keys()].every((k) => inherited.has(k));
+    if (isSame) return;
+    const json = JSON.stringify([...used]);
+    attempt(() => store(path, `${checksumOf(json)}\n${json}`, stored === undefined));
   };
+  return cache;
+}
+
+/** Starts a build with the results of an earlier one in this process. It saves nothing. */
+export function continueFrom(inherited: Map<string, unknown>): ResultCache {
+  current = { inherited, used: new Map(), save() {} };
+  return current;
+}
+
+function load(path: string, checksumOf: (json: Buffer) => string) {
+  const { uid, mode } = statSync(path);
+  // Whoever can write this file can have the secret scan skip a file. Windows has no such modes.
+  if (process.getuid && (uid !== process.getuid() || (mode & 0o077) !== 0)) return undefined;
+  const bytes = readFileSync(path);
+  const newline = bytes.indexOf("\n");
+  const json = bytes.subarray(newline + 1);
+  if (bytes.toString("latin1", 0, newline) !== checksumOf(json)) return undefined;
+  return new Map<string, unknown>(JSON.parse(json.toString()));
 }
 
 function store(path: string, text: string, isNew: boolean): void {
   if (Buffer.byteLength(text) > MAX_FILE_BYTES) return;
   const folder = dirname(path);
   mkdirSync(folder, { recursive: true, mode: 0o700 });
+  // The library would write through a link, and give the file to the owner of the one it replaces.
+  if (isNew) rmSync(path, { force: true });
   writeFileAtomic.sync(path, text, { mode: 0o600, fsync: false });
   if (!isNew) return;
   const newestFirst = readdirSync(folder)
     .map((name) => ({ name, time: statSync(join(folder, name)).mtimeMs }))
     .sort((a, b) => b.time - a.time);
   for (const { name } of newestFirst.slice(MAX_PROJECTS)) rmSync(join(folder, name));
-}
-
-function survivesJson(value: unknown): boolean {
-  return attempt(() => isDeepStrictEqual(JSON.parse(JSON.stringify(value)), value)) ?? false;
 }
 
 function attempt<Value>(step: () => Value): Value | undefined {

@@ -161,6 +161,8 @@ function formatAt(text: string, index: number): Found | undefined {
 /** A password has no form of its own, so the host helps to tell it from a manual's. */
 function passwordIn([value, user, password = "", host = ""]: string[]): Found | undefined {
   if (!value || password === user || STAND_IN.test(password)) return undefined;
+  // A few hundred MiB of compressed data hold the form of a login by chance.
+  if (/[^ -~\x80-\xff]/.test(value)) return undefined;
   // A token of a known format is reported as that.
   if (holdsSecret(password)) return undefined;
   const unmarked = password.replace(PASSWORD_MARKERS, " ");

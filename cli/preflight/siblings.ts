@@ -3,28 +3,29 @@ import { dirname, join, relative } from "node:path/posix";
 import type { Contents } from "../../core/bundle/manifest.ts";
 import { statOf } from "../resolve/disk.ts";
 import type { Warning } from "../resolve/findings.ts";
-import { type Document, pathsAndFolders } from "./document.ts";
-import { bareName, type Mention, mentionsOf, VARIABLE } from "./mentions.ts";
+import { pathsAndFolders } from "./document.ts";
+import type { Examined } from "./facts.ts";
+import { bareName, type Mention, VARIABLE } from "./mentions.ts";
 import { onePerCause } from "./repeats.ts";
 
 /** A skill, command or agent, with its documents and the folders that its paths start from. */
 interface Owner {
-  documents: Document[];
+  documents: Examined[];
   skill?: string;
   plugin?: string;
 }
 
 /** The paths that a skill, command or agent tells its reader to open, and that do not travel. */
 export function missingSiblings(
-  documents: Document[],
+  documents: Examined[],
   contents: Contents,
   projectRoot: string,
 ): Warning[] {
   const present = pathsAndFolders(documents);
   const missing = ownersOf(documents, contents).flatMap((owner) => {
-    const made = new Set(owner.documents.flatMap((document) => mentionsOf(document).made));
+    const made = new Set(owner.documents.flatMap((document) => document.facts.made ?? []));
     return owner.documents.flatMap((document) =>
-      mentionsOf(document).mentions.flatMap((mention) => {
+      (document.facts.mentions ?? []).flatMap((mention) => {
         const subject = bareName(mention.written);
         const target = !made.has(subject) && missingTarget(mention, document, owner, present);
         // A leaf's checkout has the project's files.
@@ -39,7 +40,7 @@ export function missingSiblings(
   return onePerCause(missing);
 }
 
-function ownersOf(documents: Document[], { skills, commands, agents }: Contents): Owner[] {
+function ownersOf(documents: Examined[], { skills, commands, agents }: Contents): Owner[] {
   const owners = new Map<string, Owner>();
   const rootOf = (plugin?: string) => plugin && `plugins/${plugin}`;
   for (const { path, plugin } of [...commands, ...agents])
@@ -55,7 +56,7 @@ function ownersOf(documents: Document[], { skills, commands, agents }: Contents)
 /** Where in the bundle a mention's file should be, if it is in no place that the mention may mean. */
 function missingTarget(
   { written, evidence }: Mention,
-  { file }: Document,
+  { file }: Examined,
   { skill, plugin }: Owner,
   present: Set<string>,
 ): string | undefined {

@@ -104,6 +104,8 @@ class Watch {
   }
 
   async #recover(error: unknown): Promise<void> {
+    // One save has overtaken another.
+    if (hasReason(error, "file_changed")) return this.#changed();
     const hopeless = hasKind(error, "machine", "stopped");
     if (hopeless || (!this.#hasPushed && hasReason(error, "usage"))) throw error;
     const described = JSON.stringify({ error: describeError(error) });

@@ -19,7 +19,7 @@ const HOME = /(~|\$HOME|\$\{HOME\})["']?\/$/;
 const PROJECT = /(^|[^\w./-])((\.\.?\/)*|\$\w+"?\/)$|[)}]"?\/$/;
 const BARE = /^(?:[\p{L}\p{M}\p{N}_.@+/-]|\\ )*/u;
 
-export const claudePathsIn = onceForEach((data: Buffer): ClaudePath[] => {
+export function claudePathsIn(data: Buffer): ClaudePath[] {
   if (!data.includes(".claude/")) return [];
   const text = data.toString();
   const paths = Array.from(text.matchAll(/\.claude\//g)).flatMap(
@@ -31,7 +31,7 @@ export const claudePathsIn = onceForEach((data: Buffer): ClaudePath[] => {
     },
   );
   return [...new Map(paths.map((path) => [JSON.stringify(path), path])).values()];
-});
+}
 
 /** What stands between two pieces of a path in code: `" / "`, `", "` or `").joinpath("`. */
 const JOINT = /["']\s{0,80}(?:[/,]|\)\.joinpath\(|\)\s?\/)\s{0,80}["']/g;

@@ -1,8 +1,6 @@
 import { basename, dirname, join, sep } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { createBudget } from "../../core/bundle/limits.ts";
 import { pathProblem } from "../../core/bundle/paths.ts";
-import type { BundleFile } from "../../core/bundle/tar.ts";
 import type { RuntimeName } from "../../core/claude/features/index.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Reason } from "../../core/reasons/index.ts";
@@ -10,20 +8,14 @@ import { isDebris } from "./debris.ts";
 import { type Candidate, Denials } from "./denials.ts";
 import type { DenyList } from "./deny.ts";
 import { ancestorsOf, entriesOf, isWithin, realPathOf, statOf } from "./disk.ts";
+import { fileOpener, type SourceFile } from "./disk-file.ts";
+import { hashOf } from "./file-source.ts";
 import type { Dropped, Warning } from "./findings.ts";
 import { gitIgnored } from "./git-ignored.ts";
 import type { Locations } from "./locations.ts";
 import type { Pins } from "./pins/pins.ts";
-import { readBytes } from "./read-bytes.ts";
 
-export type { Candidate };
-
-export interface SourceFile extends BundleFile {
-  /** Where it is on this machine. */
-  origin: string;
-  /** Whether it is the user's own, as opposed to the repository's. */
-  personal: boolean;
-}
+export type { Candidate, SourceFile };
 
 /** What a collection is for. */
 export interface Target {
@@ -55,7 +47,7 @@ export class Collector {
   readonly #kept: SourceFile[] = [];
   readonly #charge = createBudget();
   readonly #droppedOnce = new Set<string>();
-  readonly #earlier: Map<string, SourceFile>;
+  readonly #open: ReturnType<typeof fileOpener>;
 
   constructor(
     locations: Locations,
@@ -63,7 +55,7 @@ export class Collector {
     { repositoryOnly, runtime, chosenRuntime, pins }: Target,
     earlier: SourceFile[],
   ) {
-    this.#earlier = new Map(earlier.map((file) => [file.path, file]));
+    this.#open = fileOpener(earlier);
     this.locations = locations;
     this.repositoryOnly = repositoryOnly;
     this.runtime = runtime;
@@ -132,7 +124,7 @@ export class Collector {
     this.drop(candidate, reason);
   }
 
-  /** Reads a file for a look at it. Gives nothing if it stays behind whatever it holds. */
+  /** Opens a file for a look at it. Gives nothing if it stays behind whatever it holds. */
   read(candidate: Candidate, path: string): SourceFile | undefined {
     const { origin } = candidate;
     if (!this.admits(candidate)) return undefined;
@@ -142,14 +134,9 @@ export class Collector {
     const { real = realPathOf(origin) } = candidate;
     if (isDebris(basename(real))) return this.drop(candidate, "local_debris");
     this.#charge(origin, stats.size);
-    const earlier = this.#earlier.get(path);
-    const data = readBytes(origin, stats, earlier?.data);
-    const hasMode = this.pins?.isExecutable(real) ?? (stats.mode & 0o100) !== 0;
-    const executable = hasMode || data.toString("latin1", 0, 2) === "#!";
     const personal = candidate.personal || this.#isPersonal(origin, real);
-    const file = { origin, path, data, executable, personal };
-    // What was worked out about the same object still holds.
-    return earlier?.data === data && isDeepStrictEqual(earlier, file) ? earlier : file;
+    const hasMode = this.pins?.isExecutable(real) ?? (stats.mode & 0o100) !== 0;
+    return this.#open({ origin, path, personal, hasMode }, stats);
   }
 
   keep(file: SourceFile): SourceFile | undefined {
@@ -258,7 +245,7 @@ export class Collector {
 /** The scopes share one skills/ in a bundle, where a skill would read the other scope's file. */
 function refuseMixUp(known: SourceFile, file: SourceFile): void {
   const isSameFolder = dirname(known.origin).normalize() === dirname(file.origin).normalize();
-  if (!file.path.startsWith("skills/") || isSameFolder || known.data.equals(file.data)) return;
+  if (!file.path.startsWith("skills/") || isSameFolder || hashOf(known) === hashOf(file)) return;
   throw new PromoteError(
     "usage",
     `${known.origin} and ${file.origin} differ, and both would travel as ${file.path}.`,

@@ -92,8 +92,12 @@ export function reading<T>(path: string, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw new PromoteError("unreadable_file", `Cannot read ${path}: ${messageOf(error)}`);
+    throw unreadable(path, error);
   }
+}
+
+export function unreadable(path: string, cause: unknown): PromoteError {
+  return new PromoteError("unreadable_file", `Cannot read ${path}: ${messageOf(cause)}`);
 }
 
 export function isWithin(root: string, path: string): boolean {

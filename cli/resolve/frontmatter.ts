@@ -5,8 +5,8 @@ import {
   readHeader,
 } from "../../core/claude/frontmatter.ts";
 import { onceForEach } from "../../core/once-for-each.ts";
+import { cachedForEach } from "../preflight/cached-for-each.ts";
 import { Document } from "../preflight/document.ts";
-import { cachedForEach } from "../preflight/result-cache.ts";
 import type { Collector, SourceFile } from "./collector.ts";
 import { displayPath } from "./locations.ts";
 

@@ -1,13 +1,8 @@
 import { dirname, join, resolve } from "node:path";
 import { isShared } from "../../core/bundle/paths.ts";
 import { gitRootOf } from "../../core/git-root.ts";
-import {
-  type ClaudeFolder,
-  claudePathsIn,
-  claudePathsInCode,
-  holdsMaterial,
-  isState,
-} from "./claude-paths.ts";
+import { factsOf } from "../preflight/examine.ts";
+import { type ClaudeFolder, holdsMaterial, isState } from "./claude-paths.ts";
 import type { Candidate, Collector, SourceFile } from "./collector.ts";
 import { entriesOf, isWithin, portablePath, realPathOf, statOf } from "./disk.ts";
 import type { Locations } from "./locations.ts";
@@ -57,10 +52,12 @@ class Search {
     if (!collector.repositoryOnly) this.#roots.push({ scope: "user", dir: configDir });
   }
 
-  follow({ data, path }: SourceFile, namedBy: SourceFile): void {
+  follow(file: SourceFile, namedBy: SourceFile): void {
+    const facts = factsOf(file, this.#collector.locations.home);
     // A hook that misses its file of rules lets everything pass, and nobody is told.
-    const mayBeHook = this.#collector.runtime === "claude" && isScriptName(path);
-    for (const { scope, readings } of (mayBeHook ? claudePathsInCode : claudePathsIn)(data)) {
+    const mayBeHook = this.#collector.runtime === "claude" && isScriptName(file.path);
+    const paths = mayBeHook ? facts.claudePathsInCode : facts.claudePaths;
+    for (const { scope, readings } of paths ?? []) {
       const target = this.#roots
         .filter((root) => root.scope === scope)
         .flatMap((root) =>

@@ -1,13 +1,10 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { onceForEach } from "../../core/once-for-each.ts";
-import { decoded } from "../preflight/document.ts";
+import { factsOf } from "../preflight/examine.ts";
 import type { Collector, SourceFile } from "./collector.ts";
 import { ancestorsOf, isWithin, portablePath, realPathOf } from "./disk.ts";
 import { keyOf, type Scope } from "./scopes.ts";
 import { isSkillFolder, sourceTreeOf } from "./skills.ts";
-
-const OUTWARD = /(?:CLAUDE_PLUGIN_ROOT\}?"?\/|(?:\.\.\/){1,8})[\w.@/\x80-\xff-]{1,200}/g;
 
 /**
  * Adds what a scope's files name outside their own folders: a shared folder beside the skills, or
@@ -23,7 +20,7 @@ export function collectSharedFolders(
   const visited = new Set<string>();
   const queue = [...files];
   for (const file of queue) {
-    for (const origin of namedBy(file, scope, skillDirs)) {
+    for (const origin of namedBy(file, scope, skillDirs, collector.locations.home)) {
       if (visited.has(origin)) continue;
       visited.add(origin);
       if (isSkillFolder(origin) && !isWrapped(origin, scope, collector)) continue;
@@ -47,15 +44,10 @@ function isWrapped(skillDir: string, { plugin }: Scope, { dropped }: Collector):
   );
 }
 
-const outwardMentions = onceForEach((data: Buffer) => {
-  if (!data.includes("../") && !data.includes("CLAUDE_PLUGIN_ROOT")) return [];
-  return [...new Set(data.toString("latin1").match(OUTWARD))].map(decoded);
-});
-
-function namedBy({ data, origin }: SourceFile, scope: Scope, skillDirs: Set<string>): string[] {
-  const mentions = outwardMentions(data).filter(
-    (written) => scope.plugin || written.startsWith("."),
-  );
+function namedBy(file: SourceFile, scope: Scope, skillDirs: Set<string>, home: string): string[] {
+  const { origin } = file;
+  const { outwardPaths = [] } = factsOf(file, home);
+  const mentions = outwardPaths.filter((written) => scope.plugin || written.startsWith("."));
   if (mentions.length === 0) return [];
   const skillDir = ancestorsOf(origin).find((dir) => skillDirs.has(dir));
   return mentions.flatMap((written) => {

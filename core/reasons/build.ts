@@ -19,6 +19,12 @@ export const buildReasons = {
     remedy: "Fix the file or its permissions, or leave it behind with --deny.",
     exit: EXIT.usage,
   },
+  file_changed: {
+    kind: "failed",
+    meaning: "A file changed after it was scanned and hashed, so its new bytes were not sent.",
+    remedy:
+      "Run the command again. If a program keeps writing to the file, leave it behind with --deny.",
+  },
   unwritable_file: {
     kind: "failed",
     meaning: "A lockfile or an output file cannot be written.",

@@ -157,6 +157,7 @@ describe("the secret scan", () => {
     "mongodb://me:D1fficultP%40ssw0rd@db.acme.io redis://:mysupersecretpassword@r.acme.io",
     "postgres://u:********@acme.io postgres://u:[YOUR-PW]@acme.io https://u:GH_PAT_2@github.com",
     "docker://alpine:3.20-r1b2c3@sha256:0a1b https://acme.io:8443?to=a1b2c3@acme.io",
+    "\0\x91://\x07k\xe2:Zq8\x13r4Lw\x1bP2x9@b7.k",
     "ssh://git@github.com:22/a https://acme.io/a:b1c2d3e4f5@2x.png",
   ])("%j neither blocks nor warns", (text) => {
     expect(withBody(text).warnings).toEqual([]);

@@ -1,6 +1,14 @@
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import {
+  chmodSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { digestOf } from "../../core/digest.ts";
 import { ROOT } from "../support/files.ts";
@@ -40,17 +48,39 @@ test("a second build gives what the first did, and an edit is seen at once", asy
 });
 
 test("results are used only if they are whole, and from this build of the CLI", async () => {
-  const { path, programs, stored } = await built();
+  const { user, path, programs, stored } = await built();
   const [checksum, json] = stored().split("\n");
   const other = json.replace("helm", "yarn");
   const withFile = (text: string) => {
     writeFileSync(path, text);
     return programs();
   };
-  expect(await withFile(`${digestOf(BUILD_ID, other)}\n${other}`)).toEqual(["yarn"]);
-  expect(await withFile(`${digestOf("another build", other)}\n${other}`)).toEqual(["helm"]);
+  expect(await withFile(`${digestOf(BUILD_ID, user.home, "\0", other)}\n${other}`)).toEqual([
+    "yarn",
+  ]);
+  expect(await withFile(`${digestOf("another build", user.home, "\0", other)}\n${other}`)).toEqual([
+    "helm",
+  ]);
   expect(await withFile(`${checksum}\n${other}`)).toEqual(["helm"]);
   expect(await withFile(`${checksum}\n${json.slice(0, 50)}`)).toEqual(["helm"]);
+});
+
+test("results that others could have written are not used, and are replaced", async () => {
+  const { user, path, programs, stored } = await built();
+  const other = stored().split("\n")[1].replace("helm", "yarn");
+  writeFileSync(path, `${digestOf(BUILD_ID, user.home, "\0", other)}\n${other}`);
+  chmodSync(path, 0o666);
+  expect(await programs()).toEqual(["helm"]);
+  expect([path, dirname(path)].map((each) => statSync(each).mode & 0o777)).toEqual([0o600, 0o700]);
+});
+
+test("builds that run at once agree, and leave one sound file", async () => {
+  const { user, first, path, programs } = await built();
+  rmSync(path);
+  const builds = await Promise.all([1, 2, 3].map(() => user.json("build")));
+  expect(builds).toEqual([first, first, first]);
+  expect(await programs()).toEqual(["helm"]);
+  expect(readdirSync(dirname(path))).toHaveLength(1);
 });
 
 test("nothing is kept of a file that may hold a secret, so it is scanned each time", async () => {

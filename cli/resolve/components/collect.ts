@@ -1,7 +1,7 @@
 import type { ClaudeContents, Contents } from "../../../core/bundle/manifest.ts";
 import { comparePaths } from "../../../core/bundle/paths.ts";
-import { digestOf } from "../../../core/digest.ts";
 import { realPathOf } from "../disk.ts";
+import { digestOfAll } from "../file-source.ts";
 import type { NamedFile } from "../named-files.ts";
 import type { Scope } from "../scopes.ts";
 import type { Components } from "./components.ts";
@@ -47,7 +47,7 @@ export function adoptNamedFiles(named: NamedFile[], components: Components): voi
     const owner = components.ownersByPath.get(namedBy.path);
     if (!owner) continue;
     refuseCredentials(credentialsInFiles([file]), [], owner, components);
-    components.carried.get(owner.name)?.contents.push(file.data);
+    components.carried.get(owner.name)?.contents.push(file);
   }
 }
 
@@ -80,7 +80,7 @@ export function completeForClaude(sorted: Sorted, components: Components) {
       .filter((path) => path.startsWith("files/"))
       .sort(comparePaths),
     components: [...carried]
-      .map(([name, { contents }]) => ({ name, hash: digestOf(...contents) }))
+      .map(([name, { contents }]) => ({ name, hash: digestOfAll(contents) }))
       .sort((a, b) => comparePaths(a.name, b.name)),
   };
   return { claude, unnamed };

@@ -23,7 +23,7 @@ export class Components {
   readonly scripts: Scripts;
   readonly variables: PoolVariables;
   /** By name. `contents` is what its hash is made of. */
-  readonly carried = new Map<string, { personal: boolean; contents: (string | Buffer)[] }>();
+  readonly carried = new Map<string, { personal: boolean; contents: (string | SourceFile)[] }>();
   /** For each script in the bundle, a component that runs it. */
   readonly ownersByPath = new Map<string, Component>();
   /** For each program that the pool must have, the components that run it. */
@@ -44,7 +44,7 @@ export class Components {
     for (const { path } of files) this.ownersByPath.set(path, component);
     const known = this.carried.get(name) ?? { personal, contents: [] };
     known.personal ||= personal;
-    known.contents.push(JSON.stringify(definition), ...files.map(({ data }) => data));
+    known.contents.push(JSON.stringify(definition), ...files);
     this.carried.set(name, known);
   }
 

@@ -3,6 +3,7 @@ import { stringify } from "yaml";
 import type { Contents, Definition } from "../../../core/bundle/manifest.ts";
 import type { Fields } from "../../../core/claude/frontmatter.ts";
 import type { Collector, SourceFile } from "../collector.ts";
+import { sizeOf } from "../file-source.ts";
 import { cachedFrontmatter } from "../frontmatter.ts";
 import type { Plugin } from "../plugins.ts";
 import { type Components, isObject, objectOf } from "./components.ts";
@@ -59,7 +60,9 @@ export function applyRewrites(
 ): void {
   const { skills, commands, agents, context } = contents;
   for (const { before, data, bodyOffset } of rewrites) {
-    const copies = [...files.values()].filter((file) => file.data.equals(before));
+    const copies = [...files.values()].filter(
+      (file) => sizeOf(file) === before.length && file.data.equals(before),
+    );
     for (const file of copies) files.set(file.path, { ...file, data });
     for (const entry of [...skills, ...commands, ...agents, ...context])
       if (copies.some(({ path }) => path === entry.path)) entry.bodyOffset = bodyOffset;

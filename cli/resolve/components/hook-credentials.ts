@@ -1,8 +1,8 @@
 import { skimShell } from "../../../core/claude/shell/syntax.ts";
 import { innerScript } from "../../../core/claude/shell/wrappers.ts";
 import { digestOf, shortDigest } from "../../../core/digest.ts";
-import { documentOf } from "../../preflight/document.ts";
-import { secretsOf } from "../../preflight/result-cache.ts";
+import { Document } from "../../preflight/document.ts";
+import { findSecrets } from "../../preflight/secrets.ts";
 import type { SourceFile } from "../collector.ts";
 import { displayPath } from "../locations.ts";
 import type { Component, Components } from "./components.ts";
@@ -23,13 +23,15 @@ export function credentialsInHook(hook: Hook): Found[] {
 }
 
 export function credentialsInFiles(files: SourceFile[]): Found[] {
-  return files.map(documentOf).flatMap((document): Found[] => [
-    ...secretsOf(document).filter(({ structural, line }) => !structural && line),
-    ...Array.from(document.text.matchAll(new RegExp(WEBHOOK, "g")), ({ 0: url, index }) => ({
-      fingerprint: fingerprintOf(url),
-      ...document.at(index),
-    })),
-  ]);
+  return files
+    .map((file) => new Document(file))
+    .flatMap((document): Found[] => [
+      ...findSecrets(document).filter(({ structural, line }) => !structural && line),
+      ...Array.from(document.text.matchAll(new RegExp(WEBHOOK, "g")), ({ 0: url, index }) => ({
+        fingerprint: fingerprintOf(url),
+        ...document.at(index),
+      })),
+    ]);
 }
 
 export function refuseCredentials(
