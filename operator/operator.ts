@@ -15,7 +15,7 @@ import { Controller } from "./controller.ts";
 import { campaign } from "./leader.ts";
 import { liveCluster } from "./live-cluster.ts";
 import { liveHarness } from "./live-harness.ts";
-import { liveStore } from "./live-store.ts";
+import { type LiveStore, liveStore } from "./live-store.ts";
 import { createMetrics } from "./metrics.ts";
 import { serveProbes } from "./probes.ts";
 import { repositoryOpener } from "./registry/open.ts";
@@ -57,8 +57,9 @@ export class BundleOperator extends base.default {
   protected override async init(): Promise<void> {
     const { installation, redisPassword, harnessToken, port } = this.#settings;
     const api = new KubeApi(this.kubeConfig);
-    const redis = this.#listen(openServiceStore(installation, redisPassword));
+    const redis = openServiceStore(installation, redisPassword);
     const store = liveStore(redis);
+    this.#listen(redis, store);
     const { bundles, pods, watches } = this.#watch(api);
     const metrics = createMetrics({
       bundles,
@@ -127,10 +128,13 @@ export class BundleOperator extends base.default {
     return { bundles: bundleWatch.items, pods, watches: [bundleWatch, podWatch] };
   }
 
-  #listen(store: Store): Store {
+  #listen(store: Store, blobs: LiveStore): void {
     let lastError: string | undefined;
     const stop = listenToStore(store, {
-      onPush: (digest) => this.#controller?.blobPushed(digest),
+      onPush: (digest) => {
+        if (this.#controller) blobs.readAhead(digest);
+        this.#controller?.blobPushed(digest);
+      },
       onRoomRequest: (request) => this.#storeKeeper?.requestRoom(request),
       onReconnect: () => {
         lastError = undefined;
@@ -144,7 +148,6 @@ export class BundleOperator extends base.default {
       },
     });
     this.#stopping.signal.addEventListener("abort", stop);
-    return store;
   }
 
   #lead(api: KubeApi, store: Store, world: World): Promise<void> {

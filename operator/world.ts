@@ -2,8 +2,8 @@ import type { PromoteError } from "../core/error.ts";
 import type { HarnessClient } from "../core/leaf/client.ts";
 import type { HistoryEntry } from "../core/resource/history.ts";
 import type { PromotedBundle, Status } from "../core/resource/schema.ts";
+import type { GzippedPart } from "../core/sandbox/archive.ts";
 import type { PodCache } from "../core/sandbox/cache.ts";
-import type { GzippedPart } from "../core/sandbox/changes.ts";
 import type { Copy } from "../core/sandbox/copy.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import type { Placement } from "../core/store/pins.ts";
@@ -40,7 +40,7 @@ export type Harness = Pick<
   "submit" | "wait" | "status" | "list" | "cancel" | "close"
 >;
 
-/** A bundle that has verified, still compressed. */
+/** A bundle that has verified. Its parts are read from the store as they are sent. */
 export interface VerifiedBlob extends BundleHead {
   copy: Copy;
   parts: GzippedPart[];
@@ -50,8 +50,11 @@ export interface VerifiedBlob extends BundleHead {
 
 /** Commands take effect in the order in which they are called. */
 export interface BlobStore {
-  /** Verifies a bundle and renews its keys. Deletes whatever is corrupt. */
-  read(digest: string): Promise<VerifiedBlob>;
+  /**
+   * Verifies a bundle and renews its keys. Deletes whatever is corrupt. A part that was read at
+   * `since` or later, for any bundle, is not read again if Redis can show that it is unchanged.
+   */
+  read(digest: string, since?: number): Promise<VerifiedBlob>;
   purge(digest: string): Promise<void>;
   /** The policy by which Redis drops keys when it is full, if it does. */
   readonly evictionPolicy: string | undefined;

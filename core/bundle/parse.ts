@@ -32,12 +32,17 @@ export function parseManifest(raw: Buffer): Manifest {
 /** Parses and validates any other part. The files are views of `raw`. */
 export function parsePart(name: string, raw: Buffer): BundleFile[] {
   const files = decodeEntries(raw);
-  for (const { path } of files) {
+  const paths = files.map(({ path }) => path);
+  checkPartPaths(name, paths);
+  return files;
+}
+
+export function checkPartPaths(name: string, paths: string[]): void {
+  for (const path of paths) {
     checkPath(path);
     if (partOf(path) !== name) refuse(`${path} is not in its own part`);
   }
-  checkOrder(files.map((file) => file.path));
-  return files;
+  checkOrder(paths);
 }
 
 /** Comes before the schema, which would call a newer release's fields a defect. */

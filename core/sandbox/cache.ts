@@ -6,7 +6,8 @@ import { MiB } from "../bundle/limits.ts";
 import { hexOf } from "../digest.ts";
 import { PromoteError } from "../error.ts";
 import { formatBytes } from "../format-bytes.ts";
-import { archiveOfChanges, type Changes, changesFrom, type GzippedPart } from "./changes.ts";
+import { archiveOfChanges, type GzippedPart, inlineArchiveOf } from "./archive.ts";
+import { type Changes, changesFrom } from "./changes.ts";
 import { type CallResult, Channel } from "./channel.ts";
 import type { Copy } from "./copy.ts";
 import { CACHE_ROOT, copyName, digestOfCopy } from "./paths.ts";
@@ -19,6 +20,9 @@ interface InstallOptions {
   freeBytes?: number;
 }
 
+type CopyToHash = Pick<Copy, "digest" | "fingerprint" | "bytes">;
+
+const BASE_MS = 30_000;
 const WORK_PREFIX = ".work-";
 const CHECK_FAILED = 3;
 
@@ -26,8 +30,8 @@ const CHECK_FAILED = 3;
 export class PodCache {
   readonly #channel: Channel;
   readonly #root: string;
-  /** The copy whose spare has passed the check that an install would make of its files. */
-  #checkedSpare?: string;
+  /** The spare that this shell has linked and checked. No other shell uses it, and this one only once. */
+  #spare?: { of: string; name: string };
 
   constructor(shell: Duplex, root = CACHE_ROOT) {
     this.#channel = new Channel(shell, readFileSync(new URL("cache.sh", import.meta.url), "utf8"));
@@ -52,10 +56,21 @@ export class PodCache {
   }
 
   /** Hashes every file of a copy in the pod. */
-  async isIntact(copy: Pick<Copy, "digest" | "fingerprint" | "bytes">): Promise<boolean> {
-    const argv = ["cache_fingerprint", this.#root, copyName(copy.digest)];
-    const { output } = await this.#channel.call(argv, { timeoutMs: timeFor(copy) });
-    return output.toString().startsWith(hexOf(copy.fingerprint));
+  async isIntact(copy: CopyToHash): Promise<boolean> {
+    return (await this.findDamaged([copy])).length === 0;
+  }
+
+  /** The same for several. A file that a copy shares with the one before it is hashed only once. */
+  async findDamaged<Each extends CopyToHash>(copies: Each[]): Promise<Each[]> {
+    const argv = [
+      "cache_fingerprints",
+      this.#root,
+      ...copies.map(({ digest }) => copyName(digest)),
+    ];
+    const timeoutMs = copies.reduce((sum, copy) => sum + timeFor(copy) - BASE_MS, BASE_MS);
+    const { output } = await this.#channel.call(argv, { timeoutMs });
+    const lines = output.toString().split("\n");
+    return copies.filter(({ fingerprint }, index) => !lines[index]?.startsWith(hexOf(fingerprint)));
   }
 
   /** The disk space that the cache takes. A file that several copies share counts once. */
@@ -76,27 +91,58 @@ export class PodCache {
       const message = `The copy needs ${formatBytes(diskBytes)}, and ${formatBytes(freeBytes)} of the cache are free.`;
       throw new PromoteError("DiskFull", message);
     }
+    const spare = this.#takeSpare(base, copy);
+    const isSpareTrusted = spare !== undefined && !distrustBase;
+    if (base && isSpareTrusted && changes.isSmall) {
+      const sentBytes = await this.#patch(spare, base, copy, await inlineArchiveOf(changes, parts));
+      if (sentBytes !== undefined) return { sentBytes, diskBytes };
+      return this.install(parts, copy, { base, freeBytes });
+    }
     const input = [...(await archiveOfChanges(changes, parts)), GZIPPED_TAR_END];
-    const isChecked = base && !distrustBase && base.digest === this.#checkedSpare;
-    this.#checkedSpare = undefined;
     const argv = [
       ...["cache_install", this.#root, copyName(copy.digest), workName()],
-      ...(isChecked ? scopeOf(changes) : [".", String(copy.files)]),
+      ...(isSpareTrusted ? scopeOf(changes) : [".", String(copy.files)]),
       base && distrustBase ? hexOf(copy.fingerprint) : "",
       base ? copyName(base.digest) : "",
+      spare ?? "",
       ...changes.stale,
     ];
     const result = await this.#channel.call(argv, { input, timeoutMs: timeFor(copy) });
-    if (base && result.exitCode === CHECK_FAILED) return this.install(parts, copy, { freeBytes });
+    if (base && result.exitCode === CHECK_FAILED) {
+      return this.install(parts, copy, spare ? { base, distrustBase, freeBytes } : { freeBytes });
+    }
     succeeded(result);
     return { sentBytes: input.reduce((sum, chunk) => sum + chunk.length, 0), diskBytes };
   }
 
   /** Gets ready to install a revision that is based on this copy. That install works without it too. */
   async prepare(copy: Copy): Promise<void> {
-    const argv = ["cache_prepare", this.#root, copyName(copy.digest), String(copy.files)];
+    const of = copy.digest;
+    const name = this.#spare?.of === of ? this.#spare.name : `${copyName(of)}.${randomUUID()}`;
+    this.#spare = undefined;
+    const argv = ["cache_prepare", this.#root, copyName(of), name, workName(), String(copy.files)];
     const { exitCode } = await this.#channel.call(argv, { timeoutMs: timeFor(copy) });
-    this.#checkedSpare = exitCode === 0 ? copy.digest : undefined;
+    if (exitCode === 0) this.#spare = { of, name };
+  }
+
+  /** Gives the spare's name if it is one of `base`. One of a copy that is being replaced is suspect. */
+  #takeSpare(base: Copy | undefined, copy: Copy): string | undefined {
+    const spare = this.#spare;
+    if (spare?.of === base?.digest || spare?.of === copy.digest) this.#spare = undefined;
+    return spare?.of === base?.digest ? spare?.name : undefined;
+  }
+
+  /** Turns the spare into the copy. Gives the bytes sent, or nothing if that could not be done. */
+  async #patch(spare: string, base: Copy, copy: Copy, archive: string) {
+    const { parts, stale } = changesFrom(base, copy);
+    const sent = [...parts.values()].flatMap(({ fresh }) => fresh.map(({ path }) => path));
+    const argv = [
+      ...["cache_patch", this.#root, copyName(copy.digest), copyName(base.digest), spare],
+      ...[archive, sent.join("\n")],
+      ...stale.filter((path) => !sent.includes(path)),
+    ];
+    const { exitCode } = await this.#channel.call(argv, { timeoutMs: timeFor(copy) });
+    return exitCode === 0 ? archive.length : undefined;
   }
 
   remove(digest: string): Promise<void> {
@@ -120,7 +166,7 @@ function workName(): string {
 
 /** Generous, since every pod of a node may be unpacking at once. */
 function timeFor(copy: Pick<Copy, "bytes">): number {
-  return 30_000 + Math.floor(copy.bytes / (10 * MiB)) * 10_000;
+  return BASE_MS + Math.floor(copy.bytes / (10 * MiB)) * 10_000;
 }
 
 function succeeded({ exitCode, output }: CallResult): string {

@@ -1,13 +1,6 @@
-import { deflatePart, inflatePart } from "../bundle/gzip.ts";
-import { decodeEntries, encodeEntries } from "../bundle/tar.ts";
+import { LIMITS, MiB } from "../bundle/limits.ts";
 import { onceForEach } from "../once-for-each.ts";
 import { type Copy, type CopyFile, type CopyPart, identityOf } from "./copy.ts";
-
-/** A part as it is stored, which can go to a pod untouched. */
-export interface GzippedPart {
-  name: string;
-  gzipped: Buffer;
-}
 
 /** What turns a linked copy of one revision into another. */
 export interface Changes {
@@ -16,29 +9,57 @@ export interface Changes {
   /** The parts that differ, by name. */
   parts: Map<string, ChangedPart>;
   sentFiles: number;
+  /** Whether the files to send are few enough to go uncompressed, as a part of the command. */
+  isSmall: boolean;
   /** The disk space that the new copy adds, with its spare. */
   diskBytes: number;
 }
 
-interface ChangedPart {
+export interface ChangedPart {
   part: CopyPart;
   /** The files to send. */
   fresh: CopyFile[];
-  /** The hash of the base's part, if the other files stay linked to that. */
-  keptFrom?: string;
+  /** The base's part, if the other files stay linked to that. */
+  keptFrom?: CopyPart;
 }
 
 const BLOCK_BYTES = 4096;
 /** A part that would keep less than this is sent as it is stored, which spares unpacking it here. */
 const WORTH_KEEPING_BYTES = 64 * 1024;
+/** Files that are cut from their parts wait in memory. The largest file fits, with some others. */
+const MAX_CUT_BYTES = LIMITS.fileBytes + 8 * MiB;
+const SMALL_BYTES = 48 * 1024;
+const HEADER_BYTES = 1024;
 
 export function changesFrom(base: Copy | undefined, copy: Copy): Changes {
+  return changesTo(copy)(base ?? NO_BASE);
+}
+
+const NO_BASE: Pick<Copy, "parts"> = { parts: new Map() };
+
+/** Every pod of a pool asks the same, several times. */
+const changesTo = onceForEach((copy: Copy) =>
+  onceForEach((base: Pick<Copy, "parts">) => compare(base.parts, copy)),
+);
+
+function compare(base: Copy["parts"], copy: Copy): Changes {
+  const differing = [...copy.parts].flatMap(([name, part]) => {
+    const old = base.get(name);
+    if (old?.hash === part.hash) return [];
+    return [{ name, part, old, fresh: old ? without(part.files, old.files) : part.files }];
+  });
+  const edited = differing.flatMap(({ fresh }) => fresh);
+  const isSmall = edited.reduce((sum, { size }) => sum + size + HEADER_BYTES, 0) <= SMALL_BYTES;
   const parts = new Map<string, ChangedPart>();
-  for (const [name, part] of copy.parts) {
-    const old = base?.parts.get(name);
-    if (old?.hash !== part.hash) parts.set(name, changeOf(old, part));
+  let room = MAX_CUT_BYTES;
+  for (const { name, part, old, fresh } of differing) {
+    const freshBytes = diskBytesOf(fresh);
+    const isWorthKeeping = isSmall || diskBytesOf(part.files) - freshBytes >= WORTH_KEEPING_BYTES;
+    const keeps = old && isWorthKeeping && freshBytes <= room;
+    if (keeps) room -= freshBytes;
+    parts.set(name, keeps ? { part, fresh, keptFrom: old } : { part, fresh: part.files });
   }
-  const stale = [...(base?.parts ?? [])].flatMap(([name, old]) => {
+  const stale = [...base].flatMap(([name, old]) => {
     const changed = parts.get(name);
     if (changed?.keptFrom) return without(old.files, changed.part.files).map(({ path }) => path);
     return changed || !copy.parts.has(name) ? [name] : [];
@@ -46,39 +67,7 @@ export function changesFrom(base: Copy | undefined, copy: Copy): Changes {
   const sent = [...parts.values()].flatMap(({ fresh }) => fresh);
   // Folders cannot be linked.
   const diskBytes = diskBytesOf(sent) + 2 * copy.folders * BLOCK_BYTES;
-  return { stale, parts, sentFiles: sent.length, diskBytes };
-}
-
-function changeOf(old: CopyPart | undefined, part: CopyPart): ChangedPart {
-  const fresh = old ? without(part.files, old.files) : part.files;
-  const keptBytes = diskBytesOf(part.files) - diskBytesOf(fresh);
-  return keptBytes >= WORTH_KEEPING_BYTES
-    ? { part, fresh, keptFrom: old?.hash }
-    : { part, fresh: part.files };
-}
-
-/** The gzip members that hold the files to send. `stored` must have been verified. */
-export function archiveOfChanges({ parts }: Changes, stored: GzippedPart[]): Promise<Buffer[]> {
-  const members = stored.flatMap((whole) => {
-    const changed = parts.get(whole.name);
-    if (!changed) return [];
-    if (!changed.keptFrom) return [Promise.resolve(whole.gzipped)];
-    const excerpts = excerptsOf(whole);
-    const excerpt = excerpts.get(changed.keptFrom) ?? cutExcerpt(whole, changed);
-    excerpts.set(changed.keptFrom, excerpt);
-    return [excerpt];
-  });
-  return Promise.all(members);
-}
-
-/** By the hash of the part that the pod has. The pods of a pool all need the same one. */
-const excerptsOf = onceForEach((_: GzippedPart) => new Map<string, Promise<Buffer>>());
-
-async function cutExcerpt({ name, gzipped }: GzippedPart, { part, fresh }: ChangedPart) {
-  const raw = await inflatePart(gzipped, part.size);
-  if (!raw) throw new Error(`The verified part ${name} does not inflate.`);
-  const paths = new Set(fresh.map(({ path }) => path));
-  return deflatePart(encodeEntries(decodeEntries(raw).filter(({ path }) => paths.has(path))));
+  return { stale, parts, sentFiles: sent.length, isSmall, diskBytes };
 }
 
 function without(files: CopyFile[], others: CopyFile[]): CopyFile[] {

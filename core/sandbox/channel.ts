@@ -4,9 +4,20 @@ import pLimit from "p-limit";
 import { messageOf, PromoteError } from "../error.ts";
 import { shellQuote } from "../shell-quote.ts";
 
+/** Bytes that are read as they are sent, as often as they are needed. */
+export interface Streamed {
+  length: number;
+  chunks(): AsyncIterable<Buffer>;
+}
+
+export type Input = Buffer | Streamed;
+
+/** Streamed input is gathered into writes of this size, each of which waits for the one before. */
+const WRITE_BYTES = 2 * 1024 * 1024;
+
 export interface CallOptions {
-  /** The command's stdin. Without it, stdin is empty. */
-  input?: Buffer[];
+  /** The command's stdin. Without it, stdin is empty. A stream that fails closes the channel. */
+  input?: Input[];
   /** Passing it closes the channel, which is the only way to stop waiting for a shell. */
   timeoutMs?: number;
   /** Passing it closes the channel too: whatever a sandbox sends back is untrusted. */
@@ -94,7 +105,7 @@ export class Channel {
   #exchange(
     request: string,
     { marker, maxBytes }: { marker: string; maxBytes: number },
-    input?: Buffer[],
+    input?: Input[],
   ): Promise<CallResult> {
     return new Promise((resolve, reject) => {
       if (this.#failure) return reject(this.#failure);
@@ -103,12 +114,14 @@ export class Channel {
       else {
         this.#collect(marker, maxBytes, (_, rest) => {
           this.#collect(marker, maxBytes, resolve);
-          this.#send(input);
+          this.#feed(input).catch((error) =>
+            this.#fail(error instanceof PromoteError ? error : lostShell(messageOf(error))),
+          );
           // A command may print before it reads.
           this.#onData?.(rest);
         });
       }
-      this.#send([request]);
+      this.#shell.write(request);
     });
   }
 
@@ -136,10 +149,33 @@ export class Channel {
     };
   }
 
-  #send(data: (string | Buffer)[]): void {
+  async #feed(input: Input[]): Promise<void> {
+    let batch: Buffer[] = [];
+    let bytes = 0;
+    for (const item of input) {
+      if (Buffer.isBuffer(item)) {
+        batch.push(item);
+        continue;
+      }
+      for await (const chunk of item.chunks()) {
+        batch.push(chunk);
+        bytes += chunk.length;
+        if (bytes < WRITE_BYTES) continue;
+        await this.#write(batch);
+        if (this.#failure) return;
+        batch = [];
+        bytes = 0;
+      }
+    }
+    await this.#write(batch);
+  }
+
+  /** Resolves when the chunks have gone out or the shell has failed, which its own events report. */
+  #write(chunks: Buffer[]): Promise<unknown> {
     this.#shell.cork();
-    for (const chunk of data) this.#shell.write(chunk);
+    const writes = chunks.map((chunk) => new Promise((done) => this.#shell.write(chunk, done)));
     this.#shell.uncork();
+    return Promise.all(writes);
   }
 
   #fail(error: PromoteError): void {

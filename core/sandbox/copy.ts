@@ -1,13 +1,13 @@
 import { posix } from "node:path";
 import type { PartRef } from "../bundle/manifest.ts";
 import { isShared } from "../bundle/paths.ts";
-import type { BundleFile } from "../bundle/tar.ts";
+import type { EntryHeader } from "../bundle/tar.ts";
 import { digestOf, hexOf } from "../digest.ts";
 
 /** What a pod's copy of a bundle consists of. Small enough to keep for every revision. */
 export interface Copy {
   digest: string;
-  /** What `cache_fingerprint` in cache.sh prints while the copy is intact. */
+  /** What `cache_fingerprints` in cache.sh prints while the copy is intact. */
   fingerprint: string;
   files: number;
   folders: number;
@@ -48,23 +48,21 @@ export function describeCopy(digest: string, listings: PartListing[]): Copy {
   };
 }
 
-export function listPart(
-  part: Omit<PartRef, "size"> & { raw: Buffer; files: BundleFile[] },
-): PartListing {
-  const { name, hash, raw, files } = part;
-  return { name, hash, size: raw.length, files: files.map(listFile) };
-}
-
 /** Two files are the same in path, content and mode if they have the same identity. */
 export function identityOf(file: CopyFile): string {
   return file.lines.join("");
 }
 
-function listFile({ path, data, executable }: BundleFile): CopyFile {
+export function listFile({
+  path,
+  size,
+  executable,
+  hash,
+}: EntryHeader & { hash: string }): CopyFile {
   // As bytes, lines sort as they do in the pod.
   const line = Buffer.from(`./${path}\n`).toString("latin1");
-  const lines = [`${hexOf(digestOf(data))}  ${line}`, ...(executable ? [line] : [])];
-  return { path, size: data.length, lines };
+  const lines = [`${hexOf(hash)}  ${line}`, ...(executable ? [line] : [])];
+  return { path, size, lines };
 }
 
 function countFolders(files: CopyFile[]): number {

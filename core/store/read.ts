@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import pLimit from "p-limit";
-import pMap, { pMapIterable } from "p-map";
+import pMap from "p-map";
 import { inflatePart } from "../bundle/gzip.ts";
 import { createBudget, LIMITS, MiB } from "../bundle/limits.ts";
 import { type Manifest, namedPaths, type PartRef } from "../bundle/manifest.ts";
@@ -15,13 +15,13 @@ import { fromStore } from "./redis.ts";
 export interface StoredPart {
   name: string;
   hash: string;
-  /** The bytes as stored, which can go to a pod untouched. */
+  /** The bytes as stored. */
   gzipped: Buffer;
   raw: Buffer;
   files: BundleFile[];
 }
 
-/** What the store says a digest consists of. Only `scanBundle` shows that this is so. */
+/** What the store says a digest consists of. Only hashing them all shows that this is so. */
 export interface BundleHead {
   digest: string;
   manifestDigest: string;
@@ -35,12 +35,6 @@ export interface StoredBundle extends BundleHead {
   parts: StoredPart[];
 }
 
-/** Parts verified before, by hash. A part whose stored bytes are unchanged is not inflated again. */
-export interface PartMemo {
-  get(hash: string): StoredPart | undefined;
-  set(hash: string, part: StoredPart): unknown;
-}
-
 /** Names the keys whose values are wrong, so that the operator can delete them. */
 export class CorruptError extends PromoteError {
   readonly keys: string[];
@@ -48,6 +42,22 @@ export class CorruptError extends PromoteError {
   constructor(message: string, keys: string[]) {
     super("BlobCorrupt", message);
     this.keys = keys;
+  }
+}
+
+/** Lets a read go on past a part that fails, so that one error names every part that is corrupt. */
+export class PartErrors {
+  readonly #errors: unknown[] = [];
+
+  gather<T>(read: Promise<T>): Promise<T | undefined> {
+    return read.catch((error) => void this.#errors.push(error));
+  }
+
+  throwIfAny(): void {
+    const corrupt = this.#errors.filter((error) => error instanceof CorruptError);
+    const keys = corrupt.flatMap((error) => error.keys);
+    if (corrupt[0]) throw new CorruptError(corrupt[0].message, keys);
+    if (this.#errors.length > 0) throw this.#errors[0];
   }
 }
 
@@ -59,7 +69,14 @@ const largeReads = pLimit(1);
 /** Reads a whole bundle, and verifies it against its digest and the format. */
 export async function readBundle(store: Store, digest: string): Promise<StoredBundle> {
   const head = await readHead(store, digest);
-  return { ...head, parts: await scanBundle(store, head, (part) => part) };
+  const parts = await readParts(store, head.manifest.parts);
+  const hash = createHash("sha256").update(head.head);
+  for (const { raw } of parts) hash.update(raw);
+  if (`sha256:${hash.update(TAR_END).digest("hex")}` !== digest) throw wrongIndex(store, digest);
+  const files = parts.flatMap((part) => part.files);
+  const sizes = files.map(({ path, data }) => ({ path, size: data.length }));
+  checkWhole(head.manifest, sizes);
+  return { ...head, parts };
 }
 
 export async function readHead(store: Store, digest: string): Promise<BundleHead> {
@@ -69,26 +86,6 @@ export async function readHead(store: Store, digest: string): Promise<BundleHead
   return { digest, manifestDigest, manifest: parseManifest(head), head };
 }
 
-/** Verifies a bundle a few parts at a time, and holds on only to what `keep` makes of each. */
-export async function scanBundle<Kept>(
-  store: Store,
-  { digest, manifest, head }: BundleHead,
-  keep: (part: StoredPart) => Kept,
-  memo?: PartMemo,
-): Promise<Kept[]> {
-  const hash = createHash("sha256").update(head);
-  const sizes = new Map<string, number>();
-  const kept: Kept[] = [];
-  for await (const part of eachPart(store, manifest.parts, memo)) {
-    hash.update(part.raw);
-    for (const { path, data } of part.files) sizes.set(path, data.length);
-    kept.push(keep(part));
-  }
-  if (`sha256:${hash.update(TAR_END).digest("hex")}` !== digest) throw wrongIndex(store, digest);
-  checkWhole(manifest, sizes);
-  return kept;
-}
-
 /** Reads only a manifest, for a caller that trusts `manifestDigest`, and through it each part. */
 export async function readManifest(store: Store, manifestDigest: string): Promise<Manifest> {
   return parseManifest(await readManifestPart(store, manifestDigest));
@@ -96,49 +93,19 @@ export async function readManifest(store: Store, manifestDigest: string): Promis
 
 /** Reads and verifies some of a bundle's parts. */
 export async function readParts(store: Store, refs: PartRef[]): Promise<StoredPart[]> {
-  const parts: StoredPart[] = [];
-  for await (const part of eachPart(store, refs)) parts.push(part);
-  return parts;
+  const errors = new PartErrors();
+  const read = (ref: PartRef) => errors.gather(readPart(store, ref));
+  const parts = await pMap(refs, read, { concurrency: PARTS_AT_ONCE });
+  errors.throwIfAny();
+  return parts.filter((part) => part !== undefined);
 }
 
-/** The parts' bytes as they are stored, unverified. */
-export function readGzipped(store: Store, refs: PartRef[]) {
-  const read = async (ref: PartRef) => ({
-    name: ref.name,
-    gzipped: await readPartValue(store, ref),
-  });
-  return pMap(refs, read, { concurrency: PARTS_AT_ONCE });
-}
-
-/** In order. It fails only at the end, so that one error names every part that is corrupt. */
-async function* eachPart(store: Store, refs: PartRef[], memo?: PartMemo) {
-  const errors: unknown[] = [];
-  const read = (ref: PartRef) =>
-    readPart(store, ref, memo).catch((error) => void errors.push(error));
-  for await (const part of pMapIterable(refs, read, { concurrency: PARTS_AT_ONCE })) {
-    if (part) yield part;
-  }
-  const corrupt = errors.filter((error) => error instanceof CorruptError);
-  if (corrupt[0])
-    throw new CorruptError(
-      corrupt[0].message,
-      corrupt.flatMap((error) => error.keys),
-    );
-  if (errors.length > 0) throw errors[0];
-}
-
-async function readPart(store: Store, ref: PartRef, memo?: PartMemo): Promise<StoredPart> {
+async function readPart(store: Store, ref: PartRef): Promise<StoredPart> {
   const { name, hash, size } = ref;
   const gzipped = await readPartValue(store, ref);
-  const known = memo?.get(hash);
-  if (known?.name === name && known.raw.length === size && known.gzipped.equals(gzipped)) {
-    return known;
-  }
   const raw = await inflateVerified(store, ref, gzipped);
   if (raw.length !== size) refuse(`its manifest gives the wrong size for ${name}`);
-  const part = { name, hash, gzipped, raw, files: parsePart(name, raw) };
-  memo?.set(hash, part);
-  return part;
+  return { name, hash, gzipped, raw, files: parsePart(name, raw) };
 }
 
 async function readManifestPart(store: Store, hash: string): Promise<Buffer> {
@@ -150,8 +117,12 @@ async function readManifestPart(store: Store, hash: string): Promise<Buffer> {
 async function inflateVerified(store: Store, ref: PartRef, gzipped: Buffer): Promise<Buffer> {
   const raw = await inflatePart(gzipped, ref.size);
   if (raw && digestOf(raw) === ref.hash) return raw;
-  const message = `The stored part ${ref.name} does not match its hash and size.`;
-  throw new CorruptError(message, [partKey(store, ref.hash)]);
+  throw corruptPart(store, ref);
+}
+
+export function corruptPart(store: Store, { name, hash }: PartRef): CorruptError {
+  const message = `The stored part ${name} does not match its hash and size.`;
+  return new CorruptError(message, [partKey(store, hash)]);
 }
 
 function readPartValue(store: Store, { name, hash, size }: PartRef): Promise<Buffer> {
@@ -165,18 +136,20 @@ async function readValue(store: Store, key: string, what: string): Promise<Buffe
   return value;
 }
 
-function wrongIndex(store: Store, digest: string): CorruptError {
+export function wrongIndex(store: Store, digest: string): CorruptError {
   const message = `What is stored as ${shortDigest(digest)} has another digest.`;
   return new CorruptError(message, [indexKey(store, digest)]);
 }
 
-function checkWhole(manifest: Manifest, sizes: Map<string, number>): void {
+/** What no single part can show: the limits, and that every file that the manifest names is there. */
+export function checkWhole(manifest: Manifest, files: { path: string; size: number }[]): void {
   const charge = createBudget();
   try {
-    for (const [path, size] of sizes) charge(path, size);
+    for (const { path, size } of files) charge(path, size);
   } catch (error) {
     throw new PromoteError("BlobInvalid", messageOf(error));
   }
-  const absent = namedPaths(manifest).find((path) => !sizes.has(path));
+  const paths = new Set(files.map(({ path }) => path));
+  const absent = namedPaths(manifest).find((path) => !paths.has(path));
   if (absent) refuse(`its manifest names ${absent}, which it does not hold`);
 }

@@ -5,11 +5,15 @@ import type { Copy } from "../../core/sandbox/copy.ts";
 /** Linking a file and deleting it again costs about as much as sending this many bytes. */
 const UNLINK_BYTES = 1024;
 
+/** A spare is already linked, which is worth more than sending this many bytes. */
+const SPARE_BYTES = 256 * 1024;
+
 /** The copy that saves the most by being linked from, if any saves more than it costs. Of equals, the first. */
-export function bestBase(target: Copy, candidates: Copy[]): Copy | undefined {
+export function bestBase(target: Copy, candidates: Copy[], spare?: string): Copy | undefined {
   let best: { copy?: Copy; saving: number } = { saving: 0 };
   for (const copy of candidates) {
-    const saving = savingFor(target)(copy);
+    const linked = savingFor(target)(copy);
+    const saving = linked > 0 && copy.digest === spare ? linked + SPARE_BYTES : linked;
     if (saving > best.saving) best = { copy, saving };
   }
   return best.copy;
@@ -24,3 +28,17 @@ const savingFor = onceForEach((target: Copy) => {
     return whole - diskBytes - unlinked * UNLINK_BYTES;
   });
 });
+
+/** A pod does nothing else while it hashes these. */
+const HASHED_AT_ONCE = 16;
+
+/** `first`, then those of `others` that are likely to share most of their files with the one before. */
+export function relativesOf(first: Copy, others: Copy[]): Copy[] {
+  const chain = [first];
+  for (const copy of others) {
+    if (chain.length === HASHED_AT_ONCE) break;
+    const isListed = chain.some(({ digest }) => digest === copy.digest);
+    if (!isListed && bestBase(copy, chain.slice(-1))) chain.push(copy);
+  }
+  return chain;
+}

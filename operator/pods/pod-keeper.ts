@@ -8,7 +8,8 @@ import type { Problem, Verifier } from "../revisions/verifier.ts";
 import type { Cache, World } from "../world.ts";
 import { CacheRoom } from "./cache-room.ts";
 import { Failures } from "./failures.ts";
-import { bestBase } from "./link-base.ts";
+import { bestBase, relativesOf } from "./link-base.ts";
+import { Spare } from "./spare.ts";
 
 export type Warmth =
   | { state: "warm"; checkedAt: number }
@@ -43,8 +44,6 @@ type Step = { subject: string; run(cache: Cache): Promise<void> };
 const POD = "pod";
 const RELIST_MS = 5 * 60_000;
 const PINNED_RETRY_MS = 5000;
-/** Below this, linking takes less time than starting a process. */
-const WORTH_PREPARING_FILES = 50;
 
 /** Keeps one pod's cache as the claims ask. It lives as long as the pod's identity and pool. */
 export class PodKeeper {
@@ -56,9 +55,9 @@ export class PodKeeper {
   readonly room: CacheRoom | undefined;
   readonly #context: KeeperContext;
   readonly #held = new Map<string, Held>();
+  readonly #spare = new Spare();
   #cache?: Cache;
   #listedAt?: number;
-  #prepared?: string;
   #closed = false;
 
   constructor(pod: SandboxPod, context: KeeperContext) {
@@ -88,7 +87,8 @@ export class PodKeeper {
       now = Date.now();
     }
     const pins = [...this.#held.values()].map(({ pinnedUntil = 0 }) => pinnedUntil);
-    const waits = [...this.failures.retryTimes(), ...pins].map((time) => time - now);
+    const times = [...this.failures.retryTimes(), ...pins, this.#spare.dueAt];
+    const waits = times.map((time) => time - now);
     return Math.min(RELIST_MS, ...waits.filter((wait) => wait > 0));
   }
 
@@ -116,15 +116,13 @@ export class PodKeeper {
       return { subject: digest, run: (cache) => this.#remove(cache, digest) };
     }
     const listSince = Math.max(now - RELIST_MS + 1, ...wants.map(({ auditSince }) => auditSince));
-    return this.#listedAt < listSince ? list : this.#preparation(wants[0]);
+    return this.#listedAt < listSince ? list : this.#preparation(wants[0], now);
   }
 
   /** The bundle that changed last is the likeliest to change next. Its own warm-up comes first. */
-  #preparation(latest: Want | undefined): Step | undefined {
+  #preparation(latest: Want | undefined, now: number): Step | undefined {
     const copy = latest?.current ? this.#held.get(latest.digest)?.copy : undefined;
-    if (!copy || copy.digest === this.#prepared || copy.files < WORTH_PREPARING_FILES)
-      return undefined;
-    this.#prepared = copy.digest;
+    if (!copy || !this.#spare.takeIfDue(copy, now)) return undefined;
     return { subject: copy.digest, run: (cache) => cache.prepare(copy) };
   }
 
@@ -147,6 +145,7 @@ export class PodKeeper {
 
   async #onCache(run: Step["run"]): Promise<void> {
     if (!this.#cache || this.#cache.closed) {
+      this.#spare.forget();
       this.#cache = await this.#context.world.cluster.openCache(this.pod).catch((error) => {
         throw new PromoteError("ExecFailed", messageOf(error));
       });
@@ -179,17 +178,23 @@ export class PodKeeper {
     return held && !held.damaged ? this.#audit(cache, copy) : this.#install(cache, copy);
   }
 
-  async #audit(cache: Cache, copy: Copy): Promise<void> {
+  /** Also hashes the other revisions that are due, since the files that they share are then read once. */
+  async #audit(cache: Cache, first: Copy): Promise<void> {
     const checkedAt = Date.now();
-    if (await cache.isIntact(copy)) {
-      this.#held.set(copy.digest, { copy, checkedAt });
-      return;
-    }
-    this.#context.world.report({ kind: "damaged", pod: this.pod.name, digest: copy.digest });
+    const due = this.#context.claims.of(this.pod.pool).wants.flatMap(({ copy, auditSince }) => {
+      const held = this.#held.get(copy.digest);
+      return held && !held.damaged && held.checkedAt < auditSince ? copy : [];
+    });
+    const copies = relativesOf(first, due);
+    const damaged = await cache.findDamaged(copies);
     // Copies share files through hard links, so every other one is suspect too.
-    for (const other of this.#held.values()) other.checkedAt = 0;
-    this.#held.set(copy.digest, { checkedAt: 0, damaged: true });
-    this.busySince = Date.now();
+    if (damaged.length > 0) for (const other of this.#held.values()) other.checkedAt = 0;
+    for (const copy of copies) this.#held.set(copy.digest, { copy, checkedAt });
+    for (const { digest } of damaged) {
+      this.#context.world.report({ kind: "damaged", pod: this.pod.name, digest });
+      this.#held.set(digest, { checkedAt: 0, damaged: true });
+      this.busySince = Date.now();
+    }
   }
 
   async #install(cache: Cache, copy: Copy): Promise<void> {
@@ -207,7 +212,7 @@ export class PodKeeper {
     );
     this.room?.add(diskBytes);
     this.#held.set(digest, { copy, checkedAt });
-    this.#prepared = undefined;
+    this.#spare.forget();
     const ms = Date.now() - checkedAt;
     world.report({ kind: "installed", pod: this.pod.name, digest, bytes: sentBytes, ms });
   }
@@ -216,10 +221,7 @@ export class PodKeeper {
     const intact = [...this.#held.values()].flatMap(
       (held) => (held.checkedAt > 0 && held.copy) || [],
     );
-    const preparedFirst = intact.sort(
-      (a, b) => Number(b.digest === this.#prepared) - Number(a.digest === this.#prepared),
-    );
-    return bestBase(copy, preparedFirst);
+    return bestBase(copy, intact, this.#spare.digest);
   }
 
   /** Throws if the copy does not fit even once all that can make way has. */

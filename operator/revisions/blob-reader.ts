@@ -1,102 +1,148 @@
+import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
-import { ENV_PATH, parseEnv } from "../../core/bundle/env.ts";
-import { LIMITS, MiB } from "../../core/bundle/limits.ts";
-import { digestOf } from "../../core/digest.ts";
-import { hasReason } from "../../core/error.ts";
-import { onceForEach } from "../../core/once-for-each.ts";
-import {
-  type Copy,
-  type CopyFile,
-  describeCopy,
-  identityOf,
-  listPart,
-} from "../../core/sandbox/copy.ts";
-import type { Store } from "../../core/store/keys.ts";
+import pMap, { pMapIterable } from "p-map";
+import { parseEnv } from "../../core/bundle/env.ts";
+import { MiB } from "../../core/bundle/limits.ts";
+import type { PartRef } from "../../core/bundle/manifest.ts";
+import { TAR_END } from "../../core/bundle/tar.ts";
+import { describeCopy } from "../../core/sandbox/copy.ts";
+import { indexKey, partKey, type Store } from "../../core/store/keys.ts";
 import {
   type BundleHead,
-  readGzipped,
+  checkWhole,
+  PartErrors,
   readHead,
-  type StoredPart,
-  scanBundle,
+  wrongIndex,
 } from "../../core/store/read.ts";
 import { startKeyOf } from "../checks/start-key.ts";
+import { renewAndSum } from "../store/checksums.ts";
 import type { VerifiedBlob } from "../world.ts";
+import { Turns } from "./turns.ts";
+import { type VerifiedPart, VerifiedParts } from "./verified-parts.ts";
 
-/** What a digest's verification found. It holds for as long as the same bytes are stored. */
-interface Proof {
-  manifestDigest: string;
-  /** The hash of each part's compressed bytes. */
-  stored: string[];
-  copy: Copy;
-  startKey: string | undefined;
-}
+/** What a digest's verification found. It holds for as long as the same parts are stored. */
+type Proof = Pick<VerifiedBlob, "manifestDigest" | "copy" | "startKey">;
 
-const LARGE_BUNDLE_BYTES = 64 * MiB;
+/** Verifies one of a bundle's parts. `onRaw` gets all of its content. */
+type VerifyPart = (ref: PartRef, onRaw?: (chunk: Buffer) => void) => Promise<VerifiedPart>;
 
-/** Every read takes the whole blob from Redis, but inflates only what it has not verified before. */
-export function blobReader(store: Store): (digest: string) => Promise<VerifiedBlob> {
-  const proofs = new LRUCache<string, Proof>({
+/** A new digest is the hash of all its parts, most of which the revision before it had. */
+const RAW_CACHE_BYTES = 96 * MiB;
+const PARTS_AT_ONCE = 8;
+
+/** Verifies bundles, and reads from Redis only the parts that are new, changed or due. */
+export class BlobReader {
+  readonly #store: Store;
+  readonly #parts: VerifiedParts;
+  readonly #proofs = new LRUCache<string, Proof>({
     maxSize: 100_000,
-    sizeCalculation: (proof) => proof.stored.length + Math.ceil(proof.copy.files / 20) + 10,
+    sizeCalculation: ({ copy }) => copy.parts.size + Math.ceil(copy.files / 20) + 10,
   });
-  // A new digest is the hash of all its parts, most of which the revision before it had.
-  const memo = new LRUCache<string, StoredPart>({
-    maxSize: 32 * MiB,
-    sizeCalculation: (part) => part.raw.length + part.gzipped.length,
-  });
+  /** The uncompressed content of parts, by hash. */
+  readonly #raw: LRUCache<string, { chunks?: Buffer[] }>;
+  readonly #turns = new Turns();
+  /** Bounds the memory of reads in progress, and lets a small bundle pass a large one. */
+  readonly #reads = pLimit(2);
 
-  // Verifying a bundle takes up to three times its size.
-  const largeReads = pLimit(1);
-
-  async function reread(head: BundleHead): Promise<VerifiedBlob | undefined> {
-    const proof = proofs.get(head.digest);
-    if (proof?.manifestDigest !== head.manifestDigest) return undefined;
-    // If one part is missing, a verification still has to find any that is corrupt.
-    const parts = await readGzipped(store, head.manifest.parts).catch((error) => {
-      if (!hasReason(error, "BlobMissing")) throw error;
-    });
-    const isSame = parts?.every(({ gzipped }, index) => digestOf(gzipped) === proof.stored[index]);
-    const { copy, startKey } = proof;
-    return parts && isSame ? { ...head, copy, startKey, parts } : undefined;
+  constructor(store: Store, { rawCacheBytes = RAW_CACHE_BYTES } = {}) {
+    this.#store = store;
+    this.#parts = new VerifiedParts(store);
+    this.#raw = new LRUCache({ maxSize: rawCacheBytes });
   }
 
-  async function verify(head: BundleHead): Promise<VerifiedBlob> {
-    const { digest, manifestDigest } = head;
-    const parts = await scanBundle(store, head, summarize, memo);
-    const copy = describeCopy(digest, parts);
-    const files = parts.flatMap((part) => part.files);
-    const env = head.manifest.env ? parts.find((part) => part.env)?.env : undefined;
-    const startKey = startKeyOf(head.manifest, files, env && parseEnv(env));
-    const stored = parts.map((part) => part.stored);
-    proofs.set(digest, { manifestDigest, stored, copy, startKey });
-    return { ...head, copy, startKey, parts };
+  /** As `BlobStore.read`, but it deletes nothing. */
+  read(digest: string, since: number): Promise<VerifiedBlob> {
+    const askedAt = performance.now();
+    return this.#turns.take(digest, () => this.#reads(() => this.#read(digest, since, askedAt)));
   }
 
-  return async (digest) => {
+  async #read(digest: string, since: number, askedAt: number): Promise<VerifiedBlob> {
+    const store = this.#store;
     const head = await readHead(store, digest);
-    const read = async () => (await reread(head)) ?? verify(head);
-    const bytes = head.manifest.parts.reduce((sum, { size }) => sum + size, 0);
-    return bytes > LARGE_BUNDLE_BYTES ? largeReads(read) : read();
-  };
+    const refs = head.manifest.parts;
+    const keys = [...refs.map(({ hash }) => hash), head.manifestDigest].map((hash) =>
+      partKey(store, hash),
+    );
+    const sums = await renewAndSum(store, [...keys, indexKey(store, digest)]);
+    const checksums = new Map(refs.map((ref, index) => [ref, sums[index]]));
+    const verify: VerifyPart = (ref, onRaw) =>
+      this.#parts.verify(ref, { since, askedAt, checksum: checksums.get(ref) }, onRaw);
+
+    const known = this.#proofs.get(digest);
+    if (known?.manifestDigest === head.manifestDigest) {
+      return { ...head, ...known, parts: await verifyEach(refs, verify) };
+    }
+    const parts = await this.#verifyDigest(head, verify);
+    const proof = prove(head, parts);
+    this.#proofs.set(digest, proof);
+    return { ...head, ...proof, parts };
+  }
+
+  /** Hashes the whole tar. The manifest comes first in it, so nothing of an earlier hash carries over. */
+  async #verifyDigest({ digest, head, manifest }: BundleHead, verify: VerifyPart) {
+    const hash = createHash("sha256").update(head);
+    const errors = new PartErrors();
+    const kept = this.#chooseKept(manifest.parts);
+    const loadIfKept = async (ref: PartRef) => ({
+      ref,
+      loaded: kept.has(ref) ? await errors.gather(this.#load(ref, verify)) : undefined,
+    });
+    const inOrder = pMapIterable(manifest.parts, loadIfKept, { concurrency: PARTS_AT_ONCE });
+    const parts: VerifiedPart[] = [];
+    for await (const { ref, loaded } of inOrder) {
+      for (const chunk of loaded?.chunks ?? []) hash.update(chunk);
+      const part = kept.has(ref)
+        ? loaded?.part
+        : await errors.gather(verify(ref, (chunk) => hash.update(chunk)));
+      if (part) parts.push(part);
+    }
+    errors.throwIfAny();
+    const actual = `sha256:${hash.update(TAR_END).digest("hex")}`;
+    if (actual !== digest) throw wrongIndex(this.#store, digest);
+    return parts;
+  }
+
+  /** Of a bundle that is larger than the cache, always the same parts, or none would be found again. */
+  #chooseKept(refs: PartRef[]): Set<PartRef> {
+    const kept = new Set<PartRef>();
+    let room = this.#raw.maxSize;
+    for (const ref of refs) {
+      if (ref.size > room) continue;
+      room -= ref.size;
+      kept.add(ref);
+      // This marks it as used, so that the bundle's new parts do not push it out.
+      this.#raw.get(ref.hash);
+    }
+    return kept;
+  }
+
+  async #load(ref: PartRef, verify: VerifyPart) {
+    const cached = this.#raw.get(ref.hash)?.chunks;
+    if (cached) return { part: await verify(ref), chunks: cached };
+    // The room is made first, and the content can be found only once it has verified.
+    const entry: { chunks?: Buffer[] } = {};
+    this.#raw.set(ref.hash, entry, { size: ref.size });
+    const chunks: Buffer[] = [];
+    const part = await verify(ref, (chunk) => chunks.push(chunk));
+    entry.chunks = chunks;
+    return { part, chunks };
+  }
 }
 
-const summarize = onceForEach((part: StoredPart) => {
-  const listing = listPart(part);
-  const { gzipped } = part;
-  const env = part.files.find(({ path }) => path === ENV_PATH)?.data;
-  return { ...listing, files: listing.files.map(intern), env, gzipped, stored: digestOf(gzipped) };
-});
+async function verifyEach(refs: PartRef[], verify: VerifyPart): Promise<VerifiedPart[]> {
+  const errors = new PartErrors();
+  const parts = await pMap(refs, (ref) => errors.gather(verify(ref)), {
+    concurrency: PARTS_AT_ONCE,
+  });
+  errors.throwIfAny();
+  return parts.filter((part) => part !== undefined);
+}
 
-const knownFiles = new LRUCache<string, CopyFile>({
-  maxSize: 2 * LIMITS.files,
-  sizeCalculation: () => 1,
-});
-
-/** Every revision's listing stays in memory, and most of its files are those of the one before. */
-function intern(file: CopyFile): CopyFile {
-  const identity = identityOf(file);
-  const known = knownFiles.get(identity);
-  if (!known) knownFiles.set(identity, file);
-  return known ?? file;
+function prove({ digest, manifest, manifestDigest }: BundleHead, parts: VerifiedPart[]): Proof {
+  const files = parts.flatMap((part) => part.files);
+  checkWhole(manifest, files);
+  const env = manifest.env ? parts.find((part) => part.env)?.env : undefined;
+  const startKey = startKeyOf(manifest, files, env && parseEnv(env));
+  return { manifestDigest, copy: describeCopy(digest, parts), startKey };
 }

@@ -1,4 +1,3 @@
-import pLimit from "p-limit";
 import type { EvalCaseRef } from "../../core/bundle/manifest.ts";
 import { hasKind, hasReason, messageOf } from "../../core/error.ts";
 import { describeBundle } from "../../core/lockfile.ts";
@@ -37,7 +36,7 @@ interface SharedRead {
   users: number;
 }
 
-/** How long bytes stay in memory after their last use, for the pods that are about to ask. */
+/** How long a read is still shared after its last use, for the pods that are about to ask. */
 const LINGER_MS = 1000;
 
 /** Knows which blobs are sound, and shares one read of each among the pods that need it. */
@@ -46,8 +45,6 @@ export class Verifier {
   readonly #onStale: () => void;
   readonly #checks = new Map<string, Check>();
   readonly #sharedReads = new Map<string, SharedRead>();
-  /** Bounds memory: a read holds a whole bundle, compressed. */
-  readonly #reads = pLimit(2);
 
   /** `onStale` is called when verdicts that were given may no longer hold. */
   constructor(store: BlobStore, onStale: () => void) {
@@ -62,7 +59,7 @@ export class Verifier {
     this.#sharedReads.delete(digest);
     const check: Check = {
       startedAt: Date.now(),
-      verdict: this.#verify(digest, last?.problem).then((verdict) => {
+      verdict: this.#verify(digest, since, last?.problem).then((verdict) => {
         check.problem = verdict.problem;
         check.sound = !verdict.problem;
         if (verdict.problem?.reason === "StoreUnavailable") check.stale = true;
@@ -92,13 +89,26 @@ export class Verifier {
     for (const digest of this.#checks.keys()) if (!digests.has(digest)) this.#checks.delete(digest);
   }
 
-  /** Calls `user` with the verified bytes. Calls that overlap share one read. */
-  async use<T>(digest: string, user: (bundle: VerifiedBlob) => T | Promise<T>): Promise<T> {
-    const shared = this.#sharedReads.get(digest) ?? { bundle: this.#read(digest), users: 0 };
+  /** Calls `user` with the verified bundle. Calls that overlap share one read. */
+  async use<T>(
+    digest: string,
+    user: (bundle: VerifiedBlob) => T | Promise<T>,
+    since = 0,
+  ): Promise<T> {
+    const trusted = this.#checks.get(digest);
+    const wasSound = trusted?.sound && !trusted.stale;
+    const shared = this.#sharedReads.get(digest) ?? {
+      bundle: this.#store.read(digest, since),
+      users: 0,
+    };
     this.#sharedReads.set(digest, shared);
     shared.users += 1;
     try {
       return await user(await shared.bundle);
+    } catch (error) {
+      // What took this blob away, or spoiled a part of it, may have done so to others.
+      if (wasSound && !trusted.stale && hasKind(error, "blob_lost")) this.markAllStale();
+      throw error;
     } finally {
       setTimeout(() => {
         shared.users -= 1;
@@ -108,30 +118,9 @@ export class Verifier {
     }
   }
 
-  async #read(digest: string): Promise<VerifiedBlob> {
-    const trusted = this.#checks.get(digest);
-    const wasSound = trusted?.sound && !trusted.stale;
+  async #verify(digest: string, since: number, last: Problem | undefined): Promise<Verdict> {
     try {
-      return await this.#reads(() => this.#store.read(digest));
-    } catch (error) {
-      // What took this blob away, or spoiled a part of it, may have done so to others.
-      if (wasSound && hasKind(error, "blob_lost")) this.markAllStale();
-      throw error;
-    }
-  }
-
-  async #verify(digest: string, last: Problem | undefined): Promise<Verdict> {
-    try {
-      return await this.use(digest, (bundle) => ({
-        verified: {
-          manifestDigest: bundle.manifestDigest,
-          entry: bundle.manifest.entry,
-          description: describeBundle(bundle.manifest),
-          copy: bundle.copy,
-          startKey: bundle.startKey,
-          cases: bundle.manifest.evals ?? [],
-        },
-      }));
+      return { verified: await this.use(digest, summarize, since) };
     } catch (error) {
       const message = messageOf(error);
       // It is missing because it was corrupt, which is the cause worth showing.
@@ -143,4 +132,10 @@ export class Verifier {
       return { problem: { reason: "StoreUnavailable", message } };
     }
   }
+}
+
+function summarize({ manifest, manifestDigest, copy, startKey }: VerifiedBlob): Verified {
+  const description = describeBundle(manifest);
+  const cases = manifest.evals ?? [];
+  return { manifestDigest, entry: manifest.entry, description, copy, startKey, cases };
 }

@@ -2,7 +2,9 @@ import { randomBytes } from "node:crypto";
 import {
   chmodSync,
   existsSync,
+  mkdirSync,
   readdirSync,
+  readFileSync,
   rmSync,
   statSync,
   symlinkSync,
@@ -13,9 +15,10 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import * as fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { PromoteError } from "../../core/error.ts";
 import { PodCache } from "../../core/sandbox/cache.ts";
 import { copyName } from "../../core/sandbox/paths.ts";
-import { asStored, bundleOf } from "../support/bundles.ts";
+import { asStored, bundleOf, streamed } from "../support/bundles.ts";
 import { readTree, tempDir } from "../support/files.ts";
 import { localShell, SHELLS } from "../support/shell.ts";
 
@@ -78,9 +81,13 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
 
   test("gives the same tree from any base", async () => {
     const { cache, install } = open();
-    const tree = fc.dictionary(fc.constantFrom(...Object.keys(SHARED)), fc.constantFrom("1", "2"), {
-      noNullPrototype: true,
-    });
+    const tree = fc.dictionary(
+      fc.constantFrom(...Object.keys(SHARED)),
+      fc.constantFrom("1", "2", "3".repeat(20_000)),
+      {
+        noNullPrototype: true,
+      },
+    );
     await fc.assert(
       fc.property(tree, tree, fc.boolean(), async (before, after, isPrepared) => {
         const base = (await install(before)).copy;
@@ -107,7 +114,7 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
       if (n % 2) await cache.prepare(last.copy);
       last = await edit(n, last.copy);
       estimate += last.diskBytes;
-      expect(last.bytes).toBeLessThan(300);
+      expect(last.bytes).toBeLessThan(5000);
     }
     expect(await cache.isIntact(last.copy)).toBe(true);
     expect(await cache.measure()).toBeGreaterThan(large.length);
@@ -205,7 +212,7 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
     const edited = { ...SHARED, "skills/it's é $HOME */SKILL.md": "2", "plugins/kit/-rf": "2" };
     await cache.prepare(first.copy);
     const second = await install(edited, { base: first.copy });
-    expect(second.bytes).toBeLessThan(first.bytes / 2);
+    expect(second.bytes).toBeLessThan(first.copy.bytes);
 
     await cache.prepare(second.copy);
     rmSync(join(root, ".spare"), { recursive: true });
@@ -213,17 +220,20 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
     expect(await cache.isIntact(third.copy)).toBe(true);
   });
 
-  test("an edit over a spare whose archive lost a part shows nothing", async () => {
-    const { cache, install } = open();
-    const base = (await install(SHARED)).copy;
-    await cache.prepare(base);
-    const { parts, copy } = asStored(bundleOf({ ...SHARED, "prompts/go.md": "2" }));
-    const cut = parts.map((part) => ({ ...part, gzipped: gzipSync("") }));
-    await expect(cache.install(cut, copy, { base })).rejects.toMatchObject({
-      code: "CacheWriteFailed",
-    });
-    expect((await cache.list()).digests).toEqual([base.digest]);
-  });
+  test.each([1, 60_000])(
+    "an edit of %i bytes over a spare whose archive lost a part shows nothing",
+    async (size) => {
+      const { cache, install } = open();
+      const base = (await install(SHARED)).copy;
+      await cache.prepare(base);
+      const { parts, copy } = asStored(bundleOf({ ...SHARED, "prompts/go.md": "2".repeat(size) }));
+      const cut = parts.map((part) => ({ ...part, gzipped: streamed(gzipSync("")) }));
+      await expect(cache.install(cut, copy, { base })).rejects.toMatchObject({
+        code: "CacheWriteFailed",
+      });
+      expect((await cache.list()).digests).toEqual([base.digest]);
+    },
+  );
 
   test("two shells that install one copy at once leave it intact, and nothing else", async () => {
     const { root, cache } = open();
@@ -257,6 +267,99 @@ describe.each(SHELLS)("a pod's cache under %s", (_, path) => {
     await install(SHARED);
     const third = await install({ ...SHARED, "skills/a/SKILL.md": "3" }, { base: first.copy });
     expect(await cache.isIntact(third.copy)).toBe(true);
+  });
+
+  test("a small edit over a spare arrives byte for byte, and leaves the base intact", async () => {
+    const { cache, install } = open();
+    const awkward = fc.constantFrom(
+      "%s",
+      "\\",
+      "\\c",
+      "'",
+      "\0",
+      "0",
+      "7",
+      "\n",
+      "$(x)",
+      "\xff",
+      "-",
+    );
+    const everyByte = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
+    const content = fc.array(awkward).map((items) => Buffer.from(items.join(""), "latin1"));
+    const path = "skills/it's é $HOME */SKILL.md";
+    const base = (await install(SHARED)).copy;
+    await fc.assert(
+      fc.property(content, async (data) => {
+        await cache.prepare(base);
+        const { copy, dir, bytes } = await install({ ...SHARED, [path]: data }, { base });
+        expect(readFileSync(join(dir, path))).toEqual(data);
+        // A compressed archive would be smaller than the tar's end marker.
+        expect(bytes).toBeGreaterThan(1024);
+        expect(await cache.findDamaged([base, copy])).toEqual([]);
+        await cache.remove(copy.digest);
+      }),
+      { numRuns: 10, examples: [[everyByte]] },
+    );
+  });
+
+  test("a spare that another shell has replaced is not used", async () => {
+    const { root, cache, install } = open();
+    const rival = new PodCache(localShell(path), root);
+    onTestFinished(() => rival.close());
+    const base = (await install(SHARED)).copy;
+    await cache.prepare(base);
+    await rival.prepare(base);
+    const { copy } = await install({ ...SHARED, "prompts/go.md": "2" }, { base });
+    expect([await cache.isIntact(copy), readdirSync(join(root, ".spare")).length]).toEqual([
+      true,
+      1,
+    ]);
+  });
+
+  test("input that fails on the way shows nothing, and gives its own error", async () => {
+    const { root, cache } = open();
+    const { parts, copy } = asStored(
+      bundleOf({ "skills/a/x": randomBytes(3e6), "skills/b/x": "" }),
+    );
+    parts[1].gzipped.chunks = () => {
+      throw new PromoteError("BlobCorrupt", "It changed.");
+    };
+    await expect(cache.install(parts, copy)).rejects.toMatchObject({ code: "BlobCorrupt" });
+    expect([cache.closed, existsSync(join(root, copyName(copy.digest)))]).toEqual([true, false]);
+  });
+
+  test.each([
+    ["a file that all share", [0, 1, 2], (dir) => inPlace(dir)],
+    ["its own file", [1], (dir) => writeFileSync(join(dir, "skills/a/SKILL.md"), "no")],
+    ["a missing link", [1], (dir) => rmSync(join(dir, "prompts/go.md"))],
+    ["an added file", [1], (dir) => writeFileSync(join(dir, "prompts/new.md"), "")],
+    ["a missing copy", [1], (dir) => rmSync(dir, { recursive: true })],
+    [
+      "a link that became another file",
+      [1],
+      (dir) => {
+        rmSync(join(dir, "prompts/go.md"));
+        writeFileSync(join(dir, "prompts/go.md"), "no");
+      },
+    ],
+    [
+      "a name that reads as those of other files",
+      [1],
+      (dir) => {
+        mkdirSync(join(dir, "prompts/go.md\n./prompts"), { recursive: true });
+        writeFileSync(join(dir, "prompts/go.md\n./prompts/go.md"), "");
+      },
+    ],
+  ])("of revisions that are hashed together, finds %s", async (_, expected, damage) => {
+    const { cache, install } = open();
+    const all = [];
+    for (const text of ["0", "1", "2"]) {
+      all.push(await install({ ...SHARED, "skills/a/SKILL.md": text }, { base: all.at(-1)?.copy }));
+    }
+    const copies = all.map(({ copy }) => copy);
+    expect(await cache.findDamaged(copies)).toEqual([]);
+    damage(all[1].dir);
+    expect((await cache.findDamaged(copies)).map((copy) => copies.indexOf(copy))).toEqual(expected);
   });
 
   test("removes a copy and its spare, also twice", async () => {

@@ -1,3 +1,4 @@
+import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { beforeEach, describe, expect, test } from "vitest";
 import { indexKey, partKey } from "../../core/store/keys.ts";
@@ -73,7 +74,8 @@ test("a part that was stored again in other bytes verifies again, and those byte
   const recompressed = gzipSync(rawOf(bundle.parts[1]), { level: 0 });
   await store.redis.set(partKey(store, bundle.parts[1].hash), recompressed);
   const second = await operator.read(bundle.digest);
-  expect([second.copy, second.parts[0].gzipped]).toEqual([first.copy, recompressed]);
+  const given = await buffer(second.parts[0].gzipped.chunks());
+  expect([second.copy, given]).toEqual([first.copy, recompressed]);
 });
 
 test("one push repairs a verified bundle that lost one part and had another spoiled", async () => {

@@ -2,9 +2,8 @@ import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { PromoteError } from "../../core/error.ts";
 import { readyDigest } from "../../core/resource/reference.ts";
 import { conditionOf } from "../../core/resource/schema.ts";
-import { listPart } from "../../core/sandbox/copy.ts";
 import { startKeyOf } from "../../operator/checks/start-key.ts";
-import { asStored, bundleOf } from "../support/bundles.ts";
+import { asStored, bundleOf, listPart } from "../support/bundles.ts";
 import { events } from "./events.ts";
 import { BLOBS, Model } from "./model.ts";
 

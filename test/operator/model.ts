@@ -284,7 +284,9 @@ export class Model {
     const noteWarm = (digest) => Boolean(this.#warmed.add(`${seen.pool} ${digest}`));
     return Object.assign(cache, {
       list: call((pod) => ({ digests: [...pod.copies.keys()], leftovers: [] })),
-      isIntact: call((pod, { digest }) => pod.copies.get(digest) === "intact" && noteWarm(digest)),
+      findDamaged: call((pod, copies) =>
+        copies.filter(({ digest }) => !(pod.copies.get(digest) === "intact" && noteWarm(digest))),
+      ),
       install: call((pod, _bundle, { digest }) => {
         if (pod.fault === "full") throw new PromoteError("DiskFull", "full");
         this.#check(this.#verified.has(digest), "sent a pod a digest that was never verified");

@@ -1,8 +1,9 @@
 import { gzipSync } from "node:zlib";
 import { packBundle } from "../../core/bundle/pack.ts";
 import { parsePart } from "../../core/bundle/parse.ts";
+import { digestOf } from "../../core/digest.ts";
 import { describeBundle } from "../../core/lockfile.ts";
-import { describeCopy, listPart } from "../../core/sandbox/copy.ts";
+import { describeCopy, listFile } from "../../core/sandbox/copy.ts";
 
 export const NO_CONTENTS = {
   skills: [],
@@ -36,12 +37,29 @@ export function bundleOf(tree: Record<string, string | Buffer>, contents = {}) {
 /** The tar entries of a part that was packed in this process. */
 export const rawOf = (part) => Buffer.concat([...part.read()]);
 
+/** A part without its content. */
+export function listPart({ name, hash, raw, files }) {
+  const list = ({ data, ...file }) =>
+    listFile({ ...file, size: data.length, hash: digestOf(data) });
+  return { name, hash, size: raw.length, files: files.map(list) };
+}
+
+/** Bytes as a pod is sent them. */
+export function streamed(bytes: Buffer) {
+  return {
+    length: bytes.length,
+    async *chunks() {
+      yield bytes;
+    },
+  };
+}
+
 /** A bundle as the store would give it back. */
 export function asStored({ digest, manifest, parts: [head, ...rest] }) {
   const parts = rest.map((part) => ({
     ...part,
     raw: rawOf(part),
-    gzipped: gzipSync(rawOf(part)),
+    gzipped: streamed(gzipSync(rawOf(part))),
     files: parsePart(part.name, rawOf(part)),
   }));
   const copy = describeCopy(digest, parts.map(listPart));
