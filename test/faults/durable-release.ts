@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { beforeAll, expect } from "vitest";
+import { beforeAll, beforeEach, expect } from "vitest";
 import { busyboxPod, CHART } from "../support/cluster.ts";
 import { ROOT } from "../support/files.ts";
 import { useHarness } from "../support/harness.ts";
@@ -63,7 +63,10 @@ export function useDurableRelease(prefix: string) {
             const sessionId = `leaf-${++started}`;
             const prompt = `${sessionId} ${seconds}`;
             await release.client.submit({ sessionId, kind: "prompt", prompt, configRef });
-            return { sessionId, result: release.client.wait(sessionId) };
+            const result = release.client.wait(sessionId);
+            // A test that has failed never awaits it, and its own error is the one to read.
+            result.catch(() => {});
+            return { sessionId, result };
           }),
         ),
 
@@ -140,6 +143,14 @@ export function useDurableRelease(prefix: string) {
     ];
     return calls[turn] ? { tools: [calls[turn]] } : results.map(({ text }) => text).join("");
   }
+
+  beforeEach(({ onTestFailed }) =>
+    onTestFailed(async () => {
+      const services = "app.kubernetes.io/component in (harness, operator)";
+      console.error(await release.kubectl("logs", "-l", services, "--prefix", "--tail=5"));
+      console.error(await release.kubectl("get", "pods,promotedbundles", "-o", "wide"));
+    }),
+  );
 
   beforeAll(async () => {
     const laptop = release.laptop({ ".claude/skills/a/SKILL.md": skill("A", "From the bundle.") });

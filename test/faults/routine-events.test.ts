@@ -115,27 +115,30 @@ describe("on three nodes", () => {
     if (services.length > 0) await kubectl("delete", "pod", ...services);
     await rolledOut("statefulset/promote-harness");
     const doomed = await podsOn(killed, "promote.dev/pool");
-    const pods = await release.pods();
-    // However late the last leaf gets its pod, the first is still running when the node dies.
+    expect(doomed).not.toEqual([]);
+
+    // Each leaf stays in its command until the node is dead. They take pods until one is on it.
     const nodeIsDead = Promise.withResolvers<void>();
     release.hold = nodeIsDead.promise;
-    const running = await release.start(pods.map(() => 1));
-    await expect.poll(() => release.effectsOf(running)).toEqual(pods.map(() => 1));
-    const queued = await release.start(Array(20).fill(1));
+    const held = [];
+    const isDoomed = async ({ sessionId }) =>
+      doomed.includes((await release.client.status(sessionId)).pod);
+    do {
+      held.unshift(...(await release.start([1])));
+      await expect.poll(() => release.effectsOf(held)).toEqual(held.map(() => 1));
+    } while (!(await isDoomed(held[0])));
     await cluster("kill-node", killed);
+    // The node's other pods still look ready to these.
+    const later = await release.start(Array(20).fill(1));
     nodeIsDead.resolve();
 
-    const results = await Promise.all(running.map(({ result }) => result));
-    const lost = results.filter(({ pod }) => doomed.includes(pod));
-    const gone = {
+    const [lost, ...others] = held;
+    expect(await lost.result).toMatchObject({
       reason: "sandbox_lost",
       cause: "node_gone",
       message: expect.stringContaining(killed),
-    };
-    expect(doomed).not.toEqual([]);
-    expect(lost).toMatchObject(doomed.map(() => gone));
-    const others = running.filter((_, at) => !lost.includes(results[at]));
-    await release.expectWhole([...others, ...queued]);
-    expect(release.effectsOf(running)).toEqual(pods.map(() => 1));
+    });
+    expect(release.effectsOf([lost])).toEqual([1]);
+    await release.expectWhole([...others, ...later]);
   });
 });
