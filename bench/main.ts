@@ -10,6 +10,7 @@ import { evalCases } from "./cases/evals.ts";
 import { leafCases } from "./cases/leaves.ts";
 import { localCases } from "./cases/local.ts";
 import { busyBoxCases, pushCases } from "./cases/push.ts";
+import { recordCases } from "./cases/records.ts";
 import { chartOf } from "./chart.ts";
 import { Input } from "./input.ts";
 import { type Case, formatResult, measure, type Result, run } from "./measure.ts";
@@ -24,6 +25,7 @@ const { values: options } = parseArgs({
     bytes: { type: "string", default: "8600000" },
     config: { type: "string" },
     pods: { type: "string", default: "20" },
+    leaves: { type: "string", default: "2000" },
     runs: { type: "string", default: "5" },
     chart: { type: "string" },
   },
@@ -45,6 +47,7 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   claude: () => claudeCases(rig, input, model),
   evals: () => evalCases(rig, model),
   commands: () => commandCases(rig, input, model),
+  records: () => recordCases(rig, input, model, Number(options.leaves)),
   async *busybox() {
     await rig.addBusyBoxPool("busybox", pods);
     yield* busyBoxCases(rig, input);
@@ -52,12 +55,13 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
 };
 
 try {
-  const needs = (...names: string[]) => groups.some((group) => names.includes(group));
+  const hasOthersThan = (...names: string[]) => groups.some((group) => !names.includes(group));
   await rig.install({
     networkPolicies: false,
     operator: { replicas: 1 },
-    harness: { replicas: Number(needs("leaves", "claude", "evals", "commands")) },
-    sandbox: { replicas: needs("push", "leaves", "claude", "evals", "commands") ? pods : 0 },
+    harness: { replicas: Number(hasOthersThan("local", "busybox", "push")) },
+    sandbox: { replicas: hasOthersThan("local", "busybox") ? pods : 0 },
+    runs: groups.includes("records") ? { image: await run("scripts/cluster", ["cli-image"]) } : {},
     model: { baseUrl: model.url.replace(host.listen, host.name), existingSecret: "model" },
   });
   const source = options.config ?? `${options.bytes} bytes from seed ${options.seed}`;
