@@ -2,11 +2,12 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import type { HarnessClient } from "../../core/leaf/client.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import type { ScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { type Input, write } from "../input.ts";
-import { type Case, timed } from "../measure.ts";
+import { type Case, run, timed } from "../measure.ts";
 import { NODE, PROMOTE, type Rig } from "../rig.ts";
 
 const FAN_OUT = `export default ({ agent, parallel, args }) =>
@@ -38,6 +39,7 @@ export async function* recordCases(
     call(`head -c ${count * 4000} /dev/urandom >report.bin`),
   ];
   model.script = ({ prompt, turn }) => (prompt === "Work." && turn === 0 ? { tools } : "Done.");
+  await run("git", ["init", "--quiet", input.project]);
   write(join(input.project, "fan-out.mjs"), FAN_OUT);
   await rig.push(input, "bench");
   const digest = await rig.kubectl("get", "pb", "bench", "-o", "jsonpath={.status.digest}");
@@ -66,7 +68,7 @@ function* routeCases(harness: HarnessClient, { runId, digest }: Work): Generator
     "GET /runs?run": () => harness.list({ run: runId }),
     "GET /runs/status": () => harness.status(LEAF),
     "GET /runs/details": () => harness.details(LEAF),
-    "GET /runs/events": () => Array.fromAsync(harness.events(LEAF)),
+    "GET /runs/events": () => Readable.from(harness.events(LEAF)).toArray(),
     "GET /runs/outputs": () => harness.outputs(LEAF),
     "DELETE /runs": () => harness.cancel(LEAF),
     "GET /queue": () => harness.queue(),

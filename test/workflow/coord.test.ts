@@ -108,6 +108,13 @@ test("a write is denied, with the cause, if its claim cannot be recorded", async
   expect([code, stderr]).toEqual([2, expect.stringMatching(/cannot check .* a.txt: E[A-Z]+/)]);
 });
 
+test("a repository that git cannot use is named, and is no bug of promote's", async () => {
+  const p = project("");
+  p.write({ ".git/HEAD": "damaged" });
+  const { stderr } = await p.promote("coord", "status");
+  expect(stderr).toMatch(/Git cannot use the repository .*\[unreadable_file\]/s);
+});
+
 test("status says so if the hook names a promote that has moved", async () => {
   const p = project("");
   await p.json("coord", "init");

@@ -8,6 +8,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { messageOf, PromoteError } from "../../core/error.ts";
 import { git } from "../git.ts";
 import { HOOK_NAME, hookCommand } from "./hook-command.ts";
 
@@ -35,7 +36,12 @@ export async function findCommitGuard(
   root: string,
 ): Promise<{ state: GuardState; file: string; ours: boolean }> {
   if (!existsSync(join(root, ".git"))) return { state: "no_repository", file: "", ours: false };
-  const paths = await git(root, ["rev-parse", "--git-common-dir", "--git-path", "hooks"]);
+  const paths = await git(root, ["rev-parse", "--git-common-dir", "--git-path", "hooks"]).catch(
+    (error) => {
+      const message = `Git cannot use the repository in ${root}: ${messageOf(error)}`;
+      throw new PromoteError("unreadable_file", message, { hint: "Make `git status` work there." });
+    },
+  );
   const [common = "", hooks = ""] = paths.split("\n").map((path) => resolve(root, path));
   const ours = hooks === join(common, "hooks") && !stat(hooks)?.isSymbolicLink();
   const file = join(hooks, "pre-commit");
