@@ -7,9 +7,8 @@ import { describeBundle, formatLockfile } from "../core/lockfile.ts";
 import { specSchema, statusSchema } from "../core/resource/fields.ts";
 import { listHistory, toControllerRevision } from "../core/resource/history.ts";
 import { Leases } from "../harness-lib/pool/leases.ts";
-import { LeafQueue } from "../harness-lib/server/queue.ts";
+import { Line } from "../harness-lib/server/line/line.ts";
 import { Records } from "../harness-lib/server/records.ts";
-import { harnessSettingsSchema } from "../harness-lib/server/settings.ts";
 import { liveStore } from "../operator/live-store.ts";
 import { fingerprint, parseCall } from "../workflow/engine/call.ts";
 import { readJournal } from "../workflow/journal/read.ts";
@@ -83,10 +82,7 @@ test("the leaves that 0.2.0 left ended, running and queued are read, and the que
   const { lease } = await records.read("running", "lease");
   expect(await new Leases(store).get(lease.uid)).toMatchObject({ epoch: lease.epoch });
 
-  const taken = [];
-  const queue = new LeafQueue(store, harnessSettingsSchema.parse({}), () => {});
-  queue.start(async (sessionId) => void taken.push(sessionId));
-  queue.serve("default");
-  await expect.poll(() => taken).toEqual(["queued"]);
-  await queue.drain();
+  const line = new Line(store, 60_000);
+  expect(await line.take(await line.call("default"))).toMatchObject({ sessionId: "queued" });
+  expect(await line.call("default")).toBe("empty");
 });

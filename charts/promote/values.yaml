@@ -80,8 +80,10 @@ harness:
   logLevel: info
   # A Secret with the key `token`, of 16 characters or more. Generated if left empty, as for Redis.
   existingSecret: ""
-  # The leaves of one pool that a replica takes from the queue at once.
+  # The leaves of one pool that a replica runs at once.
   concurrency: 32
+  # How many leaves may wait for one pool. More are refused.
+  maxWaiting: 50000
   # For an envelope that sets none.
   maxTurns: 100
   timeoutSeconds: 1800

@@ -13,7 +13,7 @@ import { resolveBundle } from "../../core/resource/reference.ts";
 import { parseDay } from "../days.ts";
 import { writeOutputs } from "../files/outputs.ts";
 import { parseLabels } from "../labels.ts";
-import { describeCost, describeEvent, describeRecord } from "../output/leaf.ts";
+import { describeCost, describeEvent, describeRecord, describeStatus } from "../output/leaf.ts";
 import type { Outcome } from "../output/print.ts";
 import { printable, table } from "../output/style.ts";
 import { failureOf } from "./run.ts";
@@ -28,9 +28,11 @@ interface ListOptions extends ClusterOptions {
   limit: number;
 }
 
+type CancelOptions = Omit<ListOptions, "status" | "user" | "since" | "limit">;
+
 export async function list(options: ListOptions): Promise<Outcome> {
   const { status, bundle, user, run, limit } = options;
-  const [label] = formatLabels(parseLabels(options.label === undefined ? [] : [options.label]));
+  const label = labelOf(options);
   const since = options.since === undefined ? undefined : parseDay("--since", options.since);
   const filter = bundle === undefined ? {} : await filterFor(connect(options), bundle);
   const { leaves, droppedUntil } = await withHarness(options, (harness) =>
@@ -42,7 +44,7 @@ export async function list(options: ListOptions): Promise<Outcome> {
   }
   const rows = leaves.map((leaf) => [
     leaf.sessionId,
-    leaf.reason ? `${leaf.status} (${leaf.reason})` : leaf.status,
+    describeStatus(leaf),
     leaf.configRef ? shortDigest(leaf.configRef) : "none",
     leaf.entry ?? "",
     String(leaf.usage.turns),
@@ -112,7 +114,44 @@ export function copy(
   });
 }
 
-export function cancel(options: ClusterOptions, sessionIds: string[]): Promise<Outcome> {
+export async function cancel(options: CancelOptions, sessionIds: string[]): Promise<Outcome> {
+  const hasFilter = [options.bundle, options.run, options.label].some((each) => each !== undefined);
+  if (hasFilter === sessionIds.length > 0) {
+    throw new PromoteError(
+      "usage",
+      "Give either the ids of leaves, or --bundle, --run or --label.",
+    );
+  }
+  return hasFilter ? cancelMatching(options) : cancelNamed(options, sessionIds);
+}
+
+async function cancelMatching(options: CancelOptions): Promise<Outcome> {
+  const { bundle, run } = options;
+  const label = labelOf(options);
+  const filter = bundle === undefined ? {} : await filterFor(connect(options), bundle);
+  return withHarness(options, async (harness) => {
+    const asked = await harness.cancelAll({ run, label, ...filter });
+    const leaves = await Promise.all(
+      asked.map(async (leaf) => {
+        const { sessionId, status } = hasEnded(leaf) ? leaf : await harness.wait(leaf.sessionId);
+        return { sessionId, status };
+      }),
+    );
+    const cancelled = leaves.filter(({ status }) => status === "aborted").length;
+    const late = cancelled < leaves.length ? ` ${leaves.length - cancelled} had just ended.` : "";
+    const done = `Cancelled ${cancelled} ${cancelled === 1 ? "leaf" : "leaves"}.${late}`;
+    return {
+      json: { leaves },
+      text: leaves.length > 0 ? done : "No such leaf is queued or running.",
+    };
+  });
+}
+
+function labelOf({ label }: { label?: string }): string | undefined {
+  return formatLabels(parseLabels(label === undefined ? [] : [label]))[0];
+}
+
+function cancelNamed(options: ClusterOptions, sessionIds: string[]): Promise<Outcome> {
   return withHarness(options, async (harness) => {
     // One mistyped id must not keep the others running.
     await Promise.allSettled(sessionIds.map((id) => harness.cancel(id)));

@@ -21,6 +21,7 @@ import { bundleToRun } from "../cluster/bundle-to-run.ts";
 import { type FileOptions, filesFor, saveOutputs } from "../files/for-run.ts";
 import { parseLabels } from "../labels.ts";
 import { describeEvent, describeUsage } from "../output/leaf.ts";
+import { showPlace } from "../output/place.ts";
 import { type Outcome, printError } from "../output/print.ts";
 import { forStdout, paint, printable } from "../output/style.ts";
 
@@ -32,6 +33,7 @@ interface RunOptions
   agent?: string;
   timeout?: number;
   maxCost?: number;
+  priority?: number;
   repo?: string;
   repoInstructions?: boolean;
   patch?: string;
@@ -67,6 +69,7 @@ export async function run(
     ...files,
     continues,
     effort: options.effort,
+    priority: options.priority,
     agentType: options.agent,
     maxCostUsd: options.maxCost,
     repoUrl: options.repo,
@@ -165,7 +168,10 @@ async function follow(harness: HarnessClient, envelope: LeafEnvelope): Promise<L
 }
 
 async function watch(harness: HarnessClient, sessionId: string): Promise<LeafResult> {
+  using place = showPlace(harness, sessionId);
   for await (const event of harness.events(sessionId)) {
+    if (event.type === "notice") place.clear();
+    else place.stop();
     const quiet =
       event.type === "tool_result" ? !event.isError : ["text", "ended"].includes(event.type);
     if (!quiet) note(describeEvent(event).replace(/\s+/g, " ").slice(0, 200));

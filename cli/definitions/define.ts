@@ -37,6 +37,16 @@ export function labelOption(): Option {
   ).argParser((label: string, earlier: string[] = []) => [...earlier, label]);
 }
 
+export function priorityOption(): Option {
+  return new Option(
+    "--priority <number>",
+    "from -100 to 100; leaves with a higher one get a pod first (default: 0)",
+  ).argParser((text: string) => {
+    if (/^[+-]?(100|\d\d?)$/.test(text)) return Number(text) || 0;
+    throw new InvalidArgumentError("Give a whole number from -100 to 100, such as 10.");
+  });
+}
+
 /** For an option that may be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

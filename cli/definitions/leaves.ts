@@ -6,6 +6,7 @@ import {
   labelOption,
   parseDollars,
   parseDuration,
+  priorityOption,
   runs,
   withClusterOptions,
 } from "./define.ts";
@@ -42,6 +43,7 @@ export function defineLeafCommands(program: Command): void {
     .option("--force", "let them replace files")
     .option("--continue <id>", "start from the conversation and the files of an ended leaf")
     .addOption(labelOption())
+    .addOption(priorityOption())
     .option("--detach", "print the leaf's id, and do not wait for it")
     .option("--session-id <id>", "the idempotency key (default: a random one)")
     .addHelpText(
@@ -128,8 +130,17 @@ function defineLeavesCommands(leaves: Command): void {
 
   const cancel = withClusterOptions(leaves.command("cancel"))
     .description("Cancel leaves, and wait until they have stopped")
-    .argument("<session-id...>")
-    .addHelpText("after", examples("promote leaves cancel run-5d1c9a7e02b4"));
+    .argument("[session-id...]")
+    .option("--bundle <name>", `all that are queued or running of ${BUNDLE}`)
+    .option("--run <id>", "all of this workflow run")
+    .option("--label <name=value>", "all with this label")
+    .addHelpText(
+      "after",
+      examples(
+        "promote leaves cancel run-5d1c9a7e02b4",
+        "promote leaves cancel --bundle billing --label batch=nightly",
+      ),
+    );
   runs(cancel, async () => (await load()).cancel);
 }
 

@@ -4,6 +4,7 @@ import {
   labelOption,
   parseDollars,
   parseDuration,
+  priorityOption,
   runs,
   withClusterOptions,
 } from "./define.ts";
@@ -32,6 +33,7 @@ function defineRun(workflow: Command): Command {
     )
     .option("--pool <name>", "the pool that leaves run in (default: the bundle's)")
     .addOption(labelOption())
+    .addOption(priorityOption())
     .option("--repo <url>", "run on leaves, which share a checkout of this repository")
     .option("--ref <ref>", "its branch, tag, commit or full ref")
     .option("--patch <file>", "write the changes of all the agents here")

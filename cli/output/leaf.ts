@@ -1,6 +1,6 @@
 import { formatLabels } from "../../core/leaf/labels.ts";
 import type { LeafDetails } from "../../core/leaf/listing.ts";
-import type { LeafEvent, Usage } from "../../core/leaf/result.ts";
+import type { LeafEvent, LeafSummary, Usage } from "../../core/leaf/result.ts";
 import { tokensIn } from "../../core/leaf/usage-report.ts";
 import { count, printable, table } from "./style.ts";
 
@@ -19,13 +19,19 @@ export function describeUsage(usage: Usage): string {
   return `${count(usage.turns, "turn")}, ${tokens}, cost ${describeCost(usage)}`;
 }
 
+export function describeStatus({ status, reason, place }: LeafSummary): string {
+  const detail = place ? `place ${place}` : reason;
+  return detail ? `${status} (${detail})` : status;
+}
+
 export function describeRecord({ summary: leaf, envelope, expired }: LeafDetails): string {
   const rows = {
     leaf: leaf.sessionId,
-    status: leaf.reason ? `${leaf.status} (${leaf.reason}): ${leaf.message}` : leaf.status,
+    status: describeStatus(leaf) + (leaf.reason ? `: ${leaf.message}` : ""),
     user: leaf.submittedBy && `${leaf.submittedBy} (as reported by the client)`,
     labels: formatLabels(leaf.labels).join("\n"),
     run: leaf.run,
+    priority: leaf.priority?.toString(),
     continues: leaf.continues,
     bundle: [leaf.bundles?.join(", "), leaf.configRef].filter(Boolean).join("  "),
     entry: leaf.entry,

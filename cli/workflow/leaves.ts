@@ -20,6 +20,7 @@ export interface LeafOptions extends ClusterOptions {
   bundle?: string;
   pool?: string;
   label?: string[];
+  priority?: number;
 }
 
 export interface Leaves {
@@ -31,9 +32,9 @@ export interface Leaves {
 
 /** For a digest that is pinned already. What is made of an option here also holds for a detached run. */
 export function leavesOn(client: HarnessClient, digest: string, options: LeafOptions): Leaves {
-  const { pool } = options;
+  const { pool, priority } = options;
   const labels = parseLabels(options.label);
-  return { digest, spawner: leafSpawner({ client, digest, pool, labels }) };
+  return { digest, spawner: leafSpawner({ client, digest, pool, labels, priority }) };
 }
 
 /** Resolves the bundle once and pins it, so that a push during the run changes nothing. */

@@ -9,6 +9,8 @@ import type { LeafEnvelope } from "./envelope.ts";
 import { type LeafFile, leafFileSchema } from "./files.ts";
 import { asShortText } from "./labels.ts";
 import {
+  type CancelFilter,
+  cancelledSchema,
   type LeafDetails,
   type LeafFilter,
   type LeafList,
@@ -28,7 +30,8 @@ import {
 } from "./result.ts";
 import { type UsageQuery, type UsageReport, usageReportSchema } from "./usage-report.ts";
 
-const POLL_SECONDS = 25;
+/** The connection finds out by itself when the other end is gone. */
+const POLL_SECONDS = 300;
 const PIN_SECONDS = 300;
 
 /** The harness server's API. It outlasts a replica's death. Close it when done. */
@@ -76,6 +79,12 @@ export class HarnessClient {
   /** Asks a leaf to stop. One that is running ends as `aborted` a moment later. */
   cancel(sessionId: string, signal?: AbortSignal): Promise<LeafResult> {
     return this.#result("DELETE", "/runs", { sessionId }, signal);
+  }
+
+  /** Cancels the open leaves that match, and gives them. Those still `running` end a moment later. */
+  async cancelAll(body: CancelFilter): Promise<Pick<LeafSummary, "sessionId" | "status">[]> {
+    const answer = await this.#connection.json({ method: "POST", path: "/runs/cancel", body });
+    return cancelledSchema.parse(answer).leaves;
   }
 
   /** The newest leaves first. */

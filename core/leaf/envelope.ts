@@ -8,6 +8,7 @@ import { labelsSchema } from "./labels.ts";
 export const MAX_ENVELOPE_BYTES = 1024 * 1024;
 /** For all that a leaf changes, and for the patches that it is given. */
 export const MAX_PATCH_BYTES = 8 * 1024 * 1024;
+export const MAX_PRIORITY = 100;
 const MAX_TEXT = 500_000;
 
 export const sessionIdSchema = z
@@ -103,6 +104,8 @@ export const envelopeSchema = z
     firstRun: sessionIdSchema.optional(),
     /** For all the leaves of `run` together, those that have ended too. */
     maxRunCostUsd: z.number().positive().optional(),
+    /** A higher one leaves the line first. The default is 0. */
+    priority: z.int().min(-MAX_PRIORITY).max(MAX_PRIORITY).optional(),
     /** False withholds the tool that starts subagents. */
     subagents: z.boolean().optional(),
     /** False withholds every tool, so the leaf can only answer. */
@@ -161,11 +164,6 @@ export function isCheck({ startCheck, evalCase }: LeafEnvelope): boolean {
 
 /** Starts the sessionId of each check that the operator asks for. */
 export const GATE_PREFIX = "check/";
-
-/** A push waits for these, so they go to the head of the queue. Those of `promote eval` do not. */
-export function isGateCheck(envelope: LeafEnvelope): boolean {
-  return isCheck(envelope) && envelope.sessionId.startsWith(GATE_PREFIX);
-}
 
 export type Attachments = Pick<LeafEnvelope, "startPatches" | "applyPatches" | "inputs">;
 

@@ -15,6 +15,13 @@ export interface LeafFilter {
   limit?: number;
 }
 
+/** A leaf must match all that is given. */
+export type CancelFilter = Pick<LeafFilter, "configRef" | "bundle" | "run" | "label">;
+
+export const cancelledSchema = z.object({
+  leaves: z.array(summarySchema.pick({ sessionId: true, status: true })),
+});
+
 export const leafListSchema = z.object({
   leaves: z.array(summarySchema),
   /** Present if leaves that were asked for may be missing: the summaries up to then are gone. */

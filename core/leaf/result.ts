@@ -31,6 +31,9 @@ export const resultSchema = z.object({
   labels: z.record(z.string(), z.string()).optional(),
   /** The workflow run that it is part of. */
   run: z.string().optional(),
+  priority: z.number().optional(),
+  /** While it waits: where it stands in its pool's line, from 1. Later leaves may still go ahead. */
+  place: z.number().optional(),
   /** The leaf that it is a follow-up of. */
   continues: z.string().optional(),
   runtime: z.string().optional(),

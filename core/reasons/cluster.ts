@@ -65,6 +65,13 @@ export const clusterReasons = {
       "Wait for results to expire, or raise the chart value redis.maxmemory. A lower harness.keepResultsSeconds applies to leaves that end from then on.",
     http: 507,
   },
+  line_full: {
+    kind: "refused",
+    meaning: "As many leaves wait for the pool as the chart value harness.maxWaiting allows.",
+    remedy:
+      "Submit it again when some have started, cancel some with `promote leaves cancel`, or raise harness.maxWaiting.",
+    http: 429,
+  },
   store_error: {
     kind: "service",
     meaning: "Redis refused a command.",

@@ -4,13 +4,12 @@ import { messageOf } from "../error.ts";
 // When a Redis fails over, its name leads to the new primary, but open connections stay where they
 // were: with a replica, or with a machine that no longer answers and closes nothing.
 
-/** Longer than BullMQ's blocking commands, which take up to 10 s. */
 const SILENCE_SECONDS = 15;
 /** Redis says nothing until a command has arrived whole, so a large one gets time for a slow line. */
 const SLOWEST_BYTES_PER_SECOND = 16 * 1024;
 const ROLE_CHECK_MS = 3000;
 
-/** A connection that is only ever ready with a primary. So are its duplicates, such as BullMQ's. */
+/** A connection that is only ever ready with a primary. So are its duplicates. */
 export class PrimaryRedis extends Redis {
   constructor(options: RedisOptions) {
     super({ ...options, replyMapping: "legacy", reconnectOnError: isFromReplica });

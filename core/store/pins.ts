@@ -1,6 +1,7 @@
 import { hexOf } from "../digest.ts";
 import { type Store, scanKeys } from "./keys.ts";
 import { fromStore } from "./redis.ts";
+import { runScript } from "./script.ts";
 
 /**
  * Pins settle the race between admitting a leaf and removing its bundle from the pods. Each side
@@ -92,7 +93,7 @@ async function run(
     `${store.prefix}:pin:v1:used:${hex}`,
     retiredKey(store, placement),
   ];
-  return (await fromStore(store.redis.eval(PRELUDE + script, keys.length, ...keys, ...args))) === 1;
+  return (await runScript(store.redis, PRELUDE + script, keys, ...args)) === 1;
 }
 
 function retiredKey({ prefix }: Store, { digest, pool }: Placement): string {

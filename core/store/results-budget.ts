@@ -23,6 +23,10 @@ local function total(kind) return tonumber(redis.call('HGET', usage, kind) or 0)
 local function limit()
   return tonumber(redis.call('HGET', usage, 'limit') or ${sharesOf(DEFAULT_MEMORY_BYTES).results})
 end
+-- If no leaf has ended, no result will ever expire, and waiting would make no room.
+local function mayStart()
+  return total('records') < limit() or redis.call('ZCARD', base .. ':index') <= redis.call('HLEN', base .. ':open')
+end
 local function sizeOf(kind, id)
   return tonumber(redis.call('HGET', base .. ':sizes:' .. kind, id) or 0)
 end
@@ -31,7 +35,7 @@ local function setSize(kind, id, bytes)
   redis.call('HSET', base .. ':sizes:' .. kind, id, bytes)
 end
 local function countRecord(id)
-  -- About what its job, its pin and its entries in the indexes take.
+  -- About what its place in the line, its pin and its entries in the indexes take.
   local record, bytes = base .. ':record:' .. id, 1024
   for _, field in ipairs(redis.call('HKEYS', record)) do
     bytes = bytes + redis.call('HSTRLEN', record, field)

@@ -4,7 +4,7 @@ import { throughOutage } from "../../core/outage.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Lease, LeaseRef } from "../pool/lease.ts";
 import { PodLost } from "../pool/pod-loss.ts";
-import type { SandboxPool } from "../pool/pool.ts";
+import { noPodNotice, type SandboxPool } from "../pool/pool.ts";
 import type { Spending } from "../spending/spending.ts";
 import { type Admission, PIN_MS } from "./admit.ts";
 import type { ConfigResolver } from "./bundle-config.ts";
@@ -23,10 +23,12 @@ export interface LeafServices {
   admission: Pick<Admission, "admit" | "namesOf" | "revoked" | "watchRevocation">;
   configs: ConfigResolver;
   runtimes: Runtimes;
-  sandboxes: Pick<SandboxPool, "lease" | "release">;
+  sandboxes: Pick<SandboxPool, "lease">;
   /** Without it, each leaf has only the default limits of its own. */
   spending?: Spending;
 }
+
+type PlanningServices = Omit<LeafServices, "sandboxes">;
 
 export interface AdmittedLeaf {
   envelope: LeafEnvelope;
@@ -41,15 +43,13 @@ export interface ExecuteOptions extends Omit<RunOptions, "sandbox"> {
   starts?: number;
   /** Awaited each time that the leaf has been given a pod. `starts` includes this one. */
   onStart?(lease: LeaseRef, starts: number): Promise<void>;
-  /** Called when the leaf has lost its pod, before it waits for another. */
-  onRestart?(): void;
   /** For a clean-up that failed. What it leaves lapses by itself, and is not worth the outcome. */
   onError?(error: unknown): void;
 }
 
 /** Pins the leaf's revision for `holder`, who unpins it once the leaf has ended. */
 export async function admitLeaf(
-  { admission, spending }: LeafServices,
+  { admission, spending }: PlanningServices,
   envelope: LeafEnvelope,
   holder: string,
 ): Promise<AdmittedLeaf> {
@@ -63,7 +63,7 @@ export async function admitLeaf(
 }
 
 export async function planAdmitted(
-  services: LeafServices,
+  services: PlanningServices,
   { envelope, revision }: AdmittedLeaf,
 ): Promise<LeafPlan> {
   const { configs, runtimes } = services;
@@ -75,7 +75,7 @@ export async function planAdmitted(
 }
 
 /** Gives a revision whose cases may be read, which is one that a case may run on. */
-export async function openForCases({ admission, configs }: LeafServices, configRef: string) {
+export async function openForCases({ admission, configs }: PlanningServices, configRef: string) {
   const request = { configRef, holder: "cases", ttlMs: READ_MS, isCheck: true };
   return configs.resolve(await admission.admit(request));
 }
@@ -104,10 +104,7 @@ export async function executeLeaf(
       pool: leaf.pool,
       revision: leaf.revision,
       signal,
-      onNoPod: () => {
-        const message = `The pool "${leaf.pool}" has no ready pod. The leaf waits for one.`;
-        options.onEvent?.({ type: "notice", message });
-      },
+      onNoPod: () => options.onEvent?.({ type: "notice", message: noPodNotice(leaf.pool) }),
     });
     try {
       starts += 1;
@@ -123,7 +120,6 @@ export async function executeLeaf(
       if (outcome.reason !== "sandbox_lost") return outcome;
       if (began || starts >= MAX_STARTS) return withCause(outcome, lease);
       spent = outcome.usage;
-      options.onRestart?.();
     } finally {
       await lease.release().catch((error) => options.onError?.(error));
     }

@@ -1,5 +1,5 @@
 import type { Store } from "../../core/store/keys.ts";
-import { fromStore } from "../../core/store/redis.ts";
+import { runScript } from "../../core/store/script.ts";
 
 /**
  * Redis's time, by which leases and holds lapse. While Redis is away nobody can renew, so all would
@@ -27,7 +27,7 @@ export class Clock {
   run(script: string, keys: string[], ...args: (string | number)[]): Promise<unknown> {
     const { redis, prefix } = this.#store;
     const all = [...keys, `${prefix}:lease:v1:clock`];
-    return fromStore(redis.eval(this.#prelude + script, all.length, ...all, ...args));
+    return runScript(redis, this.#prelude + script, all, ...args);
   }
 
   /** Call it several times in a lifetime, or a quiet time passes for an outage. */

@@ -32,7 +32,10 @@ export interface Pod extends SandboxPod {
 /** The pods of every pool, and this process's shells in them. */
 export class Pods {
   readonly watch: WatchCache<V1Pod>;
-  /** Emits a pod's UID with its new state, or with its last one and `true` when it is deleted. */
+  /**
+   * Emits a pod's UID with its new state, or with its last one and `true` when it is deleted.
+   * Emits `pool` with the name of one whose pods have changed.
+   */
   readonly changes = new EventEmitter().setMaxListeners(0);
   readonly #api: KubeApi;
   readonly #poolLabel: string;
@@ -137,6 +140,7 @@ export class Pods {
     const pool = labels?.[this.#poolLabel];
     if (pool) this.#pools.add(pool);
     if (uid) this.changes.emit(uid, current, false);
+    if (pool) this.changes.emit("pool", pool);
     const goneUid = previous?.metadata?.uid;
     if (!goneUid || goneUid === uid) return;
     this.changes.emit(goneUid, previous, true);

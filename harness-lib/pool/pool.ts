@@ -6,6 +6,7 @@ import { throughOutage } from "../../core/outage.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import { LEAVES_ROOT } from "../../core/sandbox/leaf-shell.ts";
 import { cachePath } from "../../core/sandbox/paths.ts";
+import { NO_BUNDLE } from "../../core/store/demand.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { removeWorkspace } from "../workspace/workspace.ts";
 import { BusyMarks } from "./busy-marks.ts";
@@ -16,16 +17,30 @@ import type { Pod, Pods } from "./pods.ts";
 const POLL_MS = 250;
 /** How long a leaf waits while its pool's pods are ready and none can serve it, or there is no such pool. */
 const PATIENCE_MS = 300_000;
+/** A pod that could not serve a tenant is left alone for twice as long each time. A new pod soon can. */
+const SHUN_MS = { first: 50, most: 2000 };
+/** How long it is remembered that a tenant could not be served, once nobody asks. */
+const MEMORY_MS = 10_000;
 /** Until then a pod keeps its shells and git mirrors for the next leaf of the same bundle. */
 const SWEEP_IDLE_AFTER_MS = 60_000;
 
-export interface LeaseRequest {
+export interface PlaceRequest {
   pool: string;
   /** Absent for a leaf without a bundle. */
   revision?: Revision;
+  repoUrl?: string;
+}
+
+export interface LeaseRequest extends PlaceRequest {
   signal: AbortSignal;
   /** Called once if the pool is found without a ready pod. The leaf waits for one. */
   onNoPod?(): void;
+}
+
+/** A place that is held, in a pod that has yet to say that it can serve the leaf. */
+export interface Offer {
+  /** Call it once. If the pod cannot, it frees the place, and gives nothing or throws as `offer` does. */
+  confirm(): Promise<Lease | undefined>;
 }
 
 interface Place {
@@ -35,13 +50,23 @@ interface Place {
 
 /** Leases places in sandbox pods. Any number of processes may share the pods through one Redis. */
 export class SandboxPool {
+  /** Emits `room` with a pool's name when a place may have become free in it. */
+  readonly changes = new EventEmitter().setMaxListeners(0);
   readonly #pods: Pods;
   readonly #leases: Leases;
   readonly #marks: BusyMarks;
   readonly #context: LeaseContext;
-  readonly #released = new EventEmitter().setMaxListeners(0);
-  /** Why a pod could not serve a tenant just now. */
-  readonly #unfit = new LRUCache<string, string>({ max: 10_000, ttl: 2000 });
+  /** By pod and tenant: how long the pod is shunned, and until when. */
+  readonly #shunned = new LRUCache<string, { ms: number; until: number }>({
+    max: 10_000,
+    ttl: MEMORY_MS,
+  });
+  /** By pool and tenant: since when no pod could serve it, and why. */
+  readonly #hopeless = new LRUCache<string, { since: number; problem?: string }>({
+    max: 10_000,
+    ttl: MEMORY_MS,
+    updateAgeOnGet: true,
+  });
 
   constructor(pods: Pods, store: Store, { leaseSeconds = 30 } = {}) {
     const ttlMs = leaseSeconds * 1000;
@@ -49,46 +74,80 @@ export class SandboxPool {
     this.#leases = new Leases(store, ttlMs);
     this.#marks = new BusyMarks(pods, this.#leases);
     const onFreed = (pod: Pod) => {
-      this.#released.emit(pod.pool);
+      this.changes.emit("room", pod.pool);
       this.#marks.review(pod);
     };
     this.#context = { pods, leases: this.#leases, ttlMs, onFreed };
+    pods.changes.on("pool", (pool) => this.changes.emit("room", pool));
   }
 
   /** Waits for a place in a pod that holds the revision and serves no other. */
-  async lease({ pool, revision, signal, onNoPod }: LeaseRequest): Promise<Lease> {
-    const tenant = revision?.digest ?? "unconfigured";
-    const fitPods = () => this.#usable(pool).filter(({ uid }) => !this.#unfit.has(uid + tenant));
-    let problem = "it has no pod, and the chart does not name it";
-    let toldOfNoPod = false;
-    for (let hopedAt = Date.now(); Date.now() - hopedAt < PATIENCE_MS; ) {
+  async lease({ signal, onNoPod, ...request }: LeaseRequest): Promise<Lease> {
+    for (let toldOfNoPod = false; ; ) {
       signal.throwIfAborted();
-      const place = await throughOutage(() => this.#take(pool, tenant, fitPods()), { signal });
-      if (place) {
-        const { lease } = place;
-        try {
-          return await this.#confirm(place, revision);
-        } catch (error) {
-          problem = `${lease.pod.name}: ${messageOf(error)}`;
-          this.#unfit.set(lease.pod.uid + tenant, problem);
-          await lease.free(true).catch(() => {});
-          continue;
-        }
-      }
-      const hasPod = this.#usable(pool).length > 0;
-      if (hasPod ? await this.#anyBusy(fitPods()) : this.#pods.pools().has(pool))
-        hopedAt = Date.now();
-      if (!hasPod && !toldOfNoPod && this.#pods.isCurrent()) {
+      const offer = await throughOutage(() => this.offer(request), { signal });
+      const lease = await offer?.confirm();
+      if (lease) return lease;
+      if (offer) continue;
+      if (!toldOfNoPod && this.#hasNoPod(request.pool)) {
         toldOfNoPod = true;
         onNoPod?.();
       }
       const pause = AbortSignal.any([signal, AbortSignal.timeout(POLL_MS)]);
-      await once(this.#released, pool, { signal: pause }).catch(() => {});
+      await once(this.changes, "room", { signal: pause }).catch(() => {});
     }
-    throw new PromoteError(
-      "no_sandbox",
-      `The pool "${pool}" cannot run ${tenant} leaves: ${problem}`,
-    );
+  }
+
+  /** Takes a place if one is free now. Throws `no_sandbox` when there has long been no hope of one. */
+  async offer({ pool, revision }: PlaceRequest): Promise<Offer | undefined> {
+    const tenant = revision?.digest ?? NO_BUNDLE;
+    const key = `${pool}/${tenant}`;
+    const { since = Date.now(), problem } = this.#hopeless.get(key) ?? {};
+    const giveUpIfOverdue = (cause: string) => {
+      if (Date.now() - since < PATIENCE_MS) return;
+      throw new PromoteError(
+        "no_sandbox",
+        `The pool "${pool}" cannot run ${tenant} leaves: ${cause}`,
+      );
+    };
+    const usable = this.#usable(pool);
+    const fit = usable.filter(({ uid }) => !this.#isShunned(uid + tenant));
+    const place = await this.#take(pool, tenant, fit);
+    if (!place) {
+      const hasHope = usable.length > 0 ? await this.#anyBusy(fit) : this.#pods.pools().has(pool);
+      this.#hopeless.set(key, { since: hasHope ? Date.now() : since, problem });
+      if (!hasHope) giveUpIfOverdue(problem ?? "it has no pod, and the chart does not name it");
+      return undefined;
+    }
+    const confirm = async () => {
+      const { pod } = place.lease;
+      try {
+        const lease = await this.#confirm(place, revision);
+        this.#hopeless.delete(key);
+        return lease;
+      } catch (error) {
+        const problem = `${pod.name}: ${messageOf(error)}`;
+        this.#hopeless.set(key, { since, problem });
+        this.#shun(pod, tenant);
+        await place.lease.free(true).catch(() => {});
+        giveUpIfOverdue(problem);
+        return undefined;
+      }
+    };
+    return { confirm };
+  }
+
+  /** How many more leaves the pool might take now. Gives nothing if it has no ready pod. */
+  async freePlaces(pool: string): Promise<number | undefined> {
+    if (this.#hasNoPod(pool)) return undefined;
+    const states = await this.#leases.list();
+    let free = 0;
+    for (const { uid, cap } of this.#usable(pool)) {
+      const { open = false, holders = {} } = states.get(uid) ?? {};
+      const taken = Object.values(holders).filter((expiry) => expiry > Date.now()).length;
+      if (taken === 0 || open) free += Math.max(0, cap - taken);
+    }
+    return free;
   }
 
   /** Releases the lease of a process that has died. The pod is swept before it is used again. */
@@ -122,6 +181,21 @@ export class SandboxPool {
   /** While the watch is down, any pod may have been told to stop without this process knowing. */
   #usable(pool: string): Pod[] {
     return this.#pods.isCurrent() ? this.#pods.ready().filter((pod) => pod.pool === pool) : [];
+  }
+
+  #hasNoPod(pool: string): boolean {
+    return this.#pods.isCurrent() && this.#usable(pool).length === 0;
+  }
+
+  #isShunned(key: string): boolean {
+    return (this.#shunned.get(key)?.until ?? 0) > performance.now();
+  }
+
+  #shun({ uid, pool }: Pod, tenant: string): void {
+    const before = this.#shunned.get(uid + tenant)?.ms;
+    const ms = before ? Math.min(before * 2, SHUN_MS.most) : SHUN_MS.first;
+    this.#shunned.set(uid + tenant, { ms, until: performance.now() + ms });
+    setTimeout(() => this.changes.emit("room", pool), ms + 1).unref();
   }
 
   async #sweepIdle(pod: Pod): Promise<void> {
@@ -164,7 +238,7 @@ export class SandboxPool {
         throw new Error("its copy of the bundle was changed");
       }
       if (!(await this.#leases.open(pod.uid, lease.ref.id))) throw new Error("the lease lapsed");
-      this.#released.emit(pod.pool);
+      this.changes.emit("room", pod.pool);
     }
     if (this.#pods.stateOf(pod)?.metadata?.deletionTimestamp) throw new Error("it is going away");
     lease.signal.throwIfAborted();
@@ -177,6 +251,10 @@ export class SandboxPool {
     const states = await this.#leases.list().catch(() => undefined);
     return pods.some(({ uid }) => states?.get(uid)?.open);
   }
+}
+
+export function noPodNotice(pool: string): string {
+  return `The pool "${pool}" has no ready pod. The leaf waits for one.`;
 }
 
 function newId(): string {

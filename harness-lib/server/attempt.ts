@@ -1,17 +1,16 @@
-import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasReason, messageOf, PromoteError } from "../../core/error.ts";
+import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
-import { throughOutage } from "../../core/outage.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { pack } from "../files/archive.ts";
 import { executeLeaf, MAX_STARTS } from "../leaf/execute.ts";
 import type { Progress } from "../leaf/recorder.ts";
 import { endingFor, type Outcome } from "../leaf/run.ts";
 import { heartbeat } from "../pool/heartbeat.ts";
-import type { LeaseRef } from "../pool/lease.ts";
+import type { Lease, LeaseRef } from "../pool/lease.ts";
+import type { LeafRecord } from "./leaf-record.ts";
+import type { Taken } from "./line/line.ts";
 import { RecordWriter } from "./record-writer.ts";
-import type { LeafRecord } from "./records.ts";
 import type { Services } from "./services.ts";
 import { stopError } from "./stop-leaf.ts";
 import { unpinLeaf } from "./submit.ts";
@@ -27,9 +26,11 @@ const FIELDS = [
   "starts",
   "lease",
   "began",
+  "stop",
 ] as const;
 
-const ROOM_POLL_MS = 1000;
+/** A leaf that could not use its place would get the next one at once, and fail the same way. */
+const SETBACK_MS = 1000;
 
 type Ending = Omit<Outcome, keyof Progress> & Pick<Progress, "grade">;
 
@@ -37,47 +38,49 @@ type Ending = Omit<Outcome, keyof Progress> & Pick<Progress, "grade">;
 export class Attempt {
   readonly #services: Services;
   readonly #sessionId: string;
-  readonly #owner = randomUUID();
+  readonly #owner: string;
+  readonly #takenAt: number;
   readonly #stop = new AbortController();
   readonly #writer: RecordWriter;
   #record!: LeafRecord;
-  #hasPod = false;
-  #onWaiting?: () => void;
+  /** Until the leaf uses it. */
+  #place?: Lease | Error;
 
-  constructor(services: Services, sessionId: string) {
+  /** A leaf without a `place` is an orphan: it is cleaned up after, and ends or returns to the line. */
+  constructor(services: Services, { sessionId, owner, at }: Taken, place?: Lease | Error) {
     this.#services = services;
     this.#sessionId = sessionId;
-    this.#writer = new RecordWriter(services.records, sessionId, this.#owner);
+    this.#owner = owner;
+    this.#takenAt = at;
+    this.#place = place;
+    this.#writer = new RecordWriter(services.records, sessionId, owner);
   }
 
-  /** If this returns or throws while the leaf is open, the leaf goes to the queue again. */
+  /** If this throws while the leaf is open, its hold lapses and it is an orphan. */
   async run(): Promise<void> {
-    const { records, holds, changes, settings } = this.#services;
+    const { holds, changes, settings } = this.#services;
     const sessionId = this.#sessionId;
-    if (!(await holds.take(sessionId, this.#owner))) return;
-    this.#record = (await records.read(sessionId, ...FIELDS)) as LeafRecord;
     const check = () => void this.#isOwner().catch(() => {});
-    changes.on(`leaf:${sessionId}`, check);
     const stopBeating = heartbeat(
       settings.leaseSeconds * 1000,
       async () => (await this.#isOwner()) && holds.renew(sessionId, this.#owner),
       () => this.interrupt("The harness lost its hold on the leaf."),
     );
+    changes.on(`leaf:${sessionId}`, check);
     try {
+      const read = () => this.#services.records.read(sessionId, ...FIELDS);
+      this.#record = (await this.#writer.after(read)) as LeafRecord;
       const ending = await this.#conclude().catch(endingFor);
+      const wasSetBack = await this.#releaseUnusedPlace();
       if (!this.#mayRestart(ending)) return await this.#end(ending);
+      if (wasSetBack) await sleep(SETBACK_MS);
+      await this.#handBack();
     } finally {
       stopBeating();
       this.#writer.close();
       changes.off(`leaf:${sessionId}`, check);
+      await this.#releaseUnusedPlace();
     }
-    await holds.handBack(sessionId, this.#owner);
-  }
-
-  /** Gives the leaf up if it has no pod, or once it has to wait for one. */
-  interruptIfWaiting(message: string): void {
-    this.#onWaiting = () => this.interrupt(message);
-    if (!this.#hasPod) this.#onWaiting();
   }
 
   interrupt(message: string): void {
@@ -85,27 +88,21 @@ export class Attempt {
   }
 
   async #conclude(): Promise<Ending> {
-    const { lease, began, starts = 0 } = this.#record;
+    const { lease, began, starts = 0, stop, summary } = this.#record;
     if (lease) await this.#services.sandboxes.release(lease);
-    await this.#isOwner();
+    if (stop) throw stopError(stop, summary.configRef);
     this.#stop.signal.throwIfAborted();
     if (began || starts >= MAX_STARTS) {
       throw new PromoteError("interrupted", "The harness that ran the leaf died.");
     }
-    for (;;) {
-      try {
-        return await this.#execute();
-      } catch (error) {
-        if (!hasReason(error, "results_full")) throw error;
-        await this.#waitForRoom();
-      }
-    }
+    return this.#execute();
   }
 
   #execute(): Promise<Ending> {
     const { envelope, attachments, earlier, revision, summary, starts = 0 } = this.#record;
     const leaf = { envelope: { ...envelope, ...attachments }, revision, pool: summary.pool };
-    return executeLeaf(this.#services, leaf, {
+    const sandboxes = { lease: async () => this.#usePlace() };
+    return executeLeaf({ ...this.#services, sandboxes }, leaf, {
       limits: this.#services.settings,
       starts,
       spent: summary.usage,
@@ -113,7 +110,6 @@ export class Attempt {
       keep: true,
       signal: this.#stop.signal,
       onStart: (lease, starts) => this.#recordStart(lease, starts),
-      onRestart: () => this.#notePodLeft(),
       beforeFirstRun: () => this.#write({ began: true }),
       // The leaf does not wait for these. While Redis is away they queue up, ahead of its result.
       onEvent: (event) => void this.#write({}, event).catch(() => {}),
@@ -122,30 +118,37 @@ export class Attempt {
     });
   }
 
-  #notePodLeft(): void {
-    this.#hasPod = false;
-    this.#onWaiting?.();
+  /** A leaf gets one place from the line. If it loses that, it returns to the line for another. */
+  #usePlace(): Lease {
+    const place = this.#place ?? new PromoteError("interrupted", "The leaf has no pod.");
+    this.#place = undefined;
+    if (place instanceof Error) throw place;
+    return place;
   }
 
-  /** The leaf has given its pod back, and is still queued. */
-  async #waitForRoom(): Promise<void> {
-    const { signal } = this.#stop;
-    const mayStart = () => this.#services.records.mayStart(this.#sessionId);
-    this.#notePodLeft();
-    const message = "Results fill their share of Redis. The leaf waits for room.";
-    await this.#write({}, { type: "notice", message });
-    while (!(await throughOutage(mayStart, { signal }))) {
-      await sleep(ROOM_POLL_MS, undefined, { signal }).catch(() => signal.throwIfAborted());
-    }
+  /** Says whether there was one. */
+  async #releaseUnusedPlace(): Promise<boolean> {
+    const place = this.#place;
+    this.#place = undefined;
+    if (!place || place instanceof Error) return false;
+    await place.release().catch((error) => this.#warn(error));
+    return true;
+  }
+
+  async #handBack(): Promise<void> {
+    const { pod: _, startedAt, ...summary } = this.#record.summary;
+    if (startedAt) await this.#write({ summary: { ...summary, status: "queued" } });
+    await this.#writer.after(() => this.#services.holds.handBack(this.#sessionId, this.#owner));
   }
 
   async #recordStart(lease: LeaseRef, starts: number): Promise<void> {
     const { pod } = lease;
-    this.#hasPod = true;
     if (starts > 1) {
       await this.#write({}, { type: "notice", message: "Starting again: nothing had run yet." });
     }
-    const startedAt = new Date().toISOString();
+    // Redis's clock may be behind that of the replica which accepted the leaf.
+    const queuedAt = Date.parse(this.#record.summary.queuedAt);
+    const startedAt = new Date(Math.max(this.#takenAt, queuedAt)).toISOString();
     const summary = { ...this.#record.summary, status: "running" as const, pod, startedAt };
     // The budget may refuse this write, so it counts only once it is in.
     await this.#writer.write({ summary, lease, starts }, { type: "started", pod });
@@ -159,7 +162,8 @@ export class Attempt {
 
   #mayRestart({ reason }: Ending): boolean {
     const { began, starts = 0 } = this.#record;
-    return isOfKind(reason, "lost", "unreachable") && !began && starts < MAX_STARTS;
+    const isPassing = isOfKind(reason, "lost", "unreachable") || reason === "results_full";
+    return isPassing && !began && starts < MAX_STARTS;
   }
 
   async #end(ending: Ending): Promise<void> {
@@ -190,7 +194,7 @@ export class Attempt {
   async #isOwner(): Promise<boolean> {
     const { records } = this.#services;
     const { owner, stop } = await records.read(this.#sessionId, "owner", "stop");
-    if (stop) this.#stop.abort(stopError(stop, this.#record.summary.configRef));
+    if (stop) this.#stop.abort(stopError(stop, this.#record?.summary.configRef));
     if (owner !== this.#owner) this.interrupt("Another replica has taken the leaf over.");
     return owner === this.#owner;
   }

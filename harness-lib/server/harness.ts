@@ -1,12 +1,14 @@
-import { EventEmitter, once, setMaxListeners } from "node:events";
+import { randomUUID } from "node:crypto";
+import { EventEmitter, once } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
 import type { AddressInfo, Server } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import { OUTAGE_MS } from "../../core/outage.ts";
+import { demandChannel, readDemand } from "../../core/store/demand.ts";
+import type { Lease } from "../pool/lease.ts";
 import { Attempt } from "./attempt.ts";
-import { Holds } from "./holds.ts";
 import { requestHandler } from "./http.ts";
 import { jobRoutes } from "./jobs/routes.ts";
 import { RunRecords } from "./jobs/run-records.ts";
@@ -14,8 +16,10 @@ import type { JobServices } from "./jobs/runs.ts";
 import { Supervisor } from "./jobs/supervisor.ts";
 import { ledgerDays } from "./ledger/entry.ts";
 import { Ledger } from "./ledger/ledger.ts";
+import { Dispatcher } from "./line/dispatcher.ts";
+import { Holds } from "./line/holds.ts";
+import { Line, type Taken } from "./line/line.ts";
 import { createMetrics, type Metrics } from "./metrics.ts";
-import { LeafQueue } from "./queue.ts";
 import { Records } from "./records.ts";
 import type { Route } from "./request.ts";
 import { routes } from "./routes.ts";
@@ -25,24 +29,28 @@ import { Outbox } from "./webhook/outbox.ts";
 import { sendWebhooks } from "./webhook/send.ts";
 
 const FLUSH_MS = 200;
+const SHUT_DOWN = "The harness that ran the leaf was shut down.";
 
 export type HarnessParts = Omit<
   Services,
-  "metrics" | "records" | "ledger" | "outbox" | "holds" | "changes" | "queue"
+  "metrics" | "records" | "ledger" | "outbox" | "holds" | "changes" | "line"
 > & {
   /** Without it, the replica offers no detached runs and no schedules. */
   jobs?: Pick<JobServices, "api" | "runSettings">;
 };
 
-/** One replica: the API, and a worker that runs leaves from the queues. */
+/** One replica: the API, and for each pool a dispatcher that runs leaves from its line. */
 export class Harness {
-  readonly #services: Services & { queue: LeafQueue };
+  readonly #services: Services;
+  readonly #dispatchers = new Map<string, Dispatcher>();
   readonly #attempts = new Map<Attempt, Promise<void>>();
   readonly #servers: Server[] = [];
   readonly #closed = new AbortController();
   readonly #subscriber: Services["store"]["redis"];
   readonly #jobs?: JobServices;
   #draining = false;
+  /** The time for draining is up. */
+  #isOverdue = false;
   #storeSeenAt = Date.now();
 
   constructor(parts: HarnessParts) {
@@ -56,7 +64,7 @@ export class Harness {
       outbox: new Outbox(store),
       holds: new Holds(store, settings.leaseSeconds * 1000),
       changes: new EventEmitter().setMaxListeners(0),
-      queue: new LeafQueue(store, settings, (error) => this.#warn(error)),
+      line: new Line(store, settings.leaseSeconds * 1000),
     };
     this.#jobs = parts.jobs && { ...this.#services, ...parts.jobs, runs: new RunRecords(store) };
     this.#subscriber = store.redis.duplicate({
@@ -68,10 +76,18 @@ export class Harness {
 
   /** Gives the ports, which is how to learn them after asking for port 0. */
   async start(options: { token: string; port: number; http2Port: number; host?: string }) {
-    const { store, records, changes, queue, webhook } = this.#services;
-    this.#subscriber.on("error", () => {}).on("message", (_, id) => changes.emit(`leaf:${id}`));
-    await this.#subscriber.subscribe(records.channel);
-    queue.start((sessionId) => this.#attempt(sessionId));
+    const { store, records, changes, sandboxes, webhook } = this.#services;
+    this.#subscriber.on("error", () => {});
+    this.#subscriber.on("message", (channel, name) =>
+      channel === records.channel ? changes.emit(`leaf:${name}`) : this.#wake(name),
+    );
+    // Any leaf may have changed while the connection was down.
+    this.#subscriber.on("ready", () => {
+      for (const name of changes.eventNames()) changes.emit(name);
+    });
+    await this.#subscriber.subscribe(records.channel, demandChannel(store));
+    sandboxes.changes.on("room", (pool) => this.#wake(pool));
+    void this.#repeat(10, () => this.#tendLines());
     void this.#repeat(5, () => this.#tick());
     void this.#repeat(2, () => this.#keepHouse());
     if (webhook) void sendWebhooks(this.#services, webhook, this.#closed.signal);
@@ -79,7 +95,6 @@ export class Harness {
     // Kubernetes takes a pod that is being deleted out of the Service, unless it is the last.
     const isReady = () => store.redis.status === "ready";
     const closed = this.#closed.signal;
-    setMaxListeners(0, closed);
     const handler = requestHandler(this.#services, {
       routes: { ...routes, ...this.#startJobs() },
       token: options.token,
@@ -105,24 +120,21 @@ export class Harness {
   }
 
   /**
-   * Hands back the leaves that wait for a pod, and lets the running ones finish. The API serves
+   * Takes no more leaves, and lets the running ones finish. The API serves
    * until then, for the case that no other replica does.
    */
   async stop(): Promise<void> {
-    const { queue, settings } = this.#services;
-    const message = "The harness that ran the leaf was shut down.";
+    const { settings } = this.#services;
     this.#draining = true;
-    const drained = queue.drain();
-    for (const attempt of this.#attempts.keys()) attempt.interruptIfWaiting(message);
+    const drained = [...this.#dispatchers.values()].map((dispatcher) => dispatcher.drain());
     const deadline = setTimeout(() => {
-      for (const attempt of this.#attempts.keys()) attempt.interrupt(message);
+      this.#isOverdue = true;
+      for (const attempt of this.#attempts.keys()) attempt.interrupt(SHUT_DOWN);
     }, settings.drainSeconds * 1000);
-    await Promise.race([Promise.allSettled(this.#attempts.values()), this.#storeIsGone()]);
+    const done = Promise.allSettled([...drained, ...this.#attempts.values()]);
+    await Promise.race([done, this.#storeIsGone()]);
     clearTimeout(deadline);
-    // BullMQ waits for ever for a Redis that is gone.
-    await Promise.race([drained, sleep(2000, undefined, { ref: false })]);
     await this.#services.spending?.close();
-    await this.#requeue().catch((error) => this.#warn(error));
     await this.#closeServers();
     this.#subscriber.disconnect();
   }
@@ -157,9 +169,17 @@ export class Harness {
     return jobRoutes(this.#jobs, supervisor);
   }
 
-  async #attempt(sessionId: string): Promise<void> {
+  #wake(pool: string): void {
     if (this.#draining) return;
-    const attempt = new Attempt(this.#services, sessionId);
+    const run = (leaf: Taken, place: Lease | Error) => this.#attempt(leaf, place);
+    const dispatcher = this.#dispatchers.get(pool);
+    if (dispatcher) dispatcher.wake();
+    else this.#dispatchers.set(pool, new Dispatcher(this.#services, pool, run));
+  }
+
+  async #attempt(leaf: Taken, place?: Lease | Error): Promise<void> {
+    const attempt = new Attempt(this.#services, leaf, place);
+    if (this.#isOverdue) attempt.interrupt(SHUT_DOWN);
     const done = attempt.run().finally(() => this.#attempts.delete(attempt));
     this.#attempts.set(attempt, done);
     await done;
@@ -183,7 +203,7 @@ export class Harness {
   async #keepHouse(): Promise<void> {
     this.enforceRevocations();
     const { records, ledger } = this.#services;
-    await Promise.all([this.#requeue(), records.prune(), ledger.open(), this.#showSpending()]);
+    await Promise.all([records.prune(), ledger.open(), this.#showSpending()]);
   }
 
   async #showSpending(): Promise<void> {
@@ -193,26 +213,24 @@ export class Harness {
     metrics.spentToday.set(await spending.spentToday());
   }
 
-  /**
-   * An open leaf can lack a job: after a crash between the two writes, an attempt that gave up, or a
-   * job that came while the leaf's owner still seemed alive.
-   */
-  async #requeue(): Promise<void> {
-    const { records, holds, queue, metrics, pods } = this.#services;
-    for (const pool of pods.pools()) queue.serve(pool);
-    const [open, ownerIsAlive] = await Promise.all([records.open(), holds.list()]);
+  /** Finds the lines that no message has told of, and the leaves whose owner has died. */
+  async #tendLines(): Promise<void> {
+    const { store, line, holds, metrics } = this.#services;
+    await line.reconcile();
+    const demand = await readDemand(store);
     metrics.open.reset();
-    for (const [pool, leaves] of Map.groupBy(open, ([, { pool }]) => pool)) {
-      metrics.open.set({ pool }, leaves.length);
-      const ids = leaves.map(([sessionId]) => sessionId);
-      // These have had their turn in the queue already.
-      const orphans = ids.filter((id) => ownerIsAlive.get(id) === false);
-      await queue.add(pool, orphans, { first: true });
-      await queue.add(
-        pool,
-        ids.filter((id) => !ownerIsAlive.has(id)),
-      );
+    for (const [pool, { running, waiting }] of demand) {
+      metrics.open.set({ pool }, running + waiting);
+      this.#wake(pool);
     }
+    // A clean-up can take long, as in a pod whose node has died.
+    for (const id of await holds.orphans()) this.#adopt(id).catch((error) => this.#warn(error));
+  }
+
+  async #adopt(sessionId: string): Promise<void> {
+    const owner = randomUUID();
+    if (this.#draining || !(await this.#services.holds.take(sessionId, owner))) return;
+    await this.#attempt({ sessionId, owner, at: Date.now() });
   }
 
   async #listen(server: Server, port: number, host?: string): Promise<number> {

@@ -8,6 +8,8 @@ import { readJson } from "./body.ts";
 import type { Route } from "./request.ts";
 import type { Services } from "./services.ts";
 
+const CALLER_LEFT = new PromoteError("harness_unreachable", "The caller left.");
+
 export interface HttpOptions {
   routes: Record<string, Route | undefined>;
   token: string;
@@ -18,8 +20,19 @@ export interface HttpOptions {
 
 /** The API, for Node's HTTP/1.1 server and for the compatible interface of its HTTP/2 one. */
 export function requestHandler(services: Services, options: HttpOptions) {
+  // One listener for all, since adding one to a signal walks those that it has.
+  const callers = new Set<AbortController>();
+  options.closed.addEventListener("abort", () => {
+    for (const caller of callers) caller.abort(options.closed.reason);
+  });
   return (request: IncomingMessage, response: ServerResponse): void => {
-    serve(services, options, request, response).catch((error) => {
+    const gone = new AbortController();
+    callers.add(gone);
+    response.on("close", () => {
+      callers.delete(gone);
+      gone.abort(CALLER_LEFT);
+    });
+    serve(services, options, request, response, gone.signal).catch((error) => {
       if (response.headersSent) return response.destroy();
       const reason = error instanceof PromoteError ? error.code : "harness_error";
       if (reason === "harness_error") services.log.error({ err: error }, "A request failed.");
@@ -36,6 +49,7 @@ async function serve(
   options: HttpOptions,
   request: IncomingMessage,
   response: ServerResponse,
+  signal: AbortSignal,
 ) {
   const { pathname, searchParams } =
     URL.parse(request.url ?? "", "http://harness") ?? new URL("http://harness");
@@ -52,17 +66,11 @@ async function serve(
   if (!route) {
     return sendJson(response, 404, { reason: "invalid_request", message: `There is no ${name}.` });
   }
-  const gone = new AbortController();
-  const dismiss = () => gone.abort(options.closed.reason);
-  options.closed.addEventListener("abort", dismiss, { signal: gone.signal });
-  response.on("close", () =>
-    gone.abort(new PromoteError("harness_unreachable", "The caller left.")),
-  );
   const body = request.method === "POST" ? await readJson(request, route.maxBodyBytes) : undefined;
   const answer = await route(services, {
     query: Object.fromEntries(searchParams),
     body,
-    signal: gone.signal,
+    signal,
   });
   if ("json" in answer) return sendJson(response, answer.status ?? 200, answer.json);
   response.writeHead(200, { "content-type": "application/x-ndjson" });

@@ -1,5 +1,6 @@
 import { ACCEPT_BELOW, BUDGET_FUNCTIONS, NO_ROOM } from "../../core/store/results-budget.ts";
 import { LEDGER_FUNCTIONS } from "./ledger/entry.ts";
+import { LINE_FUNCTIONS } from "./line/structure.ts";
 
 // The Lua behind records.ts. Every script gets one leaf's keys, its id, the channel for changes,
 // and its entry for the ledger, which may be empty. A script's own arguments start at ARGV[4].
@@ -9,10 +10,7 @@ local record, events, open, index, base = unpack(KEYS)
 local id, channel, entry = ARGV[1], ARGV[2], ARGV[3]
 ${BUDGET_FUNCTIONS}
 ${LEDGER_FUNCTIONS}
--- If no leaf has ended, no result will ever expire, and waiting would make no room.
-local function mayStart()
-  return total('records') < limit() or redis.call('ZCARD', index) <= redis.call('HLEN', open)
-end
+${LINE_FUNCTIONS}
 -- An ended leaf's envelope counts as part of its transcript, and makes way with it.
 local function setEnvelopeAside(keep)
   local envelope = redis.call('HGET', record, 'envelope')
@@ -30,18 +28,22 @@ local function setKeptAside(keep)
   setSize('transcripts', id, sizeOf('transcripts', id) + #kept)
 end`;
 
-export const MAY_START = `${PRELUDE} return mayStart()`;
+/** What CREATE returns when the pool's line is at its limit. */
+export const LINE_FULL = -2;
 
 export const CREATE = `${PRELUDE}
 if redis.call('EXISTS', record) == 1 then return 0 end
 if total('records') >= limit() * ${ACCEPT_BELOW} then return ${NO_ROOM} end
-redis.call('HSET', record, unpack(ARGV, 6))
+local inItsLine = cjson.decode(ARGV[6])
+if lineIsFull(inItsLine, tonumber(ARGV[7])) then return ${LINE_FULL} end
+redis.call('HSET', record, unpack(ARGV, 8))
 forget(id)
 enter(id, entry)
 countRecord(id)
 makeRoom(0)
 redis.call('HSET', open, id, ARGV[4])
 redis.call('ZADD', index, ARGV[5], id)
+joinLine(id, inItsLine, nextArrival())
 return 1`;
 
 // A leaf ends by leaving `open`, after which nothing can change it: it has exactly one result.
@@ -66,6 +68,7 @@ end
 if event ~= '' then appendEvent(id, event, keep ~= '') end
 if keep ~= '' then
   redis.call('HDEL', open, id)
+  leaveLine(id)
   redis.call('EXPIRE', record, keep)
   redis.call('EXPIRE', events, keep)
 end

@@ -2,7 +2,8 @@ import pLimit from "p-limit";
 import { PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
 import { throughOutage } from "../../core/outage.ts";
-import type { LeafRecord, Records } from "./records.ts";
+import type { LeafRecord } from "./leaf-record.ts";
+import type { Records } from "./records.ts";
 
 /** The work is done and paid for, so its record waits longer for Redis than a running leaf does. */
 const PATIENCE_MS = 300_000;

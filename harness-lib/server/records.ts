@@ -1,5 +1,6 @@
+import pMap, { pMapSkip } from "p-map";
 import { PromoteError } from "../../core/error.ts";
-import type { Attachments, LeafEnvelope } from "../../core/leaf/envelope.ts";
+import type { LeafEnvelope } from "../../core/leaf/envelope.ts";
 import {
   type EventBody,
   hasEnded,
@@ -7,52 +8,15 @@ import {
   type LeafResult,
   type LeafSummary,
 } from "../../core/leaf/result.ts";
-import type { Revision } from "../../core/resource/schema.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
 import { NO_ROOM, resultsFull } from "../../core/store/results-budget.ts";
-import type { LeaseRef } from "../pool/lease.ts";
+import { runScript } from "../../core/store/script.ts";
+import type { LeafRecord, OpenLeaf } from "./leaf-record.ts";
 import { ledgerDays, ledgerEntry } from "./ledger/entry.ts";
+import { lineEntry } from "./line/structure.ts";
 import * as scripts from "./record-scripts.ts";
-
-/** A leaf in Redis: a hash with each of these fields as JSON. */
-export interface LeafRecord {
-  envelope: LeafEnvelope;
-  /** The large fields of the envelope, until the leaf ends. */
-  attachments?: Attachments;
-  /** The hash of the envelope. */
-  fingerprint: string;
-  revision?: Revision;
-  summary: LeafSummary;
-  output: Pick<
-    LeafResult,
-    "text" | "findings" | "patch" | "partialPatch" | "otherWork" | "outputs" | "grade"
-  >;
-  /** The content of `output.outputs`, packed. */
-  outputFiles?: string;
-  /** For a follow-up, until it ends: what was kept of the leaf before. */
-  earlier?: string;
-  /** What a follow-up needs. It moves to a key of its own as the leaf ends. */
-  kept?: string;
-  /** Why there is no `kept`. */
-  notKept?: string;
-  /** The attempt that may write. A newer one takes this over, which fences the older one out. */
-  owner?: string;
-  /** The number of the owner's last change. */
-  writes?: number;
-  /** How many attempts have had a sandbox. */
-  starts?: number;
-  lease?: LeaseRef;
-  /** It has run something in the sandbox, and must not be started again. */
-  began?: boolean;
-  /** It was asked to stop, for this reason. */
-  stop?: "cancelled" | "config_revoked";
-}
-
-export interface OpenLeaf {
-  pool: string;
-  configRef?: string;
-}
+import { DEFAULT_MAX_WAITING } from "./settings.ts";
 
 interface Change {
   /** Whom the leaf must belong to, with null for nobody. Absent, it may belong to anyone. */
@@ -84,8 +48,8 @@ export class Records {
     this.channel = `${this.#base}:changed`;
   }
 
-  /** Gives false if the sessionId is taken. Throws if the results' budget has no room. */
-  create(record: LeafRecord): Promise<boolean> {
+  /** Puts the leaf in the line, or gives false if its id is taken. Throws if there is no room. */
+  create(record: LeafRecord, maxWaiting = DEFAULT_MAX_WAITING): Promise<boolean> {
     const { sessionId, pool, configRef } = record.summary;
     const open = JSON.stringify({ pool, configRef });
     return this.#run(
@@ -94,6 +58,8 @@ export class Records {
       this.#entry(record.summary),
       open,
       Date.now(),
+      lineEntry(record.summary, record.attachments),
+      maxWaiting,
       ...fieldsOf(record),
     );
   }
@@ -104,11 +70,6 @@ export class Records {
    */
   change(sessionId: string, change: Change): Promise<boolean> {
     return this.#change(sessionId, change, "");
-  }
-
-  /** Whether the results' budget has room for the leaf to start. */
-  mayStart(sessionId: string): Promise<boolean> {
-    return this.#run(scripts.MAY_START, sessionId);
   }
 
   end(
@@ -169,18 +130,26 @@ export class Records {
     return Object.entries(leaves).map(([sessionId, json]) => [sessionId, JSON.parse(json)]);
   }
 
+  /** Those of the leaves that exist, in the same order. */
+  async summariesOf(sessionIds: string[]): Promise<LeafSummary[]> {
+    const read = async (id: string) => (await this.read(id, "summary")).summary ?? pMapSkip;
+    return pMap(sessionIds, read, { concurrency: PAGE });
+  }
+
   /** Newest first. */
   async *summaries({ onlyOpen = false } = {}): AsyncGenerator<LeafSummary> {
-    const wanted = onlyOpen ? new Map(await this.open()) : undefined;
+    const [index, open] = [`${this.#base}:index`, `${this.#base}:open`];
     // A leaf that is submitted meanwhile moves the others down, onto the next page.
     const seen = new Set<string>();
-    for (let start = 0; seen.size !== wanted?.size; start += PAGE) {
-      const index = `${this.#base}:index`;
+    let wanted: number | undefined;
+    for (let start = 0; seen.size !== wanted; start += PAGE) {
       const ids = await fromStore(this.#redis.zrevrange(index, start, start + PAGE - 1));
-      const fresh = ids.filter((id) => !seen.has(id) && (wanted?.has(id) ?? true));
+      if (ids.length === 0) return;
+      if (onlyOpen) wanted ??= await fromStore(this.#redis.hlen(open));
+      const isWanted = onlyOpen ? await fromStore(this.#redis.hmget(open, ...ids)) : ids;
+      const fresh = ids.filter((id, at) => isWanted[at] && !seen.has(id));
       for (const id of fresh) seen.add(id);
-      const page = await Promise.all(fresh.map((id) => this.read(id, "summary")));
-      for (const { summary } of page) if (summary) yield summary;
+      yield* await this.summariesOf(fresh);
       if (ids.length < PAGE) return;
     }
   }
@@ -254,9 +223,18 @@ export class Records {
   ): Promise<boolean> {
     const names = [`record:${sessionId}`, `events:${sessionId}`, "open", "index"];
     const keys = [...names.map((name) => `${this.#base}:${name}`), this.#base];
-    const reply = await fromStore(
-      this.#redis.eval(script, keys.length, ...keys, sessionId, this.channel, entry, ...args),
+    const reply = await runScript(
+      this.#redis,
+      script,
+      keys,
+      sessionId,
+      this.channel,
+      entry,
+      ...args,
     );
+    if (reply === scripts.LINE_FULL) {
+      throw new PromoteError("line_full", "The pool's line is full, so the leaf was not accepted.");
+    }
     if (reply === NO_ROOM) throw resultsFull();
     return reply === 1;
   }

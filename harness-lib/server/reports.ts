@@ -5,6 +5,7 @@ import { formatLabels } from "../../core/leaf/labels.ts";
 import type { LeafDetails, LeafList, PoolLoad } from "../../core/leaf/listing.ts";
 import { hasEnded, type LeafSummary, resultSchema } from "../../core/leaf/result.ts";
 import { nameSchema } from "../../core/lockfile.ts";
+import { readDemand } from "../../core/store/demand.ts";
 import type { Services } from "./services.ts";
 
 // What the API tells of many leaves at once, and of those whose results have expired.
@@ -25,8 +26,29 @@ export const listQuerySchema = z.object({
 });
 
 type ListQuery = z.infer<typeof listQuerySchema>;
+type Filter = Omit<ListQuery, "limit">;
+
+/** Only so many leaves of a list get their place, which takes a step for each run that waits. */
+const MAX_PLACES = 200;
 
 export async function listLeaves(services: Services, query: ListQuery): Promise<LeafList> {
+  const list = await findLeaves(services, query);
+  await services.line.addPlaces(list.leaves.slice(0, MAX_PLACES));
+  return list;
+}
+
+/** The open leaves that match, the oldest first. */
+export async function findOpen(services: Services, filter: Filter): Promise<LeafSummary[]> {
+  const { records } = services;
+  const open = await records.summariesOf((await records.open()).map(([sessionId]) => sessionId));
+  return open.filter((leaf) => matches(services, leaf, filter)).sort(oldestFirst);
+}
+
+function oldestFirst(a: LeafSummary, b: LeafSummary): number {
+  return Date.parse(a.queuedAt) - Date.parse(b.queuedAt);
+}
+
+async function findLeaves(services: Services, query: ListQuery): Promise<LeafList> {
   const leaves: LeafSummary[] = [];
   for await (const leaf of candidates(services, query)) {
     if (leaves.length === query.limit) return { leaves };
@@ -38,10 +60,11 @@ export async function listLeaves(services: Services, query: ListQuery): Promise<
 }
 
 export async function describeLeaf(
-  { records, ledger }: Services,
+  { records, ledger, line }: Services,
   sessionId: string,
 ): Promise<LeafDetails> {
   const { summary } = await records.read(sessionId, "summary");
+  if (summary) await line.addPlaces([summary]);
   if (summary) return { summary, envelope: await records.envelope(sessionId), expired: false };
   for await (const filed of ledger.summaries(0, JSON.stringify(sessionId))) {
     if (filed.sessionId === sessionId) return { summary: filed, expired: true };
@@ -49,20 +72,16 @@ export async function describeLeaf(
   throw new PromoteError("leaf_not_found", `There is no leaf "${sessionId}".`);
 }
 
-export async function loadOfPools({ records, holds }: Services): Promise<PoolLoad[]> {
-  const [open, held] = await Promise.all([records.open(), holds.list()]);
-  // Only a leaf that a replica has taken can be running, and those are few however long the queue.
-  const taken = await Promise.all([...held.keys()].map((id) => records.read(id, "summary")));
-  const running = new Set(
-    taken.flatMap(({ summary }) => (summary?.status === "running" ? [summary.sessionId] : [])),
-  );
-  return [...Map.groupBy(open, ([, { pool }]) => pool)].map(([pool, leaves]) => {
-    const busy = leaves.filter(([sessionId]) => running.has(sessionId)).length;
-    return { pool, running: busy, queued: leaves.length - busy };
-  });
+export async function loadOfPools({ store }: Services): Promise<PoolLoad[]> {
+  const demand = [...(await readDemand(store))];
+  return demand.map(([pool, { running, waiting }]) => ({ pool, running, queued: waiting }));
 }
 
-async function* candidates({ records, ledger }: Services, { status, since }: ListQuery) {
+async function* candidates({ records, ledger, line }: Services, { status, since }: ListQuery) {
+  if (status === "running") {
+    yield* (await records.summariesOf(await line.out())).sort(oldestFirst).reverse();
+    return;
+  }
   const onlyOpen = status !== undefined && !hasEnded({ status });
   const seen = new Set<string>();
   // An id can be used again once its result has expired.
@@ -77,7 +96,7 @@ async function* candidates({ records, ledger }: Services, { status, since }: Lis
   }
 }
 
-function matches({ admission }: Services, leaf: LeafSummary, query: ListQuery): boolean {
+function matches({ admission }: Services, leaf: LeafSummary, query: Filter): boolean {
   const { bundle, label, search, since } = query;
   const { bundles = [], configRef } = leaf;
   const fields = ["status", "configRef", "submittedBy", "run"] as const;

@@ -1,24 +1,22 @@
-import { once } from "node:events";
 import * as z from "zod";
 import { digestSchema } from "../../core/digest.ts";
 import { envelopeSchema, sessionIdSchema } from "../../core/leaf/envelope.ts";
 import { shortTextSchema } from "../../core/leaf/labels.ts";
 import { probeSchema } from "../../core/leaf/pool-needs.ts";
-import { hasEnded, type LeafResult } from "../../core/leaf/result.ts";
+import { hasEnded } from "../../core/leaf/result.ts";
 import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
-import { OUTAGE_MS, throughOutage } from "../../core/outage.ts";
+import { nameSchema } from "../../core/lockfile.ts";
 import { unpin } from "../../core/store/pins.ts";
 import { unpack } from "../files/archive.ts";
 import { openForCases } from "../leaf/execute.ts";
 import { probePool } from "../pool/probe.ts";
 import { MAX_SUBMISSION_BYTES, refuseLargeEnvelope } from "./body.ts";
-import { describeLeaf, listLeaves, listQuerySchema, loadOfPools } from "./reports.ts";
+import { transcript, waitForEnd } from "./follow.ts";
+import { describeLeaf, findOpen, listLeaves, listQuerySchema, loadOfPools } from "./reports.ts";
 import { type ApiRequest, parse, type Route } from "./request.ts";
 import type { Services } from "./services.ts";
-import { stopLeaf } from "./stop-leaf.ts";
+import { stopLeaf, stopLeaves } from "./stop-leaf.ts";
 import { submit } from "./submit.ts";
-
-const POLL_MS = 5000;
 
 const count = (most: number) => z.coerce.number().int().min(0).max(most);
 const leafQuery = z.object({ sessionId: sessionIdSchema });
@@ -27,6 +25,15 @@ const eventsQuery = leafQuery.extend({
   after: count(1e6).default(0),
   follow: z.stringbool().default(true),
 });
+const cancelSchema = z
+  .strictObject({
+    configRef: digestSchema,
+    bundle: nameSchema,
+    run: sessionIdSchema,
+    label: z.string().regex(/^[^=]+=./, "must be NAME=VALUE"),
+  })
+  .partial()
+  .refine((filter) => Object.keys(filter).length > 0, "give a configRef, bundle, run or label");
 const submitQuery = z.object({ submittedBy: shortTextSchema.optional() });
 const casesQuery = z.object({ configRef: digestSchema });
 const pinQuery = z.object({
@@ -41,7 +48,9 @@ export const routes: Record<string, Route | undefined> = {
 
   async "GET /runs/status"(services, { query, signal }) {
     const { sessionId, wait } = parse(statusQuery, query);
-    return { json: await waitForEnd(services, sessionId, signal, Date.now() + wait * 1000) };
+    const result = await waitForEnd(services, sessionId, signal, Date.now() + wait * 1000);
+    if (wait === 0) await services.line.addPlaces([result]);
+    return { json: result };
   },
 
   async "GET /runs/events"(services, { query, signal }) {
@@ -64,6 +73,17 @@ export const routes: Record<string, Route | undefined> = {
     const { sessionId } = parse(leafQuery, query);
     await stopLeaf(services, sessionId, "cancelled");
     return { json: await services.records.result(sessionId) };
+  },
+
+  async "POST /runs/cancel"(services, { body }) {
+    const leaves = await findOpen(services, parse(cancelSchema, body));
+    const idsOf = (status: string) =>
+      leaves.filter((leaf) => leaf.status === status).map(({ sessionId }) => sessionId);
+    // The running ones go last, or their pods would pass to those that are still to be cancelled.
+    await stopLeaves(services, idsOf("queued"), "cancelled");
+    await stopLeaves(services, idsOf("running"), "cancelled");
+    const now = await services.records.summariesOf(leaves.map(({ sessionId }) => sessionId));
+    return { json: { leaves: now.map(({ sessionId, status }) => ({ sessionId, status })) } };
   },
 
   async "GET /runs"(services, { query }) {
@@ -109,68 +129,4 @@ async function postRun(services: Services, { query, body, signal }: ApiRequest) 
   const submitted = await submit(services, envelope, parse(submitQuery, query).submittedBy);
   const json = envelope.async ? submitted : await waitForEnd(services, envelope.sessionId, signal);
   return { status: hasEnded(json) ? 200 : 202, json };
-}
-
-async function waitForEnd(
-  services: Services,
-  sessionId: string,
-  signal: AbortSignal,
-  until = Infinity,
-) {
-  let result: LeafResult | undefined;
-  for await (const _ of changesOf(services, sessionId, signal, until)) {
-    result = await throughOutage(() => services.records.result(sessionId), {
-      signal,
-      forMs: Math.min(OUTAGE_MS, until - Date.now()),
-    });
-    if (hasEnded(result)) return result;
-  }
-  signal.throwIfAborted();
-  return result as LeafResult;
-}
-
-async function* transcript(
-  services: Services,
-  sessionId: string,
-  after: number,
-  follow: boolean,
-  signal: AbortSignal,
-) {
-  const { records } = services;
-  let last = after;
-  for await (const _ of changesOf(services, sessionId, signal, follow ? Infinity : 0)) {
-    const { summary } = await records.read(sessionId, "summary");
-    const events = await records.events(sessionId, last);
-    last += events.length;
-    // With no event this is a blank line, which keeps proxies from closing the stream.
-    const lines = `${events.map((event) => JSON.stringify(event)).join("\n")}\n`;
-    // JSON leaves these as they are, and Node's readline breaks a line at them.
-    yield lines.replaceAll("\u2028", "\\u2028").replaceAll("\u2029", "\\u2029");
-    if (!summary || hasEnded(summary)) return;
-  }
-}
-
-/** Yields at once, and then whenever the leaf may have changed since the last time. */
-async function* changesOf(
-  { changes }: Services,
-  sessionId: string,
-  signal: AbortSignal,
-  until: number,
-) {
-  do {
-    const round = new AbortController();
-    signal.addEventListener("abort", () => round.abort(), { signal: round.signal });
-    const timer = setTimeout(
-      () => round.abort(),
-      Math.max(0, Math.min(POLL_MS, until - Date.now())),
-    );
-    const changed = once(changes, `leaf:${sessionId}`, { signal: round.signal }).catch(() => {});
-    try {
-      yield;
-      if (Date.now() < until && !signal.aborted) await changed;
-    } finally {
-      clearTimeout(timer);
-      round.abort();
-    }
-  } while (Date.now() < until && !signal.aborted);
 }

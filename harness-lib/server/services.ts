@@ -3,17 +3,18 @@ import type { Logger } from "pino";
 import type { Store } from "../../core/store/keys.ts";
 import type { LeafServices } from "../leaf/execute.ts";
 import type { Pods } from "../pool/pods.ts";
-import type { Holds } from "./holds.ts";
+import type { SandboxPool } from "../pool/pool.ts";
 import type { Ledger } from "./ledger/ledger.ts";
+import type { Holds } from "./line/holds.ts";
+import type { Line } from "./line/line.ts";
 import type { Metrics } from "./metrics.ts";
-import type { LeafQueue } from "./queue.ts";
 import type { Records } from "./records.ts";
 import type { HarnessSettings } from "./settings.ts";
 import type { Outbox } from "./webhook/outbox.ts";
 import type { WebhookSettings } from "./webhook/settings.ts";
 
 /** The parts of one harness replica. */
-export interface Services extends LeafServices {
+export interface Services extends Omit<LeafServices, "sandboxes"> {
   settings: HarnessSettings;
   log: Logger;
   metrics: Metrics;
@@ -26,6 +27,7 @@ export interface Services extends LeafServices {
   holds: Holds;
   /** Emits `leaf:<sessionId>` when any replica changes that leaf. Messages can be lost, so poll too. */
   changes: EventEmitter;
-  queue: Pick<LeafQueue, "add">;
+  line: Line;
+  sandboxes: Pick<SandboxPool, "offer" | "freePlaces" | "release" | "changes">;
   pods: Pick<Pods, "pools" | "ready" | "stateOf" | "openShell">;
 }

@@ -1,10 +1,14 @@
 import * as z from "zod";
 import { DEFAULT_LIMITS } from "../leaf/run.ts";
 
+export const DEFAULT_MAX_WAITING = 50_000;
+
 /** The chart's `harness` values. */
 export const harnessSettingsSchema = z.object({
-  /** The leaves of one pool that a replica runs, or holds ready for a pod, at once. */
+  /** The leaves of one pool that a replica runs at once. */
   concurrency: z.int().default(32),
+  /** How many leaves may wait for one pool. */
+  maxWaiting: z.int().default(DEFAULT_MAX_WAITING),
   maxTurns: z.int().default(DEFAULT_LIMITS.maxTurns),
   timeoutSeconds: z.int().default(DEFAULT_LIMITS.timeoutSeconds),
   keepResultsSeconds: z.int().default(86_400),

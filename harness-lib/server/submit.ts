@@ -1,14 +1,12 @@
 import { digestOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
-import { isGateCheck, type LeafEnvelope, splitAttachments } from "../../core/leaf/envelope.ts";
+import { type LeafEnvelope, splitAttachments } from "../../core/leaf/envelope.ts";
 import { hasEnded, type LeafResult, NO_USAGE } from "../../core/leaf/result.ts";
-import { demandChannel } from "../../core/store/demand.ts";
 import { unpin } from "../../core/store/pins.ts";
-import { fromStore } from "../../core/store/redis.ts";
 import { admitLeaf, planAdmitted } from "../leaf/execute.ts";
 import { requirePool } from "../pool/pods.ts";
 import { prepareFollowUp, refuseOtherRuntime, withOtherBundleAsRemedy } from "./follow-up.ts";
-import type { LeafRecord } from "./records.ts";
+import type { LeafRecord } from "./leaf-record.ts";
 import type { Services } from "./services.ts";
 
 /**
@@ -20,7 +18,7 @@ export async function submit(
   request: LeafEnvelope,
   submittedBy?: string,
 ): Promise<LeafResult> {
-  const { records, queue } = services;
+  const { records } = services;
   // Parsing has put the fields in one order. How the caller waits is no part of the leaf.
   const { async: _, ...envelope } = request;
   const { sessionId } = envelope;
@@ -37,12 +35,7 @@ export async function submit(
       `sessionId: "${sessionId}" belongs to a different envelope.`,
     );
   }
-  const result = await records.result(sessionId);
-  if (result.status === "queued") {
-    await queue.add(result.pool, [sessionId], { first: isGateCheck(envelope) });
-    await fromStore(services.store.redis.publish(demandChannel(services.store), result.pool));
-  }
-  return result;
+  return records.result(sessionId);
 }
 
 export async function unpinLeaf(
@@ -58,7 +51,7 @@ async function create(
   fingerprint: string,
   submittedBy: string | undefined,
 ): Promise<boolean> {
-  const { pods, records } = services;
+  const { pods, records, settings } = services;
   const { sessionId, continues } = request;
   const followUp = continues ? await prepareFollowUp(services, request, continues) : undefined;
   const envelope = followUp?.envelope ?? request;
@@ -67,6 +60,7 @@ async function create(
     throw followUp && !request.configRef ? withOtherBundleAsRemedy(error) : error;
   });
   const { revision, pool } = leaf;
+  let created = false;
   try {
     const { entry, runtime } = await planAdmitted(services, leaf);
     if (followUp) refuseOtherRuntime(followUp.summary, runtime.name);
@@ -88,25 +82,27 @@ async function create(
       repoUrl: envelope.repoUrl,
       pool,
       run: envelope.run,
+      priority: envelope.priority,
       continues,
       ...queued,
     };
     const output = { text: "", findings: [] };
     const { kept, attachments } = splitAttachments(envelope);
-    return await records.create({
-      envelope: kept,
-      attachments,
-      earlier: followUp?.earlier,
-      fingerprint,
-      revision,
-      summary,
-      output,
-    });
+    const record = { envelope: kept, attachments, fingerprint, revision, summary, output };
+    created = await records.create({ ...record, earlier: followUp?.earlier }, settings.maxWaiting);
+    return created;
   } finally {
-    // The pin is the open leaf's, which a concurrent request with the same envelope may have made.
-    const stored = await records.read(sessionId, "fingerprint", "summary");
-    const needed =
-      stored.fingerprint === fingerprint && stored.summary && !hasEnded(stored.summary);
-    if (!needed) await unpinLeaf(services, { revision, fingerprint });
+    if (!created) await unpinUnlessOpen(services, sessionId, { revision, fingerprint });
   }
+}
+
+/** The pin is the open leaf's, which a concurrent request with the same envelope may have made. */
+async function unpinUnlessOpen(
+  services: Services,
+  sessionId: string,
+  pin: Pick<LeafRecord, "revision" | "fingerprint">,
+): Promise<void> {
+  const { fingerprint, summary } = await services.records.read(sessionId, "fingerprint", "summary");
+  const isNeeded = fingerprint === pin.fingerprint && summary && !hasEnded(summary);
+  if (!isNeeded) await unpinLeaf(services, pin);
 }

@@ -1,5 +1,6 @@
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { SuiteHarness } from "../../core/evals/suite.ts";
+import { MAX_PRIORITY } from "../../core/leaf/envelope.ts";
 import type { Harness, World } from "../world.ts";
 
 /** How often the leaves are looked at, to tell work from waiting. */
@@ -72,7 +73,8 @@ export class Job {
   #watched(): SuiteHarness {
     const harness = this.#harness;
     return {
-      submit: (envelope) => harness.submit(envelope),
+      // A push waits for its checks.
+      submit: (envelope) => harness.submit({ ...envelope, priority: MAX_PRIORITY }),
       cancel: (sessionId, signal) => harness.cancel(sessionId, signal),
       status: (sessionId) => harness.status(sessionId),
       wait: async (sessionId, signal) => {

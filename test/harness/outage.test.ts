@@ -9,13 +9,14 @@ import { connectService } from "../../core/store/redis.ts";
 import { limitResults } from "../../core/store/results-budget.ts";
 import { Admission, removeWorkspace } from "../../harness-lib/index.ts";
 import { Harness } from "../../harness-lib/server/harness.ts";
-import { Holds } from "../../harness-lib/server/holds.ts";
+import { Holds } from "../../harness-lib/server/line/holds.ts";
 import { Records } from "../../harness-lib/server/records.ts";
 import { harnessSettingsSchema } from "../../harness-lib/server/settings.ts";
 import { breakablePath } from "../support/breakable-path.ts";
 import { fakeRuntime } from "../support/fake-runtime.ts";
 import { localSandboxes } from "../support/local-leaf.ts";
 import { useRedis } from "../support/redis.ts";
+import { endlessPool } from "../support/replica.ts";
 
 const TOKEN = "made-up-bearer-token";
 const LEASE_SECONDS = 2;
@@ -54,7 +55,7 @@ async function startReplica(lease = leaseLocally) {
     settings: harnessSettingsSchema.parse({ leaseSeconds: LEASE_SECONDS }),
     admission: new Admission({ path: () => "" }, own),
     pods: { pools: () => new Set(["default"]) },
-    sandboxes: { lease, release: async () => {} },
+    sandboxes: endlessPool(lease),
   });
   const ports = await harness.start({ token: TOKEN, port: 0, http2Port: 0, host: "127.0.0.1" });
   const client = new HarnessClient(async () => connect(ports.http2Port, "127.0.0.1"), TOKEN);
@@ -112,7 +113,7 @@ test("leaves outlive a Redis that is away for longer than every lock, and lose n
   away.resolve();
   await sleep(LEASE_SECONDS * 1500);
   for (const { path } of replicas) path.mend();
-  // Long enough for the queue to hand the job out again, and for the grace to end.
+  // Long enough for the grace to end.
   await sleep(LEASE_SECONDS * 2000);
   back.resolve();
 
@@ -182,13 +183,8 @@ test("a replica that shuts down finishes its leaf, and sends other callers elsew
 
 test("a replica that shuts down does not wait with a leaf that has lost its pod and run nothing", async () => {
   const podAnswers = Promise.withResolvers();
-  let leases = 0;
-  const replica = await startReplica(async ({ signal }) => {
-    if (leases++ === 0)
-      return { ...(await leaseLocally()), shell: { call: () => podAnswers.promise } };
-    if (!signal.aborted) await once(signal, "abort");
-    throw signal.reason;
-  });
+  const shell = { call: () => podAnswers.promise };
+  const replica = await startReplica(async () => ({ ...(await leaseLocally()), shell }));
   await replica.client.submit(envelope("leaf"));
   await expect.poll(() => replica.client.status("leaf")).toMatchObject({ status: "running" });
   const stopped = replica.stop();
@@ -222,7 +218,6 @@ test("accepted leaves wait while results fill their share, through a cancel and 
 
   await first.stop();
   const { client } = await startReplica();
-  await expect.poll(() => records.events("kept", 1)).toMatchObject(waits);
   expect(await client.status("kept")).toMatchObject({ status: "queued" });
   await limitResults(store, 1_000_000);
   expect(await client.wait("kept")).toMatchObject({ text: "Done." });

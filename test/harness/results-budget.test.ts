@@ -76,7 +76,7 @@ test("results that fill the budget refuse new leaves, then first starts, and nev
 test("queued leaves that alone pass a lowered limit do not wait for each other", async () => {
   await Promise.all([open("a"), open("b")]);
   await limitResults(store, 1);
-  expect(await records.mayStart("a")).toBe(true);
+  expect(await records.change("a", { set: { starts: 1 } })).toBe(true);
 });
 
 test("a record that a replica of 0.2.0 has pruned gives its room back", async () => {
@@ -101,7 +101,7 @@ test("records that were stored without a size are counted, and expired ones give
   await new Records(store, 0).prune();
   expect(await usage()).toEqual({ records: 0, transcripts: 0 });
   const left = await store.redis.keys("*");
-  expect(left.filter((key) => !key.includes(":ledger"))).toEqual(["test:leaf:v1:usage"]);
+  expect(left.filter((key) => !/:ledger|:line:arrival/.test(key))).toEqual(["test:leaf:v1:usage"]);
 });
 
 test("a harness fetches a skill that is larger than its cache only once", async () => {

@@ -66,6 +66,8 @@ test.each([
   [{ prompt: "x".repeat(600_000) }, 400, "prompt"],
   [{ prompt: undefined }, 400, "prompt"],
   [{ sessionId: "a b" }, 400, "sessionId"],
+  [{ priority: 101 }, 400, "priority"],
+  [{ priority: "high" }, 400, "priority"],
   [{ kind: "other" }, 400, "kind"],
   [{ maxTurns: "3" }, 400, "maxTurns"],
   [{ configref: digestOf("") }, 400, "configref"],
@@ -186,7 +188,7 @@ test("queued and running leaves can be cancelled", async () => {
   await expect(client.status("c4")).rejects.toMatchObject({ code: "leaf_not_found" });
 });
 
-test("only a check of the gate goes to the head of the queue", async () => {
+test("a priority puts a leaf ahead, and the id of a check does not", async () => {
   const { digest: configRef } = await promoted("queued", { contents: { programs: ["cat"] } });
   const submit = (fields: object) => replica.client.submit(envelope(fields));
   runtime.hold = NEVER;
@@ -194,8 +196,8 @@ test("only a check of the gate goes to the head of the queue", async () => {
   await expect.poll(() => runtime.turns).toHaveLength(2);
   const waiting = await submit({});
   const startCheck = { configRef, prompt: undefined, startCheck: true };
-  const check = await submit({ ...startCheck, sessionId: "check/queued/1" });
-  const byUser = await submit({ ...startCheck, sessionId: "eval-1/1" });
+  const check = await submit({ ...startCheck, priority: 1 });
+  const byUser = await submit({ ...startCheck, sessionId: "check/queued/1" });
   // The leaf that waited would keep this place for ever.
   await replica.client.cancel(busy[0].sessionId);
   await expect

@@ -8,7 +8,7 @@ import { readBundle } from "../../core/store/read.ts";
 import { connectOnce, connectService } from "../../core/store/redis.ts";
 import { uploadBundle } from "../../core/store/upload.ts";
 import { Leases } from "../../harness-lib/pool/leases.ts";
-import { Holds } from "../../harness-lib/server/holds.ts";
+import { Holds } from "../../harness-lib/server/line/holds.ts";
 import { Records } from "../../harness-lib/server/records.ts";
 import { listenToStore } from "../../operator/store/events.ts";
 import { StoreKeeper } from "../../operator/store/store-keeper.ts";

@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { connect } from "node:net";
 import { HarnessClient } from "../../core/leaf/client.ts";
 import { createLogger } from "../../core/logger.ts";
@@ -7,11 +8,28 @@ import { harnessSettingsSchema } from "../../harness-lib/server/settings.ts";
 
 export const TOKEN = "made-up-bearer-token";
 
+/** A pool that always has a place, which `lease` gives. */
+export function endlessPool(lease) {
+  return {
+    changes: new EventEmitter(),
+    freePlaces: async () => Infinity,
+    offer: async () => ({ confirm: lease }),
+    release: async () => {},
+  };
+}
+
 /**
  * A harness in this process, whose leaves run in local shells. `resources` is what the API server
  * would list. No watch runs, so each admission is a live read.
  */
-export async function startReplica({ store, runtime, sandboxes, resources = [], ...parts }) {
+export async function startReplica({
+  store,
+  runtime,
+  sandboxes,
+  resources = [],
+  pool = undefined,
+  ...parts
+}) {
   const api = { path: () => "", request: async () => ({ items: resources }) };
   const lease = async () => {
     const sandbox = sandboxes();
@@ -26,7 +44,7 @@ export async function startReplica({ store, runtime, sandboxes, resources = [], 
     settings: harnessSettingsSchema.parse({ concurrency: 2, drainSeconds: 0 }),
     admission: new Admission(api, store),
     pods: { pools: () => new Set(["default"]) },
-    sandboxes: { lease, release: async () => {} },
+    sandboxes: pool ?? endlessPool(lease),
     ...parts,
   });
   const { port, http2Port } = await harness.start({

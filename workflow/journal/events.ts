@@ -20,6 +20,7 @@ export const recordedOptionsSchema = z
     model: z.string(),
     pool: z.string(),
     label: z.array(z.string()),
+    priority: z.int(),
     maxAgents: z.int(),
     concurrency: z.int(),
     maxCost: z.number(),

@@ -1,4 +1,6 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import * as z from "zod";
 import { hasKind, hasReason, messageOf, PromoteError } from "../../core/error.ts";
 import type { HarnessClient } from "../../core/leaf/client.ts";
@@ -20,7 +22,10 @@ export interface LeafTarget {
   digest: string;
   pool?: string;
   labels?: LeafEnvelope["labels"];
+  priority?: number;
 }
+
+type Submit = (envelope: LeafEnvelope, signal: AbortSignal) => Promise<void>;
 
 /** How long a cancelled leaf is waited for, to learn what it cost. */
 const CANCEL_MS = 10_000;
@@ -28,10 +33,12 @@ const CANCEL_MS = 10_000;
 const LIMIT_MS = 15_000;
 /** For a leaf whose transcript is full. */
 const COST_POLL_MS = 5000;
+const LINE_FULL_MS = 250;
 const MAX_SECONDS = 86_400;
 
 export function leafSpawner(target: LeafTarget): Spawner {
   const { client } = target;
+  const submit = patientSubmitter(client);
   return {
     unsupported: [],
     reportsCost: true,
@@ -43,7 +50,7 @@ export function leafSpawner(target: LeafTarget): Spawner {
       await request.onStart(sessionId);
       // The submission is not abandoned: a leaf that arrived after its cancellation would run.
       if (!attach) {
-        await client.submit(envelope).catch((error) => {
+        await submit(envelope, request.signal).catch((error) => {
           // Before a leaf has started, only a limit on spending can cut it short.
           if (hasKind(error, "cut_short"))
             throw new RunAtLimit(error.code, error.message, { hint: error.hint });
@@ -55,15 +62,40 @@ export function leafSpawner(target: LeafTarget): Spawner {
       });
       return replyOf(result);
     },
-    merge: (request, signal) => mergeInPool(target, request, signal),
+    merge: (request, signal) => mergeInPool(target, submit, request, signal),
+  };
+}
+
+/** While the pool's line is full, a run's leaves wait here, in order, and only the first asks again. */
+function patientSubmitter(client: HarnessClient): Submit {
+  const inTurn = pLimit(1);
+  const isAccepted = (envelope: LeafEnvelope) =>
+    client.submit(envelope).then(
+      () => true,
+      (error) => (hasReason(error, "line_full") ? false : Promise.reject(error)),
+    );
+  return async (envelope, signal) => {
+    if (inTurn.activeCount === 0 && (await isAccepted(envelope))) return;
+    await inTurn(async () => {
+      for (;;) {
+        signal.throwIfAborted();
+        if (await isAccepted(envelope)) return;
+        await sleep(LINE_FULL_MS);
+      }
+    });
   };
 }
 
 /** With the run's bundle, so that it can use a pod that has the repository already. */
-async function mergeInPool(target: LeafTarget, request: MergeRequest, signal: AbortSignal) {
+async function mergeInPool(
+  target: LeafTarget,
+  submit: Submit,
+  request: MergeRequest,
+  signal: AbortSignal,
+) {
   const { client } = target;
   const sessionId = newSessionId("merge");
-  await client.submit(checkedEnvelope({ sessionId, ...request }, target));
+  await submit(checkedEnvelope({ sessionId, ...request }, target), signal);
   const result = await waitOrCancel(client, sessionId, { signal });
   const { error } = replyOf(result);
   if (error) throw signal.reason ?? new PromoteError(error.code, error.message);
@@ -176,8 +208,11 @@ function envelopeOf(
   return checkedEnvelope(fields, target);
 }
 
-function checkedEnvelope(fields: object, { digest, pool, labels }: LeafTarget): LeafEnvelope {
-  const envelope = { kind: "prompt", configRef: digest, pool, labels, ...fields };
+function checkedEnvelope(
+  fields: object,
+  { digest, pool, labels, priority }: LeafTarget,
+): LeafEnvelope {
+  const envelope = { kind: "prompt", configRef: digest, pool, labels, priority, ...fields };
   const { data, error } = envelopeSchema.safeParse(envelope);
   if (data) return data;
   throw new PromoteError(

@@ -59,7 +59,8 @@ export function leavesTable(leaves: LeafSummary[]): Html {
     },
     {
       name: "Status",
-      cell: ({ status, reason }) => html`${badge(status)}<small>${reason}</small>`,
+      cell: ({ status, reason, place }) =>
+        html`${badge(status)}<small>${place ? `place ${grouped(place)}` : reason}</small>`,
     },
     { name: "Bundle", kind: "minor", cell: bundleOf },
     { name: "User", kind: "minor", cell: userOf },
