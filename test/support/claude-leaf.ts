@@ -2,19 +2,13 @@ import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, beforeEach } from "vitest";
 import { ModelGateway } from "../../harness-lib/gateway/gateway.ts";
-import {
-  ConfigResolver,
-  PiRuntime,
-  planLeaf,
-  removeWorkspace,
-  runLeaf,
-} from "../../harness-lib/index.ts";
+import { PiRuntime } from "../../harness-lib/index.ts";
 import { ClaudeRuntime } from "../../harness-lib/runtimes/claude/runtime.ts";
 import { startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { build } from "./build.ts";
 import { tempDir } from "./files.ts";
 import { PROVIDER_KEY } from "./gateway.ts";
-import { localSandboxes, pushLocally } from "./local-leaf.ts";
+import { localSandboxes, pushLocally, runLocally } from "./local-leaf.ts";
 import { useRedis } from "./redis.ts";
 import { call, obey } from "./scripts.ts";
 import { CLAUDE } from "./vendors.ts";
@@ -112,17 +106,7 @@ export function useClaudeLeaves() {
       { bundle = undefined, on = sandboxes, runtime = local.runtime, ...options } = {},
     ) {
       bundle ??= await local.push();
-      const envelope = { sessionId: "leaf-1", kind: "prompt", configRef: bundle.digest, ...fields };
-      const config = await new ConfigResolver(store).resolve(bundle);
-      const sandbox = on(bundle.dir);
-      const events = [];
-      const plan = await planLeaf(envelope, config, runtime, { judge: local.judge });
-      const outcome = await runLeaf(plan, {
-        sandbox,
-        onEvent: (event) => events.push(event),
-        ...options,
-      });
-      return { ...outcome, events, dir: sandbox.dir, removed: await removeWorkspace(sandbox) };
+      return runLocally(store, fields, { bundle, on, runtime, judge: local.judge, ...options });
     },
   };
   beforeAll(async () => {

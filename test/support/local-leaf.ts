@@ -60,6 +60,20 @@ export async function pushLocally(store, tree: Record<string, string | Buffer>, 
   return { digest: stored.digest, manifestDigest: stored.manifestDigest, pool: "default", dir };
 }
 
+/** Plans and runs one leaf in the sandbox that `on` gives, and then removes its directory. */
+export async function runLocally(store, fields, { bundle, on, runtime, judge, ...options }) {
+  const envelope = { sessionId: "leaf-1", kind: "prompt", configRef: bundle?.digest, ...fields };
+  const config = bundle && (await new ConfigResolver(store).resolve(bundle));
+  const sandbox = on(bundle?.dir);
+  const events = [];
+  const outcome = await runLeaf(await planLeaf(envelope, config, runtime, { judge }), {
+    sandbox,
+    onEvent: (event) => events.push(event),
+    ...options,
+  });
+  return { ...outcome, events, dir: sandbox.dir, removed: await removeWorkspace(sandbox) };
+}
+
 /** Real Pi and Redis, a scripted model that starts each test as `obey`, and a local shell. */
 export function useLocalLeaves() {
   const store = useRedis();
@@ -87,26 +101,10 @@ export function useLocalLeaves() {
       return local.push(Object.fromEntries(files.map(({ path, data }) => [path, data])), contents);
     },
 
-    async run(
+    run: (
       fields: object,
       { bundle = undefined, on = sandboxes, models = local.models, ...options } = {},
-    ) {
-      const envelope = {
-        sessionId: "leaf-1",
-        kind: "prompt",
-        configRef: bundle?.digest,
-        ...fields,
-      };
-      const config = bundle && (await new ConfigResolver(store).resolve(bundle));
-      const sandbox = on(bundle?.dir);
-      const events = [];
-      const outcome = await runLeaf(await planLeaf(envelope, config, models), {
-        sandbox,
-        onEvent: (event) => events.push(event),
-        ...options,
-      });
-      return { ...outcome, events, dir: sandbox.dir, removed: await removeWorkspace(sandbox) };
-    },
+    ) => runLocally(store, fields, { bundle, on, runtime: models, ...options }),
   };
   beforeAll(async () => {
     local.model = await startScriptedModel(obey);
