@@ -29,14 +29,9 @@ jobs:
       - name: Build and push the images, and point the chart at them
         run: |
           docker login "${REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          for name in operator sandbox harness cli; do
-            export image=$REGISTRY/promote-$name:$VERSION
-            # Claude Code may not be redistributed, so the published sandbox goes without it.
-            target=$([ $name != sandbox ] || echo pi-only)
-            docker buildx build --platform linux/amd64,linux/arm64 --push --target "$target" -t "$image" -f "images/$name.Dockerfile" .
-            # The chart finds the CLI's image beside the harness's.
-            [ $name = cli ] || yq -i ".$name.image = strenv(image)" charts/promote/values.yaml
-          done
+          # Claude Code may not be redistributed, so the published sandbox goes without it.
+          scripts/images "$REGISTRY" --tag "$VERSION" --platform linux/amd64,linux/arm64 --pi-only
+          yq -i '. *= load("images.yaml")' charts/promote/values.yaml
       - name: Package and push the chart
         run: |
           helm package charts/promote --destination chart
