@@ -67,6 +67,11 @@ export const workflowReasons = {
     remedy: "Wait for it to end, or stop it: with Ctrl-C, or with `promote workflow cancel`.",
     exit: EXIT.usage,
   },
+  runs_not_configured: {
+    kind: "refused",
+    meaning: "The chart has no `runs.image`, which a detached or scheduled run needs.",
+    remedy: "Upgrade the chart with the values that `scripts/images` writes.",
+  },
   run_lost: {
     kind: "failed",
     meaning: "A run in the cluster got no pod, its pods kept crashing, or its Job was deleted.",

@@ -90,6 +90,19 @@ test("nothing that a runner sends is in a Job's or a schedule's pod", async () =
   ]);
 });
 
+test("without an image, a run or a schedule is refused at once, and older schedules keep theirs", async () => {
+  await createSchedule(services, NIGHTLY);
+  services.runSettings = { ...RUN_SETTINGS, pod: { spec: { containers: [{ image: "" }] } } };
+  const refusal = { code: "runs_not_configured" };
+  await expect(start()).rejects.toMatchObject(refusal);
+  await expect(createSchedule(services, { ...NIGHTLY, name: "b" })).rejects.toMatchObject(refusal);
+  await after(1);
+  expect([await services.runs.list(10), api.objects.jobs]).toEqual([[], []]);
+  expect(api.objects.cronjobs.map(({ spec }) => spec.jobTemplate.spec.template)).toEqual([
+    RUN_SETTINGS.pod,
+  ]);
+});
+
 test("a run whose Job is refused leaves nothing behind", async () => {
   const { request: answer } = api;
   api.request = (path, sent) =>

@@ -21,7 +21,7 @@ spec:
   terminationGracePeriodSeconds: 5
   containers:
     - name: run
-      image: {{ $runs.image | default (regexReplaceAll "promote-harness([^/]*)$" .Values.harness.image "promote-cli${1}") | quote }}
+      image: {{ $runs.image | default "" | quote }}
       {{- include "promote.securityContext" (list $workload 10005 $runs.securityContext) | nindent 6 }}
       command: [promote, workflow, job]
       env:

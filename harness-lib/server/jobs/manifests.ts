@@ -37,6 +37,16 @@ const REQUEST_ANNOTATION = "promote.dev/request";
 /** The digest of the template that a CronJob was made from, if the harness made it. */
 const TEMPLATE_ANNOTATION = "promote.dev/template";
 
+export function hasImage({ pod }: RunSettings): boolean {
+  return Boolean(pod.spec?.containers[0]?.image);
+}
+
+export function refuseWithoutImage(settings: RunSettings): void {
+  if (hasImage(settings)) return;
+  const message = "This installation has no image for detached or scheduled runs.";
+  throw new PromoteError("runs_not_configured", message);
+}
+
 export function jobFor(settings: RunSettings, runId: string): V1Job {
   const { labels, annotations } = settings.metadata;
   return {

@@ -21,6 +21,7 @@ import {
   jobFor,
   jobNameOf,
   type RunSettings,
+  refuseWithoutImage,
   requestIn,
   runIdOfJob,
   SCHEDULE_LABEL,
@@ -47,6 +48,7 @@ export async function startRun(services: JobServices, submission: Submission): P
   const { api, runs, runSettings } = services;
   const { runId, resumedFrom, request } = submission;
   if (!(await runs.find(runId))) {
+    refuseWithoutImage(runSettings);
     const series = resumedFrom ? (await runs.get(resumedFrom)).series : runId;
     const job = jobNameOf(runId);
     await record(services, { runId, job, resumedFrom, series, createdAt: Date.now() }, request);

@@ -7,7 +7,9 @@ import { ignoreNotFound, isStatus } from "../../../core/kube/api-error.ts";
 import { CRON_HINT, nextFiring, TIME_ZONE_HINT } from "./cron.ts";
 import {
   cronJobFor,
+  hasImage,
   hasOutdatedPod,
+  refuseWithoutImage,
   requestIn,
   SCHEDULE_LABEL,
   withCurrentPod,
@@ -23,6 +25,7 @@ const LATE_MS = 120_000;
 export async function createSchedule(services: JobServices, schedule: NewSchedule) {
   const { api, runSettings } = services;
   const { name, cron, timeZone, request, dryRun } = schedule;
+  refuseWithoutImage(runSettings);
   nextFiring(cron, timeZone);
   const cronJob = cronJobFor(runSettings, schedule, api.namespace);
   // A schedule follows its bundle, so it holds no revision: this pin lapses at once.
@@ -71,6 +74,7 @@ export async function updatePods(
   { api, runSettings }: JobServices,
   cronJobs: V1CronJob[],
 ): Promise<void> {
+  if (!hasImage(runSettings)) return;
   for (const cronJob of cronJobs.filter((each) => hasOutdatedPod(runSettings, each))) {
     const path = api.path("batch/v1", "cronjobs", cronJob.metadata?.name ?? "");
     await api.request(path, { method: "PUT", body: withCurrentPod(runSettings, cronJob) });
