@@ -36,7 +36,7 @@ oci:
   noProxy: ""
 
 operator:
-  # Build this from images/operator.Dockerfile, and push it to your registry.
+  # scripts/images builds and pushes the four images, and writes the values that name them.
   image: promote-operator:0.3.0
   replicas: 2
   logLevel: info
@@ -74,7 +74,6 @@ operator:
   disruptionBudget: {}
 
 harness:
-  # Build this from images/harness.Dockerfile, and push it to your registry.
   image: promote-harness:0.3.0
   replicas: 2
   logLevel: info
@@ -113,7 +112,7 @@ webhook:
 
 # The pods of detached and scheduled workflow runs, which run their users' scripts.
 runs:
-  # Build this from images/cli.Dockerfile. Default: harness.image, with promote-cli as its name.
+  # The image promote-cli. Without it, the harness refuses to detach or schedule a run.
   image: ""
   # How long an ended run's journal and result are kept.
   keepSeconds: 604800
@@ -130,7 +129,8 @@ runs:
 # docs/models.md has examples. Until there is a key, every leaf is refused with the reason.
 model:
   provider: anthropic
-  # A Secret with the key `apiKey`.
+  # A Secret with the key `apiKey`, read at the harness's start. Default: promote-model, which may
+  # be made later, and is followed as it changes.
   existingSecret: ""
   # For a gateway. `api` is needed only with a provider that Pi does not know.
   baseUrl: ""
@@ -209,7 +209,6 @@ relay:
 
 # The defaults of every pool.
 sandbox:
-  # Build this from images/sandbox.Dockerfile, and push it to your registry.
   image: promote-sandbox:0.3.0
   replicas: 3
   # Above 1, leaves of one bundle share /tmp, ports and memory, and can disturb one another.

@@ -31,7 +31,6 @@ const KEEP_ALIVE_MS = 600_000;
 
 /** Lets the Claude Code of this replica's leaves call the model, and keeps the key from their pods. */
 export class ModelGateway implements ModelAccess {
-  readonly secrets: Secrets;
   /** Assign to it to hear of each request that the gateway itself answers. */
   onRefusal?: (refusal: Refusal) => void;
   readonly #models: ModelCatalogue;
@@ -43,7 +42,6 @@ export class ModelGateway implements ModelAccess {
 
   private constructor(models: ModelCatalogue) {
     this.#models = models;
-    this.secrets = models.secrets;
   }
 
   /** It also starts for a provider that it cannot serve, and `resolve` then says so. */
@@ -63,6 +61,10 @@ export class ModelGateway implements ModelAccess {
     const host = isIPv6(options.address) ? `[${options.address}]` : options.address;
     gateway.#url = `http://${host}:${(server.address() as AddressInfo).port}`;
     return gateway;
+  }
+
+  get secrets(): Secrets {
+    return this.#models.secrets;
   }
 
   resolve(name?: string): string {

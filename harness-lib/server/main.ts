@@ -18,6 +18,7 @@ import { PiRuntime } from "../runtimes/pi/runtime.ts";
 import { Spending } from "../spending/spending.ts";
 import { Harness } from "./harness.ts";
 import { runSettingsSchema } from "./jobs/manifests.ts";
+import { watchModelKey } from "./model-key.ts";
 import { harnessSettingsSchema } from "./settings.ts";
 import { readWebhookSettings } from "./webhook/settings.ts";
 
@@ -91,6 +92,9 @@ for (const signal of ["SIGTERM", "SIGINT"]) {
 process.on("unhandledRejection", (error) => log.error({ err: error }, "Unhandled rejection."));
 
 const forever = new AbortController().signal;
+if (env.PROMOTE_MODEL_KEY === undefined) {
+  await watchModelKey(api, (key) => pi.models.useKey(key), warn).start(forever);
+}
 await Promise.all([admission.start(forever), pods.watch.start(forever)]);
 await harness.start({
   token: env.PROMOTE_TOKEN,

@@ -298,6 +298,17 @@ describe("models", () => {
     });
   });
 
+  test("a key may come after the start, change and go, and each stays masked", async () => {
+    const runtime = await local.modelsWith({ apiKey: undefined });
+    for (const key of ["first-made-up-key", "second-made-up-key", undefined]) {
+      runtime.models.useKey(key);
+      await local.run({ prompt: "Hi." }, { models: runtime });
+    }
+    const sent = local.model.requests.map(({ headers }) => headers["x-api-key"]);
+    expect(sent).toEqual(["first-made-up-key", "second-made-up-key", "none"]);
+    expect(runtime.secrets.mask(sent.join(" "))).not.toContain("made-up");
+  });
+
   test("a key is sent as it is, and never taken from the environment", async () => {
     vi.stubEnv("ANTHROPIC_API_KEY", "from-the-environment");
     vi.stubEnv("ANTHROPIC_AUTH_TOKEN", "from-the-environment");

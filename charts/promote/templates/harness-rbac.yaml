@@ -13,6 +13,9 @@ rules:
   # Detached runs and schedules. Their pod is the chart's, whatever a runner sends.
   - { apiGroups: [batch], resources: [jobs], verbs: [get, list, create, delete] }
   - { apiGroups: [batch], resources: [cronjobs], verbs: [get, list, create, update, delete] }
+  {{- if not .Values.model.existingSecret }}
+  - { apiGroups: [""], resources: [secrets], resourceNames: [promote-model], verbs: [list, watch] }
+  {{- end }}
   # For a process that embeds the library.
   - { apiGroups: [""], resources: [configmaps], resourceNames: [promote], verbs: [get] }
 ---

@@ -27,14 +27,16 @@ export interface ClaudeOptions {
 export class ClaudeRuntime implements Runtime {
   readonly name = "claude";
   readonly features = CLAUDE_FEATURES;
-  readonly secrets: Secrets;
   readonly #models: ModelAccess;
   readonly #backgroundSeconds: number;
 
   constructor(models: ModelAccess, { backgroundSeconds = 600 }: ClaudeOptions = {}) {
     this.#models = models;
     this.#backgroundSeconds = backgroundSeconds;
-    this.secrets = models.secrets;
+  }
+
+  get secrets(): Secrets {
+    return this.#models.secrets;
   }
 
   plan(request: TurnRequest): Turn {

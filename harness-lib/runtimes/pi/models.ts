@@ -65,6 +65,9 @@ export class Models implements ModelCatalogue {
   everReached = false;
   readonly #settings: Settings;
   readonly #known: Map<string, PiModel>;
+  /** A call that is under way may still have one of these. */
+  readonly #earlierKeys = new Set<string>();
+  #secrets?: Secrets;
 
   private constructor(runtime: ModelRuntime, settings: Settings, known: Map<string, PiModel>) {
     this.#known = known;
@@ -93,11 +96,25 @@ export class Models implements ModelCatalogue {
     return new Models(runtime, settings, known);
   }
 
+  /** Model calls carry this key from now on. */
+  useKey(apiKey: string | undefined): void {
+    if (this.#settings.apiKey) this.#earlierKeys.add(this.#settings.apiKey);
+    this.#settings.apiKey = apiKey;
+    this.#secrets = undefined;
+    const { provider } = this.#settings;
+    const registered = this.runtime.getRegisteredProviderConfig(provider);
+    // Pi would merge the two registrations, and so keep a key that was taken away.
+    this.runtime.unregisterProvider(provider);
+    this.runtime.registerProvider(provider, { ...registered, apiKey: keyFor(this.#settings) });
+  }
+
   /** Takes an alias or an id, as an envelope or frontmatter gives it. */
   resolve(name?: string, inherited?: PiModel): PiModel {
     const { provider, aliases, apiKey, baseUrl } = this.#settings;
     if (!apiKey && !baseUrl && !KEYLESS_PROVIDERS.includes(provider)) {
-      throw new PromoteError("model_not_configured", `The harness has no key for ${provider}.`);
+      throw new PromoteError("model_not_configured", `The harness has no key for ${provider}.`, {
+        hint: "kubectl create secret generic promote-model -n NAMESPACE --from-file=apiKey=FILE",
+      });
     }
     const inherits = !name || name === "inherit";
     if (inherits && inherited) return inherited;
@@ -184,13 +201,19 @@ export class Models implements ModelCatalogue {
 
   /** What a provider's error message might echo: the key, and the variables in the headers. */
   get secrets(): Secrets {
+    this.#secrets ??= this.#collectSecrets();
+    return this.#secrets;
+  }
+
+  #collectSecrets(): Secrets {
     const { apiKey = "", headers } = this.#settings;
     const names =
       Object.values(headers)
         .join("\n")
         .match(/(?<=\$\{?)\w+/g) ?? [];
     const variables = Object.fromEntries(names.map((name) => [name, process.env[name] ?? ""]));
-    return new Secrets({ ...variables, apiKey });
+    const earlier = [...this.#earlierKeys].map((key, index) => [`earlierKey${index + 1}`, key]);
+    return new Secrets({ ...variables, ...Object.fromEntries(earlier), apiKey });
   }
 }
 

@@ -20,20 +20,22 @@ import { type ModelSettings, Models } from "./models.ts";
 export class PiRuntime implements Runtime {
   readonly name = "pi";
   readonly features = PI_FEATURES;
-  readonly secrets: Secrets;
   readonly judge: Judge;
   /** The gateway takes the same, so that a name or a price means one thing on both runtimes. */
   readonly models: Models;
 
   private constructor(models: Models) {
     this.models = models;
-    this.secrets = models.secrets;
     this.judge = judgeWith(models);
   }
 
   /** Takes the chart's `model` values, with the key as `apiKey`. */
   static async create(settings: ModelSettings): Promise<PiRuntime> {
     return new PiRuntime(await Models.create(settings));
+  }
+
+  get secrets(): Secrets {
+    return this.models.secrets;
   }
 
   plan(request: TurnRequest): Turn {
