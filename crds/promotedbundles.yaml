@@ -600,6 +600,20 @@ spec:
                         type: string
                         format: date-time
                         description: When it was admitted, or else when it was warm.
+                      signer:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            description: The hash of the public key, in DER.
+                          name:
+                            description: Its name in the chart's verify.publicKeys.
+                            type: string
+                        required:
+                          - key
+                        description: The trusted key whose signature covers it.
                     required:
                       - digest
                       - manifestDigest
@@ -632,6 +646,20 @@ spec:
                       type: string
                       format: date-time
                       description: When it was admitted, or else when it was warm.
+                    signer:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          maxLength: 71
+                          pattern: ^sha256:[0-9a-f]{64}$
+                          description: The hash of the public key, in DER.
+                        name:
+                          description: Its name in the chart's verify.publicKeys.
+                          type: string
+                      required:
+                        - key
+                      description: The trusted key whose signature covers it.
                   required:
                     - digest
                     - manifestDigest
@@ -666,12 +694,47 @@ spec:
                         type: string
                         format: date-time
                         description: When it was admitted, or else when it was warm.
+                      signer:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            maxLength: 71
+                            pattern: ^sha256:[0-9a-f]{64}$
+                            description: The hash of the public key, in DER.
+                          name:
+                            description: Its name in the chart's verify.publicKeys.
+                            type: string
+                        required:
+                          - key
+                        description: The trusted key whose signature covers it.
                     required:
                       - digest
                       - manifestDigest
                       - cacheDigest
                       - pool
                       - readyAt
+                withheld:
+                  description: Revisions that may not run, because no trusted key is known to have signed them.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      digest:
+                        type: string
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        description: The revision.
+                      reason:
+                        type: string
+                        description: A code for the cause.
+                      message:
+                        type: string
+                        description: The cause, for people.
+                    required:
+                      - digest
+                      - reason
+                      - message
                 checks:
                   type: object
                   properties:

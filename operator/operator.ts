@@ -18,8 +18,10 @@ import { liveHarness } from "./live-harness.ts";
 import { type LiveStore, liveStore } from "./live-store.ts";
 import { createMetrics } from "./metrics.ts";
 import { serveProbes } from "./probes.ts";
-import { repositoryOpener } from "./registry/open.ts";
+import { type OpenRepository, repositoryOpener } from "./registry/open.ts";
 import { createReporter } from "./report.ts";
+import { readKeyring } from "./signatures/keys.ts";
+import { signaturePolicy } from "./signatures/policy.ts";
 import { listenToStore } from "./store/events.ts";
 import { StoreKeeper, type StoreSettings } from "./store/store-keeper.ts";
 import type { World } from "./world.ts";
@@ -28,6 +30,8 @@ export interface OperatorSettings extends StoreSettings {
   installation: Installation;
   redisPassword: string | undefined;
   harnessToken: string | undefined;
+  /** The chart's `verify.publicKeys` as JSON, if it has any. */
+  publicKeys?: string;
   registryNetwork: Pick<HttpOptions, "ca" | "env">;
   /** This replica's name in the Lease. */
   identity: string;
@@ -85,6 +89,7 @@ export class BundleOperator extends base.default {
       }),
     ]);
     const report = createReporter(api, this.#log, metrics);
+    const openRepository = repositoryOpener(api, installation.oci);
     this.#campaign = this.#lead(api, redis, {
       bundles,
       pods,
@@ -104,6 +109,15 @@ export class BundleOperator extends base.default {
     this.#storeKeeper = undefined;
     this.#stopping.abort();
     await this.#campaign;
+  }
+
+  #signaturePolicy(openRepository: OpenRepository) {
+    const { publicKeys } = this.#settings;
+    if (publicKeys === undefined) return undefined;
+    const keyring = readKeyring(publicKeys);
+    for (const fault of keyring.faults) this.#log.error(fault);
+    this.#log.info({ signers: keyring.keys.map(({ signer }) => signer) }, "Demanding signatures.");
+    return signaturePolicy(keyring, openRepository);
   }
 
   #watch(api: KubeApi) {

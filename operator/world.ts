@@ -9,6 +9,7 @@ import type { SandboxPod } from "../core/sandbox/pod.ts";
 import type { Placement } from "../core/store/pins.ts";
 import type { BundleHead } from "../core/store/read.ts";
 import type { OpenRepository } from "./registry/open.ts";
+import type { SignaturePolicy } from "./signatures/policy.ts";
 
 /** Everything that the controller reads or changes. The model-based test supplies its own. */
 export interface World {
@@ -19,6 +20,8 @@ export interface World {
   cluster: Cluster;
   store: BlobStore;
   openRepository: OpenRepository;
+  /** Absent unless the installation demands signatures. */
+  signatures?: SignaturePolicy;
   /** `onAway` is called each time that no replica can be reached. */
   openHarness(onAway: (error: PromoteError) => void): Harness;
   report(event: OperatorEvent): void;

@@ -35,6 +35,11 @@ oci:
   proxy: ""
   noProxy: ""
 
+verify:
+  # With any key here, only a revision that cosign has signed with one of them may run. Each is the
+  # text of a cosign.pub, or { name, key }. See docs/signing.md.
+  publicKeys: []
+
 operator:
   # scripts/images builds and pushes the four images, and writes the values that name them.
   image: promote-operator:0.3.0

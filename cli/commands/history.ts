@@ -3,6 +3,7 @@ import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
 import { describeScores, type Verdicts } from "../../core/resource/checks.ts";
 import { getBundle } from "../../core/resource/read.ts";
+import { describeSigner } from "../../core/resource/signer.ts";
 import { listRevisions } from "../cluster/revisions.ts";
 import type { Outcome } from "../output/print.ts";
 import { table } from "../output/style.ts";
@@ -12,7 +13,7 @@ export async function history(options: ClusterOptions, given?: string): Promise<
   const name = bundleName(given);
   const api = connect(options);
   const revisions = (await listRevisions(api, await getBundle(api, name))).map(
-    ({ number, digest, state, checks, pool, readyAt, commit, pushedBy }) => ({
+    ({ number, digest, state, checks, pool, readyAt, commit, pushedBy, signer }) => ({
       number,
       digest,
       state,
@@ -21,11 +22,13 @@ export async function history(options: ClusterOptions, given?: string): Promise<
       readyAt,
       commit,
       pushedBy,
+      signer,
     }),
   );
+  const hasSigners = revisions.some(({ signer }) => signer);
   const hasChecks = revisions.some(({ checks }) => checks);
   const rows = revisions.map(
-    ({ number, digest, state, checks, pool, readyAt, commit, pushedBy }) => [
+    ({ number, digest, state, checks, pool, readyAt, commit, pushedBy, signer }) => [
       String(number),
       shortDigest(digest),
       state,
@@ -33,10 +36,12 @@ export async function history(options: ClusterOptions, given?: string): Promise<
       readyAt,
       commit?.slice(0, 12) ?? "-",
       pushedBy ?? "-",
+      ...(hasSigners ? [signer ? describeSigner(signer) : "-"] : []),
       ...(hasChecks ? [describeVerdicts(checks)] : []),
     ],
   );
   const heading = ["REVISION", "DIGEST", "STATE", "POOL", "READY AT", "COMMIT", "PUSHED BY"];
+  if (hasSigners) heading.push("SIGNED BY");
   if (hasChecks) heading.push("CHECKS");
   const text =
     rows.length > 0 ? table([heading, ...rows]) : `${name} has no admitted revision yet.`;

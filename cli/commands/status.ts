@@ -7,6 +7,7 @@ import { connect } from "../../core/kube/connect.ts";
 import { isReason, reasons } from "../../core/reasons/index.ts";
 import { getBundle, listBundles } from "../../core/resource/read.ts";
 import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
+import { describeSigner } from "../../core/resource/signer.ts";
 import { listPool } from "../cluster/pool.ts";
 import { clusterFlagsOf } from "../output/cases.ts";
 import { checksJson, describeFailedCases, finishedCases } from "../output/checks.ts";
@@ -48,9 +49,11 @@ async function explainOne(api: KubeApi, name: string, clusterFlags: string): Pro
   ];
   const { warm = 0, total = 0, failures = [] } = state.pods ?? {};
   const unlisted = total - warm - failures.length;
+  const alsoWithheld = state.withheld.filter(({ message }) => message !== state.message);
   const codes = [
     state.reason,
     ...state.conditions.map(({ reason }) => reason),
+    ...state.withheld.map(({ reason }) => reason),
     ...notWarm.map(({ reason }) => reason),
   ];
   const remedies = [...new Set(codes)]
@@ -70,7 +73,9 @@ async function explainOne(api: KubeApi, name: string, clusterFlags: string): Pro
     ["cases", table(scores)],
     ["failed", describeFailedCases(bundle, clusterFlags).join("\n")],
     ["digest", state.digest ?? "none admitted yet"],
+    ["signed by", state.signer ? describeSigner(state.signer) : ""],
     ["wanted", state.digest === bundle.spec.digest ? "" : bundle.spec.digest],
+    ["withheld", alsoWithheld.map(({ message }) => message).join("\n")],
     ["path", bundle.status?.path ?? ""],
     ["pods", `${warm}/${total} warm in the pool "${bundle.spec.pool}"`],
     ["not warm", notWarm.map(describeFailure).join("\n")],
@@ -95,11 +100,13 @@ function describe(bundle: PromotedBundle) {
     reason: ready?.reason ?? "operator_silent",
     message: ready?.message ?? "The operator has not seen this spec yet.",
     digest: status?.digest,
+    signer: status?.revisions?.find(({ digest }) => digest === status.digest)?.signer,
     wantedDigest: spec.digest,
     pods: status?.pods,
     conditions: status?.conditions ?? [],
     revisions: status?.revisions ?? [],
     candidates: status?.candidates ?? [],
+    withheld: status?.withheld ?? [],
     checks: checksJson(bundle),
   };
 }

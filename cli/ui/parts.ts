@@ -11,7 +11,7 @@ const MAX_TEXT = 100_000;
 const TONES: Record<Tone, string[]> = {
   good: ["succeeded", "responded", "passed", "ready", "current", "active"],
   busy: ["running", "pending", "checking"],
-  bad: ["failed", "crashed", "revoked", "lost", "not ready"],
+  bad: ["failed", "crashed", "revoked", "lost", "withheld", "not ready"],
   warn: ["cancelled", "aborted", "retried", "suspended", "skipped"],
   past: ["replayed", "candidate"],
   idle: [],

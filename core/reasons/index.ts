@@ -5,6 +5,7 @@ import { dropReasons } from "./dropped.ts";
 import { evalReasons } from "./evals.ts";
 import { leafReasons } from "./leaf.ts";
 import { registryReasons } from "./registry.ts";
+import { signatureReasons } from "./signatures.ts";
 import { statusReasons } from "./status.ts";
 import { warningReasons } from "./warnings.ts";
 import { workflowReasons } from "./workflow.ts";
@@ -17,6 +18,7 @@ export const reasonGroups = {
   "Reaching the cluster": clusterReasons,
   "Reaching a registry": registryReasons,
   "The status of a PromotedBundle": statusReasons,
+  Signatures: signatureReasons,
   "Running a leaf": leafReasons,
   Evals: evalReasons,
   "Running a workflow": workflowReasons,

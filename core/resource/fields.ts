@@ -115,12 +115,26 @@ const podFailureSchema = z.object({
   message: z.string().describe("The cause, for people."),
 });
 
+const signerSchema = z
+  .object({
+    key: digestSchema.describe("The hash of the public key, in DER."),
+    name: z.string().optional().describe("Its name in the chart's verify.publicKeys."),
+  })
+  .describe("The trusted key whose signature covers it.");
+
+const withheldSchema = z.object({
+  digest: digestSchema.describe("The revision."),
+  reason: z.string().describe("A code for the cause."),
+  message: z.string().describe("The cause, for people."),
+});
+
 const revisionSchema = z.object({
   digest: digestSchema.describe("What a leaf gives as its configRef."),
   manifestDigest: digestSchema.describe("The hash of the manifest, which names every other part."),
   cacheDigest: digestSchema.describe("The fingerprint of an intact copy in a pod's cache."),
   pool: z.string().describe("The pool that is warm with it."),
   readyAt: timestamp.describe("When it was admitted, or else when it was warm."),
+  signer: signerSchema.optional(),
 });
 
 export const statusSchema = z
@@ -156,6 +170,10 @@ export const statusSchema = z
       .array(revisionSchema)
       .optional()
       .describe("Revisions that are not admitted, and that a leaf may reference all the same."),
+    withheld: z
+      .array(withheldSchema)
+      .optional()
+      .describe("Revisions that may not run, because no trusted key is known to have signed them."),
     checks: checksStatusSchema.optional(),
     lastHandledPushAt: z.string().optional().describe("The pushed-at annotation last acted on."),
     lastHandledReconcileAt: z
@@ -170,4 +188,5 @@ export type OciSource = z.output<typeof ociSourceSchema>;
 export type Status = z.output<typeof statusSchema>;
 export type Condition = z.output<typeof conditionSchema>;
 export type Revision = z.output<typeof revisionSchema>;
+export type Signer = z.output<typeof signerSchema>;
 export type PodFailure = z.output<typeof podFailureSchema>;

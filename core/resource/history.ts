@@ -19,12 +19,16 @@ export interface HistoryEntry extends Revision {
 interface ControllerRevision {
   metadata: { annotations?: Record<string, string | undefined> };
   revision: number;
-  data: Omit<HistoryEntry, "number" | "readyAt" | "commit" | "pushedBy" | "checks" | "source">;
+  data: Omit<
+    HistoryEntry,
+    "number" | "readyAt" | "commit" | "pushedBy" | "checks" | "source" | "signer"
+  >;
 }
 
 const OWNER_LABEL = `${GROUP}/owner-uid`;
 const READY_AT = `${GROUP}/ready-at`;
 const SOURCE = `${GROUP}/source`;
+const SIGNER = `${GROUP}/signer`;
 const CHECKS = `${GROUP}/checks`;
 
 /** Newest first. */
@@ -41,6 +45,7 @@ export async function listHistory(api: KubeApi, bundle: PromotedBundle): Promise
       commit: annotations?.[ANNOTATIONS.commit],
       pushedBy: annotations?.[ANNOTATIONS.pushedBy],
       source: annotations?.[SOURCE] ? JSON.parse(annotations[SOURCE]) : undefined,
+      signer: annotations?.[SIGNER] ? JSON.parse(annotations[SIGNER]) : undefined,
       checks: annotations?.[CHECKS] ? JSON.parse(annotations[CHECKS]) : undefined,
     }))
     .sort((a, b) => b.number - a.number);
@@ -49,7 +54,7 @@ export async function listHistory(api: KubeApi, bundle: PromotedBundle): Promise
 /** `data` is immutable, so what changes when a revision returns is outside it. */
 export function toControllerRevision(bundle: PromotedBundle, entry: HistoryEntry) {
   const { name, uid } = bundle.metadata;
-  const { number, readyAt, commit, pushedBy, checks, source, ...data } = entry;
+  const { number, readyAt, commit, pushedBy, checks, source, signer, ...data } = entry;
   return {
     apiVersion: "apps/v1",
     kind: "ControllerRevision",
@@ -61,6 +66,7 @@ export function toControllerRevision(bundle: PromotedBundle, entry: HistoryEntry
         [ANNOTATIONS.commit]: commit,
         [ANNOTATIONS.pushedBy]: pushedBy,
         [SOURCE]: source && JSON.stringify(source),
+        [SIGNER]: signer && JSON.stringify(signer),
         [CHECKS]: checks && JSON.stringify(checks),
       },
       ownerReferences: [{ apiVersion: API_VERSION, kind: KIND, name, uid, controller: true }],

@@ -5,6 +5,7 @@ import { nameSchema } from "../lockfile.ts";
 import { findBundle, listBundles } from "./read.ts";
 import { revokedDigests } from "./revocation.ts";
 import { currentReady, listedRevisions, type PromotedBundle } from "./schema.ts";
+import { isWithheld } from "./signer.ts";
 
 // A reference is what a user types for a revision: a PromotedBundle's name, a digest, or the first
 // digits of one, as `promote status` prints them.
@@ -72,6 +73,7 @@ export function servesBehindGate(bundle: PromotedBundle): boolean {
   const current = status?.revisions?.[0];
   if (!current || current.digest !== status?.digest) return false;
   if (current.digest === spec.digest && current.pool === spec.pool) return false;
+  if (isWithheld(bundle, spec.digest)) return true;
   // The lockfile tells before the operator has read the blob.
   const { evals, runtime, requiredPrograms, env } = spec.lockfile;
   const declaresChecks = [evals, runtime, requiredPrograms, env].some(Boolean);

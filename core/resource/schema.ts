@@ -1,6 +1,6 @@
-import type { Condition, OciSource, PodFailure, Revision, Spec, Status } from "./fields.ts";
+import type { Condition, OciSource, PodFailure, Revision, Signer, Spec, Status } from "./fields.ts";
 
-export type { Condition, OciSource, PodFailure, Revision, Spec, Status };
+export type { Condition, OciSource, PodFailure, Revision, Signer, Spec, Status };
 
 /** As the API server returns it: validated, with the defaults filled in. */
 export interface PromotedBundle {

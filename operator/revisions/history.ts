@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
 import type { HistoryEntry } from "../../core/resource/history.ts";
-import type { PromotedBundle } from "../../core/resource/schema.ts";
+import type { PromotedBundle, Signer } from "../../core/resource/schema.ts";
 import type { Placement } from "../../core/store/pins.ts";
 import type { World } from "../world.ts";
 import type { Retirements } from "./retirements.ts";
@@ -74,6 +75,17 @@ export class History {
     await this.#change(() => this.#world.cluster.saveHistory(bundle, entry));
     this.entries = [entry, ...this.entries.filter((other) => !samePlacement(other, entry))];
     this.#noteReplacements();
+  }
+
+  /** For revisions that were admitted before the keys were turned on, or changed. */
+  async recordSigners(bundle: PromotedBundle, signerOf: (digest: string) => Signer | undefined) {
+    for (const entry of this.entries) {
+      const signer = signerOf(entry.digest);
+      if (!signer || isDeepStrictEqual(signer, entry.signer)) continue;
+      const signed = { ...entry, signer };
+      await this.#change(() => this.#world.cluster.saveHistory(bundle, signed));
+      this.entries = this.entries.map((each) => (each === entry ? signed : each));
+    }
   }
 
   /** When `retire` next has something to look at. */

@@ -6,6 +6,7 @@ import { Checks } from "../checks/checks.ts";
 import { verdictsOf } from "../checks/gate.ts";
 import type { Claim } from "../claims.ts";
 import type { PodKeeper } from "../pods/pod-keeper.ts";
+import { SignatureGate } from "../signatures/signature-gate.ts";
 import type { World } from "../world.ts";
 import { type Decision, decide, type Observation } from "./decide.ts";
 import { History } from "./history.ts";
@@ -38,6 +39,7 @@ export class Reconciler {
   readonly #history: History;
   readonly #status: StatusWriter;
   readonly checks: Checks;
+  readonly #signatures?: SignatureGate;
   readonly #rounds = new Rounds();
   /** What the pods are being warmed with, and since when. */
   #attempt?: Placement & { since: number };
@@ -47,7 +49,9 @@ export class Reconciler {
     this.checks = new Checks(context.world, bundle, context.requeue);
     this.#context = context;
     this.#history = new History(context.world, context.retirements);
-    this.#status = new StatusWriter(context.world);
+    const { signatures } = context.world;
+    this.#signatures = signatures && new SignatureGate(signatures, context.requeue);
+    this.#status = new StatusWriter(context.world, this.#signatures);
   }
 
   /** Gives the time at which the resource is due again. */
@@ -66,7 +70,7 @@ export class Reconciler {
 
     retryIfStoreIsAway(pass);
     const deadlines = [unadmitted.dueAt, ...decision.pending.map((pod) => pod.deadline)];
-    return Math.min(this.#rounds.nextAt(bundle), this.#status.dueAt, retirementAt, ...deadlines);
+    return Math.min(this.#nextLookAt(bundle), this.#status.dueAt, retirementAt, ...deadlines);
   }
 
   /** Has the next reconcile retire the unused revisions past the limit. */
@@ -86,6 +90,7 @@ export class Reconciler {
     if (pushed || asked) {
       for (const keeper of keepersOf(bundle.spec.pool)) keeper.failures.retryNow();
       this.checks.retryNow();
+      this.#signatures?.retryNow();
     }
 
     const history = await this.#history.load(bundle, revoked, started);
@@ -98,12 +103,22 @@ export class Reconciler {
     ];
     const earlier = [...history, ...(bundle.status?.candidates ?? [])];
     const [own, ...others] = await Promise.all([check(target), ...earlier.map(check)]);
-    return {
-      bundle,
-      target,
-      verdict: checkLockfile(target, own[1]),
-      verdicts: new Map([...others, own]),
-    };
+    const verdicts = await this.#demandSignatures(bundle, new Map([...others, own]));
+    const verdict = checkLockfile(target, verdicts.get(target.digest) as Verdict);
+    return { bundle, target, verdict, verdicts };
+  }
+
+  async #demandSignatures(bundle: PromotedBundle, verdicts: Map<string, Verdict>) {
+    const gate = this.#signatures;
+    if (!gate) return verdicts;
+    const narrowed = await gate.narrow(verdicts, bundle, this.#history.entries);
+    await this.#history.recordSigners(bundle, (digest) => gate.signerOf(digest));
+    return narrowed;
+  }
+
+  #nextLookAt(bundle: PromotedBundle): number {
+    const signatureAt = this.#signatures?.dueAt ?? Number.POSITIVE_INFINITY;
+    return Math.min(this.#rounds.nextAt(bundle), signatureAt);
   }
 
   /** While suspended, the pods only keep what they have. */
@@ -130,7 +145,7 @@ export class Reconciler {
       samePlacement(revisions[0], pass.target) && pass.bundle.status?.digest === pass.target.digest;
     await this.#status.write(pass.bundle, describeSuspended(pass.bundle, revisions, holds));
     retryIfStoreIsAway(pass);
-    return this.#rounds.nextAt(pass.bundle);
+    return this.#nextLookAt(pass.bundle);
   }
 
   #observe({ bundle, target, verdict }: Pass): Observation {
@@ -170,6 +185,7 @@ export class Reconciler {
     const { lockfile, commit, pushedBy } = pass.target;
     const revision = wantedRevision(pass);
     if (!revision || !observation.checks) return;
+    revision.signer = this.#signatures?.signerOf(revision.digest);
     const earlier = this.#history.admissionOf(pass.target);
     const checks = earlier ? earlier.checks : verdictsOf(observation.checks);
     await this.#history.add(pass.bundle, { ...revision, lockfile, commit, pushedBy, checks });

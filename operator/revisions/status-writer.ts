@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { PromotedBundle, Status } from "../../core/resource/schema.ts";
+import type { SignatureGate } from "../signatures/signature-gate.ts";
 import type { World } from "../world.ts";
 import type { Decision } from "./decide.ts";
 
@@ -11,14 +12,17 @@ export class StatusWriter {
   /** When progress that was held back is due. */
   dueAt = Number.POSITIVE_INFINITY;
   readonly #world: World;
+  readonly #signatures?: SignatureGate;
   /** The version that the last write replaced. */
   #replacedVersion?: string;
 
-  constructor(world: World) {
+  constructor(world: World, signatures?: SignatureGate) {
     this.#world = world;
+    this.#signatures = signatures;
   }
 
-  async write(bundle: PromotedBundle, status: Status, decision?: Decision): Promise<void> {
+  async write(bundle: PromotedBundle, draft: Status, decision?: Decision): Promise<void> {
+    const status = this.#signatures?.describe(draft) ?? draft;
     const { resourceVersion } = bundle.metadata;
     if (this.#holdsBack(bundle, status, decision)) return;
     // The watch has yet to deliver the last write, and will queue the resource when it does.
@@ -35,6 +39,7 @@ export class StatusWriter {
     this.dueAt = Number.POSITIVE_INFINITY;
     if (!decision?.pending.length) return false;
     if (!isDeepStrictEqual(status.revisions, old?.revisions ?? [])) return false;
+    if (!isDeepStrictEqual(status.withheld, old?.withheld)) return false;
     const upToDate = !decision.blocker && old?.observedGeneration === metadata.generation;
     // After a restart, the count would otherwise fall to zero and climb back.
     if (upToDate && decision.pending.every(({ warmth }) => warmth.state === "checking"))

@@ -24,6 +24,10 @@ spec:
             - name: PROMOTE_TOKEN
               valueFrom:
                 secretKeyRef: { name: {{ include "promote.harnessSecret" . | quote }}, key: token }
+            {{- with include "promote.publicKeys" . }}
+            - name: PROMOTE_PUBLIC_KEYS
+              value: {{ replace "$" "$$" . | quote }}
+            {{- end }}
             - { name: PROMOTE_LOG_LEVEL, value: {{ .Values.operator.logLevel | quote }} }
             - { name: PROMOTE_LEASE_SECONDS, value: {{ .Values.operator.leaseSeconds | int | quote }} }
             - { name: PROMOTE_RETIRE_AFTER_SECONDS, value: {{ .Values.operator.retireAfterSeconds | int | quote }} }

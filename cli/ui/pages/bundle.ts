@@ -2,11 +2,13 @@ import { shortDigest } from "../../../core/digest.ts";
 import { isReason, reasons } from "../../../core/reasons/index.ts";
 import { describeScores, type Verdicts } from "../../../core/resource/checks.ts";
 import { getBundle } from "../../../core/resource/read.ts";
+import type { Revision } from "../../../core/resource/schema.ts";
 import {
   type Condition,
   currentReady,
   type PromotedBundle,
 } from "../../../core/resource/schema.ts";
+import { describeSigner } from "../../../core/resource/signer.ts";
 import { formatCost } from "../../../workflow/journal/summary.ts";
 import { listRevisions } from "../../cluster/revisions.ts";
 import type { Cluster } from "../cluster.ts";
@@ -98,10 +100,15 @@ function checks(bundle: PromotedBundle): Content {
 
 function revisions(history: Awaited<ReturnType<typeof listRevisions>>): Html {
   if (history.length === 0) return empty("No revision has been admitted yet.");
+  const signedBy = {
+    name: "Signed by",
+    cell: ({ signer }: Revision) => signer && describeSigner(signer),
+  };
   return table(history, ({ digest, pool }) => `revision-${digest}-${pool}`, [
     { name: "Revision", cell: ({ number, digest }) => html`${number} · ${digestOf(digest)}` },
     { name: "State", cell: ({ state }) => badge(state) },
     { name: "Checks", cell: (revision) => describeVerdicts(revision.checks) },
+    ...(history.some(({ signer }) => signer) ? [signedBy] : []),
     { name: "Pushed by", kind: "minor", cell: ({ pushedBy }) => pushedBy },
     {
       name: "Commit",
