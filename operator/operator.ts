@@ -89,13 +89,14 @@ export class BundleOperator extends base.default {
       }),
     ]);
     const report = createReporter(api, this.#log, metrics);
-    const openRepository = repositoryOpener(api, installation.oci);
+    const openRepository = repositoryOpener(api, installation.oci, this.#settings.registryNetwork);
     this.#campaign = this.#lead(api, redis, {
       bundles,
       pods,
       cluster: liveCluster(api),
       store,
-      openRepository: repositoryOpener(api, installation.oci, this.#settings.registryNetwork),
+      openRepository,
+      signatures: this.#signaturePolicy(openRepository),
       openHarness: liveHarness(installation, harnessToken),
       report,
     });

@@ -41,8 +41,9 @@ export async function findSigner(
 
 /** The bytes in Redis may have come another way, so the artifact's word for its digest is not enough. */
 async function artifactDigestOf(repository: Repository, { digest, manifestDigest }: Subject) {
-  const { oci, head } = await findArtifact(repository, digest);
-  if (head.hash === manifestDigest) return oci.digest;
+  const { oci, unverified } = await findArtifact(repository, digest);
+  // That manifest names every other part, and findArtifact has compared the layers with it.
+  if (unverified.parts[0]?.hash === manifestDigest) return oci.digest;
   const message = `What ${repository.name} has under the tag of ${shortDigest(digest)} holds another bundle's files.`;
   throw new PromoteError("ArtifactInvalid", message);
 }

@@ -3,11 +3,10 @@ import { messageOf, PromoteError } from "../../core/error.ts";
 import type { OciSource, Signer } from "../../core/resource/schema.ts";
 import type { Problem } from "../revisions/verifier.ts";
 import type { Subject } from "./find-signer.ts";
+import type { FindSigner } from "./policy.ts";
 
 export type Finding =
   { signer: Signer; problem?: undefined } | { signer?: undefined; problem: Problem };
-
-export type FindSigner = (source: OciSource, subject: Subject) => Promise<Signer>;
 
 interface Lookup {
   source: string;

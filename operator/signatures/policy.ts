@@ -1,8 +1,10 @@
 import { PromoteError } from "../../core/error.ts";
+import type { OciSource, Signer } from "../../core/resource/schema.ts";
 import type { OpenRepository } from "../registry/open.ts";
-import { findSigner } from "./find-signer.ts";
+import { findSigner, type Subject } from "./find-signer.ts";
 import type { Keyring } from "./keys.ts";
-import type { FindSigner } from "./lookups.ts";
+
+export type FindSigner = (source: OciSource, subject: Subject) => Promise<Signer>;
 
 /** What an installation that demands signatures gives its controller. */
 export interface SignaturePolicy {

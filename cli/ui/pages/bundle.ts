@@ -102,7 +102,7 @@ function revisions(history: Awaited<ReturnType<typeof listRevisions>>): Html {
   if (history.length === 0) return empty("No revision has been admitted yet.");
   const signedBy = {
     name: "Signed by",
-    cell: ({ signer }: Revision) => signer && describeSigner(signer),
+    cell: ({ signer }: (typeof history)[0]) => signer && describeSigner(signer),
   };
   return table(history, ({ digest, pool }) => `revision-${digest}-${pool}`, [
     { name: "Revision", cell: ({ number, digest }) => html`${number} · ${digestOf(digest)}` },
