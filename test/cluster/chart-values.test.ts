@@ -66,6 +66,30 @@ test("limits on spending are numbers or a word, and have their defaults without 
   }
 });
 
+test("public keys reach the operator, and what cannot be one stops the upgrade", async () => {
+  const key = "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n";
+  const oci = { allowedRegistries: ["localhost:5000"] };
+  const keysOf = async (verify: unknown, more = { oci }) => {
+    const { spec } = (await render({ verify, ...more }))["Deployment/promote-operator"];
+    const { env } = spec.template.spec.containers[0];
+    return env.find(({ name }) => name === "PROMOTE_PUBLIC_KEYS")?.value;
+  };
+  const given = await keysOf({ publicKeys: [key, { name: "release", key }] });
+  expect(JSON.parse(given)).toEqual([{ key }, { name: "release", key }]);
+  expect([await keysOf({}), await keysOf(null)]).toEqual([undefined, undefined]);
+  for (const [verify, message] of [
+    [{ publicKeys: [""] }, "whole text of a public key"],
+    [{ publicKeys: [key, "cosign.pub"] }, "--set-file 'verify.publicKeys[1]=cosign.pub'"],
+    [{ publicKeys: [key.replaceAll("PUBLIC", "ENCRYPTED SIGSTORE PRIVATE")] }, "is a private key"],
+    [{ publicKeys: [null] }, "publicKeys"],
+    [{ publicKeys: "" }, "publicKeys"],
+    [{ publicKey: key }, "publicKey"],
+  ]) {
+    await expect(keysOf(verify)).rejects.toThrow(message);
+  }
+  await expect(keysOf({ publicKeys: [key] }, {})).rejects.toThrow("needs oci.allowedRegistries");
+});
+
 describe("every workload", () => {
   const placement = {
     nodeSelector: { disk: "ssd" },

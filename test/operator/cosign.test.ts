@@ -95,7 +95,8 @@ test("an attestation is no signature, also under the tag of one", async () => {
 
 test("a good signature is found beside junk, others' signatures and a spoiled blob", async () => {
   const it = await published();
-  for (const junk of [null, { mediaType: SIGSTORE_BUNDLE }, THEIRS.bundle]) await it.addBundle(junk);
+  for (const junk of [null, { mediaType: SIGSTORE_BUNDLE }, THEIRS.bundle])
+    await it.addBundle(junk);
   const spoiled = await it.addBundle(randomUUID());
   writeFileSync(registry.blobFile(spoiled.digest), "x".repeat(spoiled.size));
   expect(await it.verdict()).toBe("ArtifactCorrupt");

@@ -44,6 +44,8 @@ export class Model {
   everListed = [];
   faults = { api: false, store: false, watch: false, harness: false, model: false, queue: false };
   violations = [];
+  /** The signature policy of the next operator to start. */
+  signatures = undefined;
   writes = 0;
   harness = new ModelHarness(this);
   #verified = new Set();
@@ -84,6 +86,7 @@ export class Model {
       cluster: this.#cluster(operator),
       store: this.#store(operator),
       openHarness: (onAway) => this.harness.open(operator, onAway),
+      signatures: this.signatures,
       report() {},
     };
     operator.controller = new Controller(world, { retireAfterMs: this.retireAfterMs });
@@ -183,6 +186,11 @@ export class Model {
       listHistory: (bundle) => this.#api(operator, () => entriesOf(bundle)),
       saveHistory: (bundle, entry) =>
         write(() => {
+          const isSame = ({ number, digest }) => number === entry.number && digest === entry.digest;
+          if (entriesOf(bundle).some(isSame)) {
+            const amended = entriesOf(bundle).map((each) => (isSame(each) ? entry : each));
+            return void this.history.set(bundle.metadata.uid, amended);
+          }
           this.#check(
             this.#verified.has(entry.digest),
             "admitted a digest that was never verified",

@@ -139,7 +139,8 @@ describe("where signatures are demanded", () => {
     world.sign(FIRST, "new");
     const statuses = vi.spyOn(world.model, "save");
     await trust(["new"]);
-    expect(statuses.mock.calls.map(([{ status }]) => status.revisions.length)).toEqual([1]);
+    const states = statuses.mock.calls.map(([{ status }]) => conditionOf(status, "Ready").status);
+    expect([new Set(states), listed()]).toEqual([new Set(["True"]), [[FIRST, "new"]]]);
     expect(world.model.history.get(resource().metadata.uid)[0].signer).toEqual({ key: "new" });
   });
 
@@ -185,17 +186,17 @@ test("in any order of events, only what a trusted key has signed is listed", asy
   const property = fc.property(fc.nat(), anyRun, async (seed, run) => {
     const world = signingModel(seed);
     const { model, registry } = world;
+    const isSigned = ({ digest, signer }) =>
+      registry.signed.has(`${digest} ${signer?.key}`) &&
+      model.signatures.keyring.keys.some((trusted) => trusted.signer.key === signer.key);
     const save = model.save;
     // Each status is judged by the keys of the operator that writes it.
     model.save = (resource) => {
       const { status, metadata } = resource;
-      const keys = model.signatures?.keyring.keys.map(({ signer }) => signer.key);
       const isWritten = status !== model.resources.get(metadata.name)?.status;
-      for (const { digest, signer } of keys && isWritten ? listedRevisions(status) : []) {
-        if (keys.includes(signer?.key) && registry.signed.has(`${digest} ${signer.key}`)) {
-          seen.signed += 1;
-        } else model.violations.push("listed a revision that no trusted key has signed");
-      }
+      const listed = model.signatures && isWritten ? listedRevisions(status) : [];
+      if (!listed.every(isSigned)) model.violations.push("listed what no trusted key has signed");
+      seen.signed += listed.length;
       if (status?.withheld) seen.withheld += 1;
       return save(resource);
     };

@@ -2,7 +2,6 @@ import { shortDigest } from "../../../core/digest.ts";
 import { isReason, reasons } from "../../../core/reasons/index.ts";
 import { describeScores, type Verdicts } from "../../../core/resource/checks.ts";
 import { getBundle } from "../../../core/resource/read.ts";
-import type { Revision } from "../../../core/resource/schema.ts";
 import {
   type Condition,
   currentReady,
