@@ -150,17 +150,23 @@ test("a copy takes both formats along, keeps the target's own, and can be repeat
   expect(await copySignatures(to.repository, from.repository, from.digest)).toBe(3);
 });
 
-test("no change to what was signed, or to the signature, verifies", () => {
+test("no change to what was signed, or to the signature, verifies", async () => {
   const keys = fc.constantFrom(...Object.values(MADE.keys));
   const field = fc.constantFrom("message", "value");
-  fc.assert(
-    fc.property(keys, field, fc.nat(), fc.nat(8), ({ bundle, publicKey }, name, place, bit) => {
-      const signature = parseBundle(bytesOf(bundle));
-      const index = place % signature[name].length;
-      if (bit === 8) signature[name] = signature[name].subarray(0, index);
-      else signature[name][index] ^= 1 << bit;
-      return !isSignedBy(signature, keyringOf(publicKey).keys[0].publicKey);
-    }),
+  await fc.assert(
+    fc.asyncProperty(
+      keys,
+      field,
+      fc.nat(),
+      fc.nat(8),
+      async ({ bundle, publicKey }, name, place, bit) => {
+        const signature = parseBundle(bytesOf(bundle));
+        const index = place % signature[name].length;
+        if (bit === 8) signature[name] = signature[name].subarray(0, index);
+        else signature[name][index] ^= 1 << bit;
+        return !isSignedBy(signature, keyringOf(publicKey).keys[0].publicKey);
+      },
+    ),
   );
 });
 
