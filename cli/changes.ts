@@ -1,5 +1,4 @@
 import { comparePaths } from "../core/bundle/paths.ts";
-import type { BundleFile } from "../core/bundle/tar.ts";
 import type { Lockfile } from "../core/lockfile.ts";
 import { describePin } from "./resolve/pins/pins.ts";
 
@@ -81,11 +80,18 @@ function runtimeIn({ runtime }: Compared): string {
   return runtime?.name ?? "pi";
 }
 
-export function fileChanges(before: BundleFile[], after: BundleFile[]): Change[] {
-  const rows = (files: BundleFile[]) =>
-    files.map((file): [string, BundleFile] => [file.path, file]);
-  const isSame = (a: BundleFile, b: BundleFile) =>
-    a.executable === b.executable && a.data.equals(b.data);
+/** A file, with the hash of its bytes. */
+export interface ListedFile {
+  path: string;
+  executable: boolean;
+  hash: string;
+}
+
+export function fileChanges(before: ListedFile[], after: ListedFile[]): Change[] {
+  const rows = (files: ListedFile[]) =>
+    files.map((file): [string, ListedFile] => [file.path, file]);
+  const isSame = (a: ListedFile, b: ListedFile) =>
+    a.executable === b.executable && a.hash === b.hash;
   return compare("file", rows(before), rows(after), isSame);
 }
 

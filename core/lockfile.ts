@@ -2,7 +2,6 @@ import * as z from "zod";
 import { ENV_PATH, parseEnv } from "./bundle/env.ts";
 import type { Definition, Manifest } from "./bundle/manifest.ts";
 import { comparePaths, partOf } from "./bundle/paths.ts";
-import type { BundleFile } from "./bundle/tar.ts";
 import { digestOf, digestSchema } from "./digest.ts";
 import { checkSettingsSchema } from "./resource/checks.ts";
 
@@ -173,7 +172,7 @@ export function describeBundle(manifest: Manifest) {
 /** The fields that format 2 added. They are for people and for `diff`, and absent when empty. */
 export function describeAdditions(
   { namedFiles = [], effort, restrictions, evals, claude, programs }: Manifest,
-  files: BundleFile[],
+  files: { path: string; data?: Buffer }[],
 ) {
   const under = (folder: string, paths: string[]) =>
     paths.filter((path) => path.startsWith(folder)).map((path) => path.slice(folder.length));
@@ -183,7 +182,7 @@ export function describeAdditions(
   return {
     agentMemory: unlessEmpty(under("context/agent-memory/", paths)),
     namedFiles: unlessEmpty(under("context/", namedFiles)),
-    env: env && Object.keys(parseEnv(env.data)),
+    env: env?.data && Object.keys(parseEnv(env.data)),
     effortHash: effort === undefined ? undefined : digestOf(effort),
     restrictions,
     evals: evals?.map(({ name }) => name),

@@ -1,7 +1,7 @@
-import { unpackBundle } from "../../core/bundle/unpack.ts";
 import { shortDigest } from "../../core/digest.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
-import { fetchBundle } from "../cluster/fetch-bundle.ts";
+import { unpackStored } from "../../core/store/unpack-stored.ts";
+import { openStored } from "../cluster/open-stored.ts";
 import type { Outcome } from "../output/print.ts";
 import { count, table } from "../output/style.ts";
 
@@ -10,11 +10,10 @@ export async function pull(
   reference: string,
   folder?: string,
 ): Promise<Outcome> {
-  const bundle = await fetchBundle(reference, options);
-  const { digest, parts } = bundle;
+  using stored = await openStored([reference], options);
+  const [digest] = stored.digests;
   const path = folder ?? `bundle-${shortDigest(digest)}`;
-  await unpackBundle(bundle, path);
-  const files = parts.reduce((sum, part) => sum + part.files.length, 0);
+  const files = await unpackStored(stored.store, digest, path);
   return {
     json: { digest, path, files },
     text: table([

@@ -6,23 +6,29 @@ import type { StoredBundle } from "../store/read.ts";
 import { parseManifest, parsePart } from "./parse.ts";
 import { type BundleFile, decodeEntries, TAR_END } from "./tar.ts";
 
-/**
- * Writes a whole bundle, with its manifest.json, to a folder that is absent or empty. The folder is
- * complete or untouched: files are staged beside it, and it appears with one rename.
- */
+/** Writes a whole bundle, with its manifest.json, to a folder that is absent or empty. */
 export async function unpackBundle(bundle: StoredBundle, destination: string): Promise<void> {
   const files = verifiedFiles(bundle);
+  await fillFolder(destination, (stage) => writeFiles(stage, files));
+}
+
+/** The folder is complete or untouched: `fill` works beside it, and it appears with one rename. */
+export async function fillFolder<T>(
+  destination: string,
+  fill: (stage: string) => Promise<T>,
+): Promise<T> {
   const target = resolve(destination);
   let stage: string | undefined;
   try {
     await mkdir(dirname(target), { recursive: true });
     // Only its owner can enter this folder, which suits one that holds memory.
     stage = await mkdtemp(join(dirname(target), `.${basename(target).slice(0, 40)}.`));
-    await writeFiles(stage, files);
+    const result = await fill(stage);
     await rename(stage, target).catch((error) => {
       if (!["ENOTEMPTY", "EEXIST", "ENOTDIR"].includes(error.code)) throw error;
       throw new PromoteError("destination_exists", `${destination} exists, and is not empty.`);
     });
+    return result;
   } catch (error) {
     if (stage) await rm(stage, { recursive: true, force: true });
     if (error instanceof PromoteError) throw error;
