@@ -5,11 +5,11 @@ import { parseArgs } from "node:util";
 import { hostForPods } from "../scripts/host-for-pods.ts";
 import { startScriptedModel } from "../scripts/scripted-model/index.ts";
 import { claudeCases } from "./cases/claude.ts";
-import { commandCases } from "./cases/commands.ts";
+import { commandCases, memoryCases } from "./cases/commands.ts";
 import { evalCases } from "./cases/evals.ts";
 import { leafCases } from "./cases/leaves.ts";
 import { localCases } from "./cases/local.ts";
-import { busyBoxCases, pushCases } from "./cases/push.ts";
+import { busyBoxCases, pushCases, sizeCases } from "./cases/push.ts";
 import { recordCases } from "./cases/records.ts";
 import { chartOf } from "./chart.ts";
 import { Input } from "./input.ts";
@@ -19,7 +19,7 @@ import { NODE, Rig } from "./rig.ts";
 // docs/performance.md explains the options and the cases.
 const { values: options } = parseArgs({
   options: {
-    groups: { type: "string", default: "local,push,leaves,claude,evals,busybox" },
+    groups: { type: "string", default: "local,push,sizes,leaves,claude,evals,busybox" },
     only: { type: "string", default: "" },
     seed: { type: "string", default: "1" },
     bytes: { type: "string", default: "8600000" },
@@ -46,7 +46,9 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   leaves: () => leafCases(rig, input, model),
   claude: () => claudeCases(rig, input, model),
   evals: () => evalCases(rig, model),
-  commands: () => commandCases(rig, input, model),
+  commands: () => commandCases(rig, Number(options.seed), model),
+  "cli-memory": () => memoryCases(rig),
+  sizes: () => sizeCases(rig, Number(options.seed)),
   records: () => recordCases(rig, input, model, Number(options.leaves)),
   async *busybox() {
     await rig.addBusyBoxPool("busybox", pods);
@@ -59,8 +61,8 @@ try {
   await rig.install({
     networkPolicies: false,
     operator: { replicas: 1 },
-    harness: { replicas: Number(hasOthersThan("local", "busybox", "push")) },
-    sandbox: { replicas: hasOthersThan("local", "busybox") ? pods : 0 },
+    harness: { replicas: Number(hasOthersThan("local", "busybox", "push", "sizes", "cli-memory")) },
+    sandbox: { replicas: hasOthersThan("local", "busybox", "cli-memory") ? pods : 0 },
     runs: groups.includes("records") ? { image: await run("scripts/cluster", ["cli-image"]) } : {},
     model: { baseUrl: model.url.replace(host.listen, host.name), existingSecret: "model" },
   });

@@ -69,9 +69,9 @@ export class Rig {
 
   /** The most memory that one run of a command takes. */
   async peakMiBOf(input: Input, ...args: string[]): Promise<number> {
-    const probe =
-      "data:text/javascript,process.on('exit',()=>console.log('',process.resourceUsage().maxRSS))";
-    const output = await run(NODE, ["--import", probe, PROMOTE, ...args], this.userOf(input));
+    const probe = join(this.dir, "probe.cjs");
+    writeFileSync(probe, "process.on('exit',()=>console.log('',process.resourceUsage().maxRSS))");
+    const output = await run(NODE, ["--require", probe, PROMOTE, ...args], this.userOf(input));
     return Math.round(Number(output.split(" ").at(-1)) / 1024);
   }
 

@@ -37,7 +37,9 @@ export async function* memoryCases(rig: Rig): AsyncGenerator<Case> {
     const sizes = Array.from({ length: files }, () => Math.floor((250 * MiB) / files));
     const root = join(rig.dir, randomUUID());
     const input = Input.oneSkill(sizes, root);
-    const push = ["push", "-n", rig.namespace, "--name", "memory", "--no-wait"];
+    // No pod is in this pool, so none spends time on the bundle.
+    const push = ["push", "-n", rig.namespace, "--name", "memory", "--pool", "none", "--no-wait"];
+    await rig.promote(input, ...push);
     const withEmptyRedis = () =>
       rig.kubectl("exec", "promote-redis-0", "--", "redis-cli", "flushall");
     const coldPush: Command = {
@@ -50,7 +52,7 @@ export async function* memoryCases(rig: Rig): AsyncGenerator<Case> {
     );
     for (const command of [coldPush, ...commands])
       yield caseOf(rig, input, command, `250 MiB in ${files} files`);
-    await rig.kubectl("delete", "pb", "memory", "--ignore-not-found");
+    await rig.kubectl("delete", "pb", "memory");
     rmSync(root, { recursive: true });
   }
 }

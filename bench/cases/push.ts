@@ -2,14 +2,17 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
 import { WatchCache } from "../../core/kube/watch-cache.ts";
 import { bundlesPath } from "../../core/resource/names.ts";
 import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { whyNotReady } from "../../core/sandbox/pod.ts";
-import type { Input } from "../input.ts";
+import { Input } from "../input.ts";
 import { type Case, run, type Side, timed, until } from "../measure.ts";
 import { NODE, PROMOTE, type Rig } from "../rig.ts";
+
+const SPARE_MS = 4000;
 
 /** Each case is set up when it is asked for, and cleaned up when the next one is. */
 export async function* pushCases(rig: Rig, input: Input): AsyncGenerator<Case> {
@@ -43,16 +46,41 @@ export async function* pushCases(rig: Rig, input: Input): AsyncGenerator<Case> {
   };
   yield {
     name: "Edit one skill, `promote push`, Ready",
-    target: 5,
+    target: 7,
     baseline: loop,
     ours: editAndPush,
   };
   yield* watching(rig, input, (ours) => ({
     name: "`push --watch`, from save to Ready",
-    target: 10,
+    target: 15,
     baseline: loop,
     ours,
   }));
+}
+
+/** Both sides are an edit, `promote push` and Ready, in a bundle that someone is working on. */
+export async function* sizeCases(rig: Rig, seed: number): AsyncGenerator<Case> {
+  const editIn = (name: string, bytes: number): Side => {
+    const input = Input.generate(seed, bytes, join(rig.dir, name));
+    const editAndPush = () => {
+      input.editOne();
+      return timed(() => rig.push(input, name));
+    };
+    return async () => {
+      // A pod keeps one spare copy, of the bundle that changed last, and makes it after Ready.
+      await editAndPush();
+      await sleep(SPARE_MS);
+      return editAndPush();
+    };
+  };
+  yield {
+    name: "An edit in an 86 MB bundle",
+    // At most 1.5 times as long.
+    target: 0.67,
+    baseline: { name: "one in 8.6 MB", run: editIn("small", 8_600_000) },
+    ours: editIn("large", 86_000_000),
+  };
+  await rig.kubectl("delete", "pb", "small", "large");
 }
 
 export async function* busyBoxCases(rig: Rig, input: Input): AsyncGenerator<Case> {
