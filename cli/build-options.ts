@@ -1,6 +1,7 @@
 import { basename, resolve } from "node:path";
 import { PromoteError } from "../core/error.ts";
 import { type LockedOptions, lockfileSchema, nameSchema } from "../core/lockfile.ts";
+import { parseRepository } from "../core/oci/name.ts";
 import { portablePattern } from "./resolve/deny-pattern.ts";
 import { portablePath, realPathOf } from "./resolve/disk.ts";
 import type { Locations } from "./resolve/locations.ts";
@@ -46,6 +47,7 @@ export function settleOptions(
     name: plain("name") ?? defaultName(projectRoot),
     entry: plain("entry"),
     pool: plain("pool"),
+    ...settleSource(given, locked),
     scope: plain("scope"),
     mode: plain("mode"),
     runtime: plain("runtime"),
@@ -67,6 +69,24 @@ export function settleOptions(
     inventory: pathOption("inventory"),
     acceptSecret: union(locked.acceptSecret, given.acceptSecret),
   });
+}
+
+/** A pull Secret is for one repository, and is not remembered for another. */
+export function settleSource(
+  given: Pick<LockedOptions, "oci" | "pullSecret">,
+  locked: Pick<LockedOptions, "oci" | "pullSecret">,
+): Pick<LockedOptions, "oci" | "pullSecret"> {
+  const named = given.oci ?? locked.oci;
+  const oci = named === undefined ? undefined : parseRepository(named).name;
+  const pullSecret =
+    given.pullSecret ?? (oci && oci === locked.oci ? locked.pullSecret : undefined);
+  if (pullSecret === undefined) return { oci };
+  if (!oci || !/^[a-z0-9][a-z0-9.-]{0,252}$/.test(pullSecret)) {
+    throw new PromoteError("usage", "--pull-secret takes the name of a Secret, and needs --oci.", {
+      hint: "Give one of the names in the chart value oci.pullSecrets.",
+    });
+  }
+  return { oci, pullSecret };
 }
 
 function defaultName(projectRoot: string): string {

@@ -60,13 +60,20 @@ export function addsPersonalData({ configuration, lockfile }: Built, before?: Lo
   return configuration.files.some(({ path, personal }) => personal && added.has(path));
 }
 
-/** Says which personal files are about to travel and who can read them. On a terminal, it asks. */
 export async function announcePersonalFiles(built: Built, namespace: string, mayAsk: boolean) {
-  const { stdin, stderr } = process;
   const readers = `Anyone who may push to the namespace "${namespace}", its administrators, and every leaf of this bundle can read them.`;
+  await confirmPersonalFiles(built, readers, mayAsk);
+}
+
+/**
+ * Says which personal files are about to travel and who can read them. On a terminal it asks, and
+ * throws unless the answer is yes. Gives whether it asked.
+ */
+export async function confirmPersonalFiles(built: Built, readers: string, mayAsk: boolean) {
+  const { stdin, stderr } = process;
   const total = count(built.lockfile.personalFiles ?? 0, "personal file");
   stderr.write(`This push sends ${total}:\n${table(personalRows(built))}\n${printable(readers)}\n`);
-  if (!mayAsk || !stdin.isTTY || !stderr.isTTY) return;
+  if (!mayAsk || !stdin.isTTY || !stderr.isTTY) return false;
   const terminal = createInterface({ input: stdin, output: stderr });
   const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
   const answer = await Promise.race([
@@ -77,6 +84,7 @@ export async function announcePersonalFiles(built: Built, namespace: string, may
   if (!/^y(es)?$/i.test(answer.trim())) {
     throw new PromoteError("personal_files_declined", "Nothing was sent.");
   }
+  return true;
 }
 
 function personalRows({ configuration, bundle, locations, lockfile }: Built): string[][] {

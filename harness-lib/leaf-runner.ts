@@ -60,9 +60,10 @@ export class LeafRunner {
     this.#store = store;
     this.#pods = pods;
     this.#onError = onError;
+    const admission = new Admission(api, store, { onError });
     this.#services = {
-      admission: new Admission(api, store, { onError }),
-      configs: new ConfigResolver(store),
+      admission,
+      configs: new ConfigResolver(store, { resources: admission.bundles.items }),
       runtimes: { pi: runtime },
       sandboxes: new SandboxPool(pods, store),
       spending,

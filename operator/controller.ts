@@ -78,6 +78,11 @@ export class Controller {
     this.#queueBundles();
   }
 
+  /** A harness has missed it. */
+  blobLost(digest: string): void {
+    this.#verifier.lost(digest);
+  }
+
   /** Redis may have come back empty, and pushes were not heard while it was away. */
   storeReconnected(): void {
     this.#verifier.markAllStale();
@@ -120,6 +125,7 @@ export class Controller {
     this.#podQueue.stop();
     this.#purgeQueue.stop();
     for (const { checks } of this.#reconcilers.values()) checks.close();
+    for (const { sources } of this.#reconcilers.values()) sources.stop();
     for (const keeper of this.#keepers.values()) keeper.close();
   }
 
@@ -129,6 +135,7 @@ export class Controller {
     const known = this.#reconcilers.get(name);
     if (known && known.uid !== bundle?.metadata.uid) {
       known.checks.run([]);
+      known.sources.stop();
       this.#reconcilers.delete(name);
       this.#claims.delete(known.uid);
     }

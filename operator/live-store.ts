@@ -4,6 +4,7 @@ import { isIdle, reinstate, retireUnlessPinned } from "../core/store/pins.ts";
 import { purgeBundle } from "../core/store/purge.ts";
 import { CorruptError } from "../core/store/read.ts";
 import { fromStore } from "../core/store/redis.ts";
+import { uploadBundle } from "../core/store/upload.ts";
 import { BlobReader } from "./revisions/blob-reader.ts";
 import { readMemory } from "./store/memory.ts";
 import type { BlobStore } from "./world.ts";
@@ -47,6 +48,7 @@ export function liveStore(store: Store): LiveStore {
     get evictionPolicy() {
       return evictionPolicy;
     },
+    write: (bundle) => uploadBundle(store, bundle),
     purge: (digest) => purgeBundle(store, digest),
     isIdle: (placement, idleMs) => isIdle(store, placement, idleMs),
     retireUnlessPinned: (placement) => retireUnlessPinned(store, placement),

@@ -151,6 +151,7 @@ export class BundleOperator extends base.default {
         this.#controller?.blobPushed(digest);
       },
       onRoomRequest: (request) => this.#storeKeeper?.requestRoom(request),
+      onLoss: (digest) => this.#controller?.blobLost(digest),
       onReconnect: () => {
         lastError = undefined;
         this.#controller?.storeReconnected();

@@ -99,6 +99,14 @@ function transitions(before: Status | undefined, after: Status): Notice[] {
   if (verified?.reason === "StoreEvicts" && changed("Verified")) {
     notices.push({ type: "Warning", reason: verified.reason, message: verified.message });
   }
+  const restorable = conditionOf(after, "Restorable");
+  if (
+    restorable?.status === "False" &&
+    restorable.reason !== ready?.reason &&
+    changed("Restorable")
+  ) {
+    notices.push({ type: "Warning", reason: restorable.reason, message: restorable.message });
+  }
   const cacheFull = conditionOf(after, "CacheFull");
   if (cacheFull && changed("CacheFull")) {
     notices.push({ type: "Warning", reason: cacheFull.reason, message: cacheFull.message });
@@ -108,7 +116,10 @@ function transitions(before: Status | undefined, after: Status): Notice[] {
 
 /** What the checks have to say comes from `Checked`, since Ready may stay true meanwhile. */
 function isNews(reasonNotReady: string): boolean {
-  return reasonNotReady !== "Warming" && !isOfKind(reasonNotReady, "checking", "check_failed");
+  return (
+    reasonNotReady !== "Warming" &&
+    !isOfKind(reasonNotReady, "fetching", "checking", "check_failed")
+  );
 }
 
 function checkedTransition(before: Status | undefined, after: Status): Notice[] {

@@ -1,3 +1,4 @@
+import type { Bundle } from "../core/bundle/pack.ts";
 import type { PromoteError } from "../core/error.ts";
 import type { HarnessClient } from "../core/leaf/client.ts";
 import type { HistoryEntry } from "../core/resource/history.ts";
@@ -58,6 +59,8 @@ export interface BlobStore {
    * `since` or later, for any bundle, is not read again if Redis can show that it is unchanged.
    */
   read(digest: string, since?: number): Promise<VerifiedBlob>;
+  /** Stores the parts that are missing, within the budget for bundles. */
+  write(bundle: Bundle): Promise<unknown>;
   purge(digest: string): Promise<void>;
   /** The policy by which Redis drops keys when it is full, if it does. */
   readonly evictionPolicy: string | undefined;

@@ -125,7 +125,8 @@ async function mayImprove(
 ) {
   const ready = decisiveCondition(bundle, options);
   if (!ready) return Date.now() < startedAt + OPERATOR_GRACE_MS + extraMs(options);
-  if (ready.reason === "Warming" || isOfKind(ready.reason, "unreachable", "checking")) return true;
+  if (ready.reason === "Warming" || isOfKind(ready.reason, "unreachable", "fetching", "checking"))
+    return true;
   if (!isOfKind(ready.reason, "pool")) return false;
   const pods = await listPool(api, options.poolLabel, bundle.spec.pool);
   return pods.some(

@@ -1,11 +1,12 @@
 import { stringify } from "yaml";
-import { resourceFor } from "../../core/resource/from-lockfile.ts";
+import { resourceFor, sourceOf } from "../../core/resource/from-lockfile.ts";
+import { settleSource } from "../build-options.ts";
 import type { Outcome } from "../output/print.ts";
 import { requireLockfile } from "../project-lockfile.ts";
 import { locate } from "../resolve/locations.ts";
 
 export async function manifest(
-  options: { project?: string; namespace?: string },
+  options: { project?: string; namespace?: string; oci?: string; pullSecret?: string },
   path?: string,
 ): Promise<Outcome> {
   const lockfile = requireLockfile(
@@ -13,7 +14,11 @@ export async function manifest(
     "Run `promote build` first.",
   );
   const bare = resourceFor(lockfile);
-  const resource = { ...bare, metadata: { ...bare.metadata, namespace: options.namespace } };
+  const resource = {
+    ...bare,
+    metadata: { ...bare.metadata, namespace: options.namespace },
+    spec: { ...bare.spec, source: sourceOf(settleSource(options, lockfile.options)) },
+  };
   // Kubernetes reads YAML 1.1, where an unquoted `on` or `1_000` is not a string.
   const text = stringify(resource, {
     defaultStringType: "QUOTE_DOUBLE",

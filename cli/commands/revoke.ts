@@ -3,6 +3,8 @@ import { type KubeApi, MERGE_PATCH } from "../../core/kube/api.ts";
 import { isStatus } from "../../core/kube/api-error.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
 import { connect } from "../../core/kube/connect.ts";
+import { tagOf } from "../../core/oci/artifact.ts";
+import { listHistory } from "../../core/resource/history.ts";
 import { ANNOTATIONS, bundlesPath } from "../../core/resource/names.ts";
 import { getBundle, listBundles } from "../../core/resource/read.ts";
 import { completeDigest, digestsOf } from "../../core/resource/reference.ts";
@@ -36,6 +38,7 @@ export async function revoke(options: RevokeOptions, reference: string): Promise
     : [
         `Revoked ${digest}. New leaves are refused, and queued and running ones cancelled.`,
         ...(purge ? ["The operator erases it once its leaves have stopped."] : []),
+        ...(purge ? await copiesInRegistries(api, owners, digest) : []),
         ...(owners.length === 0
           ? ["No bundle has this digest now: check that it is the right one."]
           : []),
@@ -51,6 +54,18 @@ export async function revoke(options: RevokeOptions, reference: string): Promise
     json: { digest, revoked: !undo, purged: purge, bundles: names },
     text: lines.join("\n"),
   };
+}
+
+/** The operator only reads registries, so a purge cannot reach these. */
+async function copiesInRegistries(api: KubeApi, owners: PromotedBundle[], digest: string) {
+  const histories = await Promise.all(owners.map((bundle) => listHistory(api, bundle)));
+  const repositories = [...owners.map(({ spec }) => spec), ...histories.flat()].flatMap((each) =>
+    each.digest === digest && each.source ? [each.source.oci.repository] : [],
+  );
+  return [...new Set(repositories)].map(
+    (repository) =>
+      `The registry keeps its copy. Delete ${repository}:${tagOf(digest)} there, and collect its garbage.`,
+  );
 }
 
 async function mark(

@@ -61,12 +61,13 @@ async function goBack(api: KubeApi, bundle: PromotedBundle, to: string | undefin
     return hold(api, name, revision.digest === bundle.spec.digest ? null : revision.digest);
   }
   const { lockfile, pool, commit, pushedBy } = revision;
+  const { repository: oci, pullSecret } = revision.source?.oci ?? {};
   // An apply removes the annotations that it leaves out, and this one guards personal files.
   const owner = annotations?.[ANNOTATIONS.personalFilesOf];
   const personalFilesOf = pushedBy === annotations?.[ANNOTATIONS.pushedBy] ? owner : undefined;
   return applyBundle(
     api,
-    { ...lockfile, options: { ...lockfile.options, name, pool } },
+    { ...lockfile, options: { ...lockfile.options, name, pool, oci, pullSecret } },
     {
       commit,
       pushedBy,

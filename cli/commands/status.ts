@@ -68,7 +68,9 @@ async function explainOne(api: KubeApi, name: string, clusterFlags: string): Pro
     ["name", name],
     ["ready", `${state.ready ? "True" : "False"}: ${state.message}`],
     ...state.conditions
-      .filter(({ type }) => ["Verified", "Checked", "Isolated", "CacheFull"].includes(type))
+      .filter(({ type }) =>
+        ["Verified", "Checked", "Restorable", "Isolated", "CacheFull"].includes(type),
+      )
       .map(({ type, status, message }) => [type.toLowerCase(), `${status}: ${message}`]),
     ["cases", table(scores)],
     ["failed", describeFailedCases(bundle, clusterFlags).join("\n")],

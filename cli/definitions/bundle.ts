@@ -39,7 +39,11 @@ export function defineBundleCommands(program: Command): void {
     .option("--verify", "ask a live pod which programs it has, instead of the inventory")
     .option("-y, --yes", "do not ask before personal files first travel")
     .option(...REDIS_URL)
-    .option("--no-apply", "only upload the blob, for a resource that GitOps applies")
+    .option("--plain-http", "reach the registry without TLS")
+    .option(
+      "--no-apply",
+      "only upload, for a resource that GitOps applies (with --oci: no cluster)",
+    )
     .option("--take-over", "replace a resource that GitOps manages, or that holds another's files")
     .addOption(
       new Option("-w, --watch", "push again at every save, until Ctrl-C").conflicts("locked"),
@@ -88,6 +92,8 @@ function withBuildOptions(command: Command): Command {
     .option("--entry <name>", "the command or skill that a leaf runs by default")
     .option("--name <name>", "the name of the PromotedBundle (default: the project folder's)")
     .option("--pool <name>", 'the pool to warm (default: "default")')
+    .option("--oci <repository>", "also keep the bundle in this registry, as HOST/PATH")
+    .option("--pull-secret <name>", "the Secret with which the operator reads that registry")
     .option("--scope <scope>", "all (default), or project for the repository alone")
     .option("--mode <mode>", "unattended (default), or attended if someone answers questions")
     .option("--runtime <name>", "pi or claude (default: pi, unless something needs claude)")

@@ -16,6 +16,8 @@ export function defineResourceCommands(program: Command): void {
     .argument("[lockfile]", "the lockfile (default: the project's)")
     .option("--project <dir>", "the project (default: the current folder)")
     .option("-n, --namespace <name>", "the namespace to write into the resource")
+    .option("--oci <repository>", "the repository to name as the source (default: the lockfile's)")
+    .option("--pull-secret <name>", "the Secret with which the operator reads it")
     .addHelpText("after", examples("promote manifest > deploy/billing.yaml"));
   runs(manifest, async () => (await import("../commands/manifest.ts")).manifest);
 

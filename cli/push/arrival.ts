@@ -3,6 +3,7 @@ import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts
 import { type Upload, uploadBundle } from "../../core/store/upload.ts";
 import { withdrawSkip } from "../cluster/apply.ts";
 import { goalOf, waitUntilReady } from "../cluster/wait-ready.ts";
+import { waitUntilRestorable } from "../cluster/wait-restorable.ts";
 import { clusterFlagsOf } from "../output/cases.ts";
 import { checksJson, checksRows } from "../output/checks.ts";
 import { describePods } from "../output/pods.ts";
@@ -40,6 +41,7 @@ export async function awaitArrival(
     clusterFlags: clusterFlagsOf(options),
   });
   if (options.skipChecks) await withdrawSkip(session.api, ready.metadata.name);
+  if (ready.spec.source) await waitUntilRestorable(session.api, ready);
   return ready;
 }
 

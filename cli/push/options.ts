@@ -4,6 +4,7 @@ import type { CheckRequests } from "../cluster/apply.ts";
 
 export interface PushOptions extends BuildOptions, ClusterOptions, CheckRequests {
   redisUrl?: string;
+  plainHttp?: boolean;
   apply: boolean;
   candidate?: boolean;
   takeOver?: boolean;

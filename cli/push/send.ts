@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import type { PushedArtifact } from "../../core/oci/artifact.ts";
 import { findBundle } from "../../core/resource/read.ts";
 import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { type Upload, uploadBundle } from "../../core/store/upload.ts";
@@ -15,7 +16,7 @@ import { writeLockfile } from "../lockfile-io.ts";
 import { clusterFlagsOf } from "../output/cases.ts";
 import { Progress } from "../output/progress.ts";
 import { table } from "../output/style.ts";
-import { type SummaryOptions, summaryJson, summaryRows } from "../output/summary.ts";
+import { summaryJson, summaryRows } from "../output/summary.ts";
 import {
   announcePersonalFiles,
   ownerOf,
@@ -27,32 +28,48 @@ import { isCandidate } from "./candidate.ts";
 import { checkAgainstCluster, isLocked, sendsPersonalFilesFirst } from "./guards.ts";
 import type { PushOptions } from "./options.ts";
 import type { Session } from "./session.ts";
+import { describeArtifact, refuseUnusableSource } from "./source.ts";
 
 export type Sent = ReturnType<typeof summarize>;
 
 /** Takes a build to Ready: check, upload, apply, write the lockfile, wait. */
 export async function send(local: Built, session: Session, options: PushOptions): Promise<Sent> {
   const { built, apply, candidate } = await plan(local, session, options);
-  const { bundle, lockfile, locations, previousLockfile } = built;
+  const { bundle } = built;
   const store = await session.store;
+  const artifact = await sendToAnyRegistry(built, options);
   using progress = new Progress();
   progress.show("Uploading");
   const upload = await uploadBundle(store, bundle, { awaitsResource: !options.apply });
   const resource = options.apply ? await apply() : undefined;
-  const lockfileState = isLocked(built, options)
-    ? "locked"
-    : writeLockfile(locations.lockfile, lockfile, previousLockfile);
-  const clusterFlags = clusterFlagsOf(options);
-  const summary = { upload, lockfileState, clusterFlags, verbose: options.verbose };
-  if (!resource) return summarize(built, summary, "no resource was applied");
-  if (!options.wait) return summarize(built, summary, "not waited for");
+  const done = { upload, artifact, resource, lockfileState: saveLockfile(built, options) };
+  if (!resource) return summarize(built, options, done, "no resource was applied");
+  if (!options.wait) return summarize(built, options, done, "not waited for");
 
   // The warnings are found while the pods are being warmed.
   const [ready] = await Promise.all([
     awaitArrival({ bundle, upload, resource }, session, progress, { ...options, candidate }),
     setImmediate().then(() => built.warnings),
   ]);
-  return summarize(built, summary, ready);
+  return summarize(built, options, done, ready);
+}
+
+/** For CI, which needs no kubeconfig: a cluster's operator fetches the bundle by itself. */
+export async function sendWithoutCluster(built: Built, options: PushOptions): Promise<Sent> {
+  const artifact = await sendToAnyRegistry(built, options);
+  const done = { artifact, lockfileState: saveLockfile(built, options) };
+  return summarize(built, options, done, "no cluster was asked, and no resource was applied");
+}
+
+async function sendToAnyRegistry(built: Built, options: PushOptions) {
+  const { oci } = built.lockfile.options;
+  if (oci === undefined) return undefined;
+  return (await import("./oci.ts")).sendToRegistry(built, oci, options);
+}
+
+function saveLockfile(built: Built, options: PushOptions): string {
+  if (isLocked(built, options)) return "locked";
+  return writeLockfile(built.locations.lockfile, built.lockfile, built.previousLockfile);
 }
 
 /** Everything that can refuse a push before a byte is sent. Gives the write that is left to make. */
@@ -73,6 +90,8 @@ async function plan(local: Built, session: Session, options: PushOptions) {
   const pushedBy = await session.user;
   const me = personalIdentity(local, pushedBy);
   if (!options.takeOver) refuseReplacing(existing, local, me);
+  if (options.apply && writeSpec)
+    refuseUnusableSource(local, existing, await session.installation, options);
   const built = await checkAgainstCluster(
     local,
     api,
@@ -98,14 +117,23 @@ async function plan(local: Built, session: Session, options: PushOptions) {
   return { built, apply, candidate };
 }
 
-function summarize(
-  built: Built,
-  { clusterFlags, ...summary }: SummaryOptions & { upload: Upload; clusterFlags: string },
-  end: PromotedBundle | string,
-) {
-  const arrival = describeArrival(end, clusterFlags);
+interface Done {
+  /** To Redis. */
+  upload?: Upload;
+  artifact?: PushedArtifact;
+  resource?: PromotedBundle;
+  lockfileState: string;
+}
+
+function summarize(built: Built, options: PushOptions, done: Done, end: PromotedBundle | string) {
+  const { upload, artifact, resource, lockfileState } = done;
+  const arrival = describeArrival(end, clusterFlagsOf(options));
+  const rows = summaryRows(built, { upload, lockfileState, verbose: options.verbose });
+  if (artifact)
+    rows.push(["registry", describeArtifact(artifact, built, isLocked(built, options), resource)]);
+  const uploaded = upload ?? { parts: artifact?.parts ?? [], bytes: artifact?.bytes ?? 0 };
   return {
-    json: { ...summaryJson(built), uploaded: summary.upload, ...arrival.json },
-    text: table([...summaryRows(built, summary), ...arrival.rows]),
+    json: { ...summaryJson(built), uploaded, oci: artifact, ...arrival.json },
+    text: table([...rows, ...arrival.rows]),
   };
 }

@@ -8,8 +8,9 @@ import { tracing } from "../resolve/disk.ts";
 import { FileWatcher } from "./file-watcher.ts";
 import { checkLocally } from "./guards.ts";
 import type { PushOptions } from "./options.ts";
-import { type Sent, send } from "./send.ts";
-import { Session } from "./session.ts";
+import { type Sent, send, sendWithoutCluster } from "./send.ts";
+import type { Session } from "./session.ts";
+import { isForRegistryAlone, openSession } from "./source.ts";
 
 /** An editor's save is several writes. */
 const QUIET_MS = 15;
@@ -47,8 +48,7 @@ class Watch {
       const built = this.#build();
       const state = JSON.stringify(built.lockfile);
       if (this.#changedAt !== undefined || state === this.#last) return;
-      if (!this.#session?.isOpen) this.#session = new Session(this.#options);
-      this.#report(built, await send(built, this.#session, this.#options), startedAt);
+      this.#report(built, await this.#send(built), startedAt);
       this.#last = state;
     } catch (error) {
       await this.#recover(error);
@@ -58,6 +58,12 @@ class Watch {
   close(): void {
     this.#files.close();
     this.#session?.close();
+  }
+
+  #send(built: Built): Promise<Sent> {
+    if (isForRegistryAlone(built, this.#options)) return sendWithoutCluster(built, this.#options);
+    if (!this.#session?.isOpen) this.#session = openSession(built, this.#options);
+    return send(built, this.#session, this.#options);
   }
 
   #changed(): void {

@@ -10,7 +10,7 @@ export interface RegistryOptions {
 /** A repository as this user reaches it, with Docker's login. Close it when done. */
 export function openRepository(
   name: string,
-  { plainHttp }: RegistryOptions,
+  { plainHttp, anonymous }: RegistryOptions & { anonymous?: boolean },
   env = process.env,
 ): Repository {
   const parsed = parseRepository(name);
@@ -18,7 +18,7 @@ export function openRepository(
   return new Repository(name, {
     plainHttp,
     env,
-    login: () => dockerLogin(parsed, env),
+    login: anonymous ? undefined : () => dockerLogin(parsed, env),
     checkOtherHost(url, withLogin) {
       if (!withLogin || isOwnDomain(url, parsed.host)) return;
       if (tokenHosts.some((pattern) => matchesHost(pattern, url.host))) return;

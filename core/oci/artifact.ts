@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import pMap, { pMapIterable } from "p-map";
-import { LIMITS, MAX_TAR_BYTES } from "../bundle/limits.ts";
+import { LIMITS } from "../bundle/limits.ts";
 import type { PartRef } from "../bundle/manifest.ts";
 import type { Bundle, Part } from "../bundle/pack.ts";
 import { parseManifest } from "../bundle/parse.ts";
@@ -108,9 +108,7 @@ export async function findArtifact(repository: Repository, digest: string): Prom
   const head = { name: MANIFEST_PATH, hash: first.digest, size: raw.length, read: () => [raw] };
   const body = manifest.parts.map((ref) => ({
     ...ref,
-    async *read() {
-      yield await repository.getBlob(layerOf(ref), MAX_TAR_BYTES);
-    },
+    read: () => repository.streamBlob({ digest: ref.hash, size: ref.size }),
   }));
   return { oci, unverified: { digest, manifest, parts: [head, ...body] } };
 }

@@ -8,12 +8,10 @@ import { formatBytes } from "../format-bytes.ts";
 import { proxyFromEnvironment } from "../kube/proxy.ts";
 import { transportTo } from "../kube/transport.ts";
 
-export type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
-
 /** `open` is called again for each attempt. */
 export interface Body {
   size: number;
-  open(): Chunks;
+  open(): Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 }
 
 export interface HttpRequest {
@@ -23,6 +21,8 @@ export interface HttpRequest {
   body?: Body;
   /** The most that a successful answer may hold. Without it, the answer's body is of no interest. */
   maxBytes?: number;
+  /** Takes that answer in pieces, in place of `body`. A repeated request starts at offset 0 again. */
+  receive?(piece: Buffer, offset: number): Promise<void>;
 }
 
 export interface HttpResponse {
@@ -57,41 +57,48 @@ export function bodyOf(data: Uint8Array): Body {
 export class Connections {
   readonly #options: HttpOptions;
   readonly #transports = new Map<string, Promise<RequestOptions>>();
+  readonly #closing = new AbortController();
+  /** Ends every request: the caller's signal, or `close`. */
+  readonly #stopped: AbortSignal;
 
   constructor(options: HttpOptions) {
     this.#options = options;
+    this.#stopped = AbortSignal.any([this.#closing.signal, options.signal ?? []].flat());
   }
 
   async send(request: HttpRequest): Promise<HttpResponse> {
     const { method, url, body } = request;
+    this.#stopped.throwIfAborted();
     const transport = await this.#transportTo(url);
     const headers = { ...transport.headers, ...request.headers };
     if (method === "POST" || method === "PUT") headers["content-length"] = body?.size ?? 0;
     const watchdog = startWatchdog(this.#options.stallMs ?? STALL_MS);
-    const signal = AbortSignal.any([watchdog.signal, this.#options.signal ?? []].flat());
+    const signal = AbortSignal.any([watchdog.signal, this.#stopped]);
+    const pieces = Readable.from(inPieces(body, watchdog.progress));
     let outgoing: http.ClientRequest | undefined;
     try {
       const client = url.protocol === "https:" ? https : http;
       outgoing = client.request(url, { ...transport, method, headers, signal });
       // Failures also reach the wait for the response, or its body.
       outgoing.on("error", () => {});
-      const pieces = Readable.from(inPieces(body?.open() ?? [], watchdog.progress));
       pieces.on("error", (error) => outgoing?.destroy(error)).pipe(outgoing);
       const [incoming] = (await once(outgoing, "response", { signal })) as [IncomingMessage];
       const data = await readBody(incoming, request, watchdog.progress);
       return { url, status: incoming.statusCode ?? 0, headers: incoming.headers, body: data };
     } catch (error) {
-      this.#options.signal?.throwIfAborted();
+      this.#stopped.throwIfAborted();
       if (!watchdog.signal.aborted) throw explain(error, url);
       throw new PromoteError("RegistryTimeout", `${url.host} does not answer, or is too slow.`);
     } finally {
       watchdog.stop();
+      pieces.destroy();
       // A server may answer before it has read the body.
       if (!outgoing?.writableEnded) outgoing?.destroy();
     }
   }
 
   close(): void {
+    this.#closing.abort();
     for (const transport of this.#transports.values()) {
       transport.then(
         ({ agent }) => (agent as Agent).destroy(),
@@ -139,8 +146,8 @@ function startWatchdog(stallMs: number) {
   };
 }
 
-async function* inPieces(chunks: Chunks, progress: (bytes: number) => void) {
-  for await (const chunk of chunks) {
+async function* inPieces(body: Body | undefined, progress: (bytes: number) => void) {
+  for await (const chunk of body?.open() ?? []) {
     for (let start = 0; start < chunk.length; start += WRITE_BYTES) {
       const piece = chunk.subarray(start, start + WRITE_BYTES);
       yield piece;
@@ -152,24 +159,25 @@ async function* inPieces(chunks: Chunks, progress: (bytes: number) => void) {
 /** Leaving the loop early closes the connection, so that no more is received. */
 async function readBody(
   incoming: IncomingMessage,
-  { url, maxBytes }: HttpRequest,
+  { url, maxBytes, receive }: HttpRequest,
   progress: (bytes: number) => void,
 ): Promise<Buffer> {
   const isWanted = maxBytes !== undefined && incoming.statusCode === 200;
   const limit = isWanted ? maxBytes : MAX_ERROR_BYTES;
-  // Pages that are never written take no memory, and joining chunks would take it twice.
-  const data = Buffer.allocUnsafe(limit);
+  const pieces: Buffer[] = [];
   let size = 0;
-  for await (const chunk of incoming as AsyncIterable<Buffer>) {
-    if (size + chunk.length > limit) {
+  for await (const piece of incoming as AsyncIterable<Buffer>) {
+    if (size + piece.length > limit) {
       if (!isWanted) break;
       const message = `${url.host} sends more than the ${formatBytes(limit)} that are expected.`;
       throw new PromoteError("ArtifactTooLarge", message);
     }
-    size += chunk.copy(data, size);
-    progress(chunk.length);
+    if (isWanted && receive) await receive(piece, size);
+    else pieces.push(piece);
+    size += piece.length;
+    progress(piece.length);
   }
-  return size === limit ? data : Buffer.from(data.subarray(0, size));
+  return Buffer.concat(pieces);
 }
 
 /** Messages name only the host: a URL's query may be a signature that grants access. */

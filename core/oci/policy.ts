@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { PromoteError } from "../error.ts";
+import { messageOf, PromoteError } from "../error.ts";
 import type { OciSource } from "../resource/schema.ts";
-import { isWithin, parseRepository } from "./name.ts";
+import { isWithin, parseRepository, type RepositoryName } from "./name.ts";
 
 const list = z.array(z.string()).default([]);
 
@@ -17,7 +17,7 @@ export type RegistryPolicy = z.infer<typeof registryPolicySchema>;
 
 /** Throws unless the operator may read from this source. */
 export function checkSource({ repository, pullSecret }: OciSource, policy: RegistryPolicy): void {
-  const name = parseRepository(repository);
+  const name = parsedSource(repository);
   const { allowedRegistries, pullSecrets } = policy;
   if (!allowedRegistries.some((scope) => isWithin(name, scope))) {
     const message = `The operator may not read ${name.name}. Allowed: ${allowedRegistries.join(", ") || "none"}.`;
@@ -26,5 +26,13 @@ export function checkSource({ repository, pullSecret }: OciSource, policy: Regis
   if (pullSecret !== undefined && !pullSecrets.includes(pullSecret)) {
     const message = `The operator may not read the Secret ${pullSecret}. Allowed: ${pullSecrets.join(", ") || "none"}.`;
     throw new PromoteError("PullSecretUnusable", message);
+  }
+}
+
+function parsedSource(repository: string): RepositoryName {
+  try {
+    return parseRepository(repository);
+  } catch (error) {
+    throw new PromoteError("RegistryNotAllowed", messageOf(error));
   }
 }

@@ -1,3 +1,7 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { PassThrough } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { MiB } from "../bundle/limits.ts";
 import { digestOf, shortDigest } from "../digest.ts";
 import { PromoteError } from "../error.ts";
@@ -74,20 +78,47 @@ export class Repository {
   }
 
   /** `maxBytes` bounds what a descriptor from the registry can make us hold. */
-  async getBlob({ digest, size }: Descriptor, maxBytes: number): Promise<Buffer> {
-    if (size > maxBytes) {
-      const message = `The blob ${shortDigest(digest)} in ${this.name} passes ${formatBytes(maxBytes)}.`;
+  async getBlob(blob: Descriptor, maxBytes: number): Promise<Buffer> {
+    if (blob.size > maxBytes) {
+      const message = `The blob ${shortDigest(blob.digest)} in ${this.name} passes ${formatBytes(maxBytes)}.`;
       throw new PromoteError("ArtifactTooLarge", message);
     }
-    const url = this.#client.url(`blobs/${digest}`);
-    const response = await this.#client.request({ method: "GET", url, maxBytes: size });
-    if (this.#isAbsent(response)) {
-      const message = `${this.name} lacks the blob ${shortDigest(digest)}.`;
-      throw new PromoteError("ArtifactMissing", message);
-    }
-    const { body } = response;
-    if (body.length !== size || digestOf(body) !== digest) throw this.#corrupt(digest);
-    return body;
+    return buffer(this.streamBlob(blob));
+  }
+
+  /** The stream ends only if the blob has its hash and size, so use none of it before that. */
+  streamBlob({ digest, size }: Pick<Descriptor, "digest" | "size">): AsyncIterable<Buffer> {
+    const pieces = new PassThrough();
+    const abandoned = new AbortController();
+    pieces.on("close", () => abandoned.abort());
+    const hash = createHash("sha256");
+    let received = 0;
+    const receive = async (piece: Buffer, offset: number) => {
+      const unseen = piece.subarray(received - offset);
+      hash.update(unseen);
+      received += unseen.length;
+      if (pieces.write(unseen)) return;
+      await once(pieces, "drain", { signal: abandoned.signal }).catch(() => {
+        throw new PromoteError(
+          "interrupted",
+          `Nothing reads the blob ${shortDigest(digest)} any more.`,
+        );
+      });
+    };
+    const download = async () => {
+      const url = this.#client.url(`blobs/${digest}`);
+      const response = await this.#client.request({ method: "GET", url, maxBytes: size, receive });
+      if (this.#isAbsent(response)) {
+        const message = `${this.name} lacks the blob ${shortDigest(digest)}.`;
+        throw new PromoteError("ArtifactMissing", message);
+      }
+      if (received !== size || `sha256:${hash.digest("hex")}` !== digest)
+        throw this.#corrupt(digest);
+      pieces.end();
+    };
+    download().catch((error) => pieces.destroy(error));
+    // A reader gets the error, also one that starts late.
+    return pieces.on("error", () => {});
   }
 
   /** Uploads a blob unless the repository has it, and says whether it did. */

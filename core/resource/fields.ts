@@ -101,7 +101,7 @@ export const specSchema = z
 const conditionSchema = z.object({
   type: z
     .string()
-    .describe("Ready, Verified, Checked, Isolated, CacheFull, Reconciling or Stalled."),
+    .describe("Ready, Verified, Checked, Restorable, Isolated, CacheFull, Reconciling or Stalled."),
   status: z.enum(["True", "False", "Unknown"]).describe("Whether the condition holds."),
   reason: z.string().describe("A code for the cause."),
   message: z.string().describe("The cause, for people."),
@@ -133,6 +133,7 @@ const revisionSchema = z.object({
   manifestDigest: digestSchema.describe("The hash of the manifest, which names every other part."),
   cacheDigest: digestSchema.describe("The fingerprint of an intact copy in a pod's cache."),
   pool: z.string().describe("The pool that is warm with it."),
+  repository: z.string().optional().describe("Where it is fetched if Redis loses it."),
   readyAt: timestamp.describe("When it was admitted, or else when it was warm."),
   signer: signerSchema.optional(),
 });

@@ -59,7 +59,7 @@ export function readyDigest(bundle: PromotedBundle): string {
   const { metadata, status } = bundle;
   const ready = currentReady(bundle);
   if (ready?.status === "True" && status?.digest) return status.digest;
-  if (status?.digest && servesBehindGate(bundle)) return status.digest;
+  if (status?.digest && (servesBehindGate(bundle) || isBeingRestored(bundle))) return status.digest;
   const cause = ready?.message ?? "The operator has not seen its spec yet.";
   throw new PromoteError(
     "config_not_ready",
@@ -67,7 +67,7 @@ export function readyDigest(bundle: PromotedBundle): string {
   );
 }
 
-/** Whether the current revision can run, and the spec asks for another that is held to checks. */
+/** Whether the current revision can run, and the spec asks for another that is held to checks or fetched. */
 export function servesBehindGate(bundle: PromotedBundle): boolean {
   const { spec, status } = bundle;
   const current = status?.revisions?.[0];
@@ -77,5 +77,17 @@ export function servesBehindGate(bundle: PromotedBundle): boolean {
   // The lockfile tells before the operator has read the blob.
   const { evals, runtime, requiredPrograms, env } = spec.lockfile;
   const declaresChecks = [evals, runtime, requiredPrograms, env].some(Boolean);
+  // A registry that fails must not stop the revision before.
+  if (spec.source) return true;
   return spec.candidate === true || declaresChecks || status.checks?.digest === spec.digest;
+}
+
+/** Whether the current revision is on its way from its registry into Redis and the pods. */
+function isBeingRestored(bundle: PromotedBundle): boolean {
+  const [current] = bundle.status?.revisions ?? [];
+  const isCurrent = current?.digest === bundle.spec.digest && current.pool === bundle.spec.pool;
+  const reason = currentReady(bundle)?.reason;
+  return (
+    isCurrent && Boolean(current.repository) && (reason === "Fetching" || reason === "Warming")
+  );
 }

@@ -27,6 +27,11 @@ export function pushChannel({ prefix }: Store): string {
   return `${prefix}:bundle:v1:pushed`;
 }
 
+/** Carries the digest of a bundle that a harness has found to be lost. */
+export function lossChannel({ prefix }: Store): string {
+  return `${prefix}:loss:v1`;
+}
+
 /** Keeps a bundle that no resource names yet from being dropped for room. The value is a `Hold`. */
 export function holdKey({ prefix }: Store, digest: string): string {
   return `${prefix}:bundle:v1:hold:${hexOf(digest)}`;

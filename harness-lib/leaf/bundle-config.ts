@@ -7,6 +7,7 @@ import { PromoteError } from "../../core/error.ts";
 import type { Revision } from "../../core/resource/schema.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { readManifest, readParts } from "../../core/store/read.ts";
+import { type Resources, throughRefill } from "./await-refill.ts";
 
 /** A bundle as a leaf's prompt needs it. Skills stay in the pods, unless one is an entry. */
 export interface BundleConfig {
@@ -29,7 +30,13 @@ export class ConfigResolver {
   readonly #manifests: LRUCache<string, Manifest>;
   readonly #parts: LRUCache<string, BundleFile[], { ref: PartRef; only?: string }>;
 
-  constructor(store: Store, { maxBytes = 128 * MiB } = {}) {
+  readonly #store: Store;
+  readonly #resources: Resources;
+
+  /** Given the `resources`, it waits for a bundle that Redis has lost and a registry has. */
+  constructor(store: Store, { maxBytes = 128 * MiB, resources = new Map() as Resources } = {}) {
+    this.#store = store;
+    this.#resources = resources;
     // Without this, an eviction would fail the leaves that wait for the fetch.
     const shared = { ignoreFetchAbort: true };
     this.#manifests = new LRUCache({
@@ -55,12 +62,14 @@ export class ConfigResolver {
 
   async resolve(revision: Pick<Revision, "digest" | "manifestDigest">): Promise<BundleConfig> {
     const { digest, manifestDigest } = revision;
-    const manifest = await naming(digest, this.#manifests.forceFetch(manifestDigest));
+    const load = <T>(read: () => Promise<T>) =>
+      naming(digest, throughRefill(this.#store, this.#resources, digest, read));
+    const manifest = await load(() => this.#manifests.forceFetch(manifestDigest));
     const filesOf = (ref: PartRef, path?: string) => {
       // Of a large skill only the text is kept, or it would not fit and each leaf would fetch it.
       const only = isShared(ref.name) && ref.size > KEEP_WHOLE_BYTES ? path : undefined;
       const key = `${ref.hash} ${only ?? ""}`;
-      return naming(digest, this.#parts.forceFetch(key, { context: { ref, only } }));
+      return load(() => this.#parts.forceFetch(key, { context: { ref, only } }));
     };
     const find = async (path: string) => {
       const ref = manifest.parts.find(({ name }) => name === partOf(path));

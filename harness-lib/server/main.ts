@@ -59,7 +59,7 @@ const admission = new Admission(api, store, {
 });
 const pods = new Pods(api, installation.poolLabel, warn, installation.pools);
 const sandboxes = new SandboxPool(pods, store, settings);
-const configs = new ConfigResolver(store);
+const configs = new ConfigResolver(store, { resources: admission.bundles.items });
 // It serves until the process exits, and so for as long as a draining replica has leaves.
 const gateway = await ModelGateway.start(pi.models, { port: 8082, address: env.PROMOTE_POD_IP });
 const runtimes = { pi, claude: new ClaudeRuntime(gateway) };

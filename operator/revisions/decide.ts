@@ -4,6 +4,7 @@ import { isOfKind } from "../../core/reasons/index.ts";
 import type { PodFailure, Spec } from "../../core/resource/schema.ts";
 import { type Gate, type GateFacts, judgeChecks, type StepName } from "../checks/gate.ts";
 import type { Warmth } from "../pods/pod-keeper.ts";
+import { isUndecided } from "./undecided.ts";
 import type { Problem } from "./verifier.ts";
 
 /** After this long a pod that is not warm has failed its attempt, so that it blocks nothing. */
@@ -62,11 +63,10 @@ export function decide(observation: Observation): Decision {
   const tally = tallyPods(observation);
   const cold = findBlocker(observation, tally);
   const gate = judgeChecks(observation);
-  const storeIsAway = problem?.reason === "StoreUnavailable";
   // Once its checks have begun, a pod that joins or leaves does not stop them.
   const wasPending = listedAs === "pending" && !wasAdmitted;
   const isHeld = !problem && !wasAdmitted && gate.blocker !== undefined;
-  const isPending = storeIsAway ? wasPending : isHeld && (!cold || wasPending);
+  const isPending = isUndecided(problem) ? wasPending : isHeld && (!cold || wasPending);
   const blocker = problem ? cold : firstCause(cold, gate, isPending);
   return {
     ...tally,
@@ -82,7 +82,7 @@ export function decide(observation: Observation): Decision {
 function chooseChecks({ problem, listedAs }: Observation, { due }: Gate) {
   if (!listedAs) return [];
   if (!problem) return due;
-  return problem.reason === "StoreUnavailable" ? undefined : [];
+  return isUndecided(problem) ? undefined : [];
 }
 
 /** A failed check says more than the state of the pods, as does any check beside a new pod. */
@@ -100,7 +100,7 @@ function tallyPods(observation: Observation): Tally {
   const timeout = { reason: "PodTimeout", message: `Not warm after ${attemptMs / 1000} s.` };
   const tally: Tally = { warm: 0, failures: [], pending: [] };
   // A copy is warm only as a copy of something trusted.
-  if (problem && problem.reason !== "StoreUnavailable") return tally;
+  if (problem && !isUndecided(problem)) return tally;
   for (const pod of pods) {
     const { name, warmth, since } = pod;
     if (warmth.state === "warm") tally.warm += 1;

@@ -68,6 +68,13 @@ export class History {
     return hasLapsed ? undefined : entry;
   }
 
+  /** Records what has been learnt about a revision since it was admitted. */
+  async amend(bundle: PromotedBundle, entry: HistoryEntry, news: Partial<HistoryEntry>) {
+    const amended = { ...entry, ...news };
+    await this.#change(() => this.#world.cluster.saveHistory(bundle, amended));
+    this.entries = this.entries.map((each) => (each === entry ? amended : each));
+  }
+
   /** Makes a revision the newest. */
   async add(bundle: PromotedBundle, revision: Omit<HistoryEntry, "number">): Promise<void> {
     const entry = { ...revision, number: (this.entries[0]?.number ?? 0) + 1 };
@@ -82,9 +89,7 @@ export class History {
     for (const entry of this.entries) {
       const signer = signerOf(entry.digest);
       if (!signer || isDeepStrictEqual(signer, entry.signer)) continue;
-      const signed = { ...entry, signer };
-      await this.#change(() => this.#world.cluster.saveHistory(bundle, signed));
-      this.entries = this.entries.map((each) => (each === entry ? signed : each));
+      await this.amend(bundle, entry, { signer });
     }
   }
 

@@ -6,6 +6,7 @@ import { Checks } from "../checks/checks.ts";
 import { verdictsOf } from "../checks/gate.ts";
 import type { Claim } from "../claims.ts";
 import type { PodKeeper } from "../pods/pod-keeper.ts";
+import { isSameSource, Sources } from "../registry/sources.ts";
 import { SignatureGate } from "../signatures/signature-gate.ts";
 import type { World } from "../world.ts";
 import { type Decision, decide, type Observation } from "./decide.ts";
@@ -14,10 +15,11 @@ import { findMisfits } from "./misfits.ts";
 import { listingOf, type Pass, retryIfStoreIsAway, wantedRevision } from "./pass.ts";
 import type { Retirements } from "./retirements.ts";
 import { Rounds } from "./rounds.ts";
-import { describeStatus, describeSuspended } from "./status.ts";
+import { describeStatus, describeSuspended, type StatusFacts } from "./status.ts";
 import { StatusWriter } from "./status-writer.ts";
 import { checkLockfile, samePlacement, targetOf } from "./target.ts";
 import { listUnadmitted, type Unadmitted } from "./unadmitted.ts";
+import { isUndecided } from "./undecided.ts";
 import type { Verdict, Verifier } from "./verifier.ts";
 
 export interface ReconcileContext {
@@ -39,6 +41,7 @@ export class Reconciler {
   readonly #history: History;
   readonly #status: StatusWriter;
   readonly checks: Checks;
+  readonly sources: Sources;
   readonly #signatures?: SignatureGate;
   readonly #rounds = new Rounds();
   /** What the pods are being warmed with, and since when. */
@@ -47,6 +50,7 @@ export class Reconciler {
   constructor(bundle: PromotedBundle, context: ReconcileContext) {
     this.uid = bundle.metadata.uid;
     this.checks = new Checks(context.world, bundle, context.requeue);
+    this.sources = new Sources(context.world, context.verifier, context.requeue);
     this.#context = context;
     this.#history = new History(context.world, context.retirements);
     const { signatures } = context.world;
@@ -66,7 +70,8 @@ export class Reconciler {
     if (decision.admit) await this.#admit(pass, observation);
     const unadmitted = await this.#listUnadmitted(pass, decision);
     const retirementAt = await this.#retire(pass, decision);
-    await this.#report(pass, observation, decision, unadmitted);
+    const restorable = await this.#probeSource(pass);
+    await this.#report(pass, { observation, decision, unadmitted, restorable });
 
     retryIfStoreIsAway(pass);
     const deadlines = [unadmitted.dueAt, ...decision.pending.map((pod) => pod.deadline)];
@@ -89,6 +94,7 @@ export class Reconciler {
     if (pushed) verifier.markStale(bundle.spec.digest);
     if (pushed || asked) {
       for (const keeper of keepersOf(bundle.spec.pool)) keeper.failures.retryNow();
+      this.sources.retryNow();
       this.checks.retryNow();
       this.#signatures?.retryNow();
     }
@@ -102,8 +108,9 @@ export class Reconciler {
         : await verifier.check(digest, this.#rounds.startedAt),
     ];
     const earlier = [...history, ...(bundle.status?.candidates ?? [])];
-    const [own, ...others] = await Promise.all([check(target), ...earlier.map(check)]);
-    const verdicts = await this.#demandSignatures(bundle, new Map([...others, own]));
+    const inStore = new Map(await Promise.all([target, ...earlier].map(check)));
+    const refilling = this.sources.refill(bundle, target, history, inStore);
+    const verdicts = await this.#demandSignatures(bundle, refilling);
     const verdict = checkLockfile(target, verdicts.get(target.digest) as Verdict);
     return { bundle, target, verdict, verdicts };
   }
@@ -118,7 +125,7 @@ export class Reconciler {
 
   #nextLookAt(bundle: PromotedBundle): number {
     const signatureAt = this.#signatures?.dueAt ?? Number.POSITIVE_INFINITY;
-    return Math.min(this.#rounds.nextAt(bundle), signatureAt);
+    return Math.min(this.#rounds.nextAt(bundle), signatureAt, this.sources.dueAt);
   }
 
   /** While suspended, the pods only keep what they have. */
@@ -188,14 +195,25 @@ export class Reconciler {
     revision.signer = this.#signatures?.signerOf(revision.digest);
     const earlier = this.#history.admissionOf(pass.target);
     const checks = earlier ? earlier.checks : verdictsOf(observation.checks);
-    await this.#history.add(pass.bundle, { ...revision, lockfile, commit, pushedBy, checks });
+    const origin = { lockfile, commit, pushedBy, source: earlier?.source ?? pass.target.source };
+    await this.#history.add(pass.bundle, { ...revision, ...origin, checks });
+  }
+
+  /** The history gives up a revision's source only for one that has been seen to hold it. */
+  async #probeSource(pass: Pass) {
+    const restorable = this.sources.restorable(pass);
+    const { source } = pass.target;
+    const entry = this.#history.find(pass.target);
+    if (entry && restorable?.status === "True" && !isSameSource(entry.source, source))
+      await this.#history.amend(pass.bundle, entry, { source });
+    return restorable;
   }
 
   #listUnadmitted(pass: Pass, decision: Decision): Promise<Unadmitted> {
     const { world, retirements } = this.#context;
     const mayStay = (candidate: Revision) => {
       const { problem } = pass.verdicts.get(candidate.digest) ?? {};
-      return !this.#history.find(candidate) && (!problem || problem.reason === "StoreUnavailable");
+      return !this.#history.find(candidate) && (!problem || isUndecided(problem));
     };
     const facts = { status: pass.bundle.status, wanted: wantedRevision(pass), decision, mayStay };
     return listUnadmitted(world.store, retirements, facts);
@@ -211,28 +229,29 @@ export class Reconciler {
     return history.retirementAt(...args);
   }
 
-  /** The revisions whose blob is sound. While Redis is away, those that status already lists. */
+  /** The revisions whose blob is sound. While Redis is away or being refilled, those that status already lists. */
   #admitted({ bundle, verdicts }: Pass) {
     return this.#history.entries.filter((entry) => {
       const { problem } = verdicts.get(entry.digest) ?? {};
-      if (problem?.reason !== "StoreUnavailable") return !problem;
+      if (!isUndecided(problem)) return !problem;
       return bundle.status?.revisions?.some((listed) => samePlacement(listed, entry));
     });
   }
 
-  #report(pass: Pass, observation: Observation, decision: Decision, unadmitted: Unadmitted) {
+  #report(
+    pass: Pass,
+    facts: Pick<StatusFacts, "observation" | "decision" | "unadmitted" | "restorable">,
+  ) {
     const status = describeStatus(pass.bundle, {
-      observation,
-      decision,
+      ...facts,
       current: this.#history.entries[0]?.digest,
       revisions: this.#admitted(pass),
-      unadmitted,
       checks: this.checks.describe(),
       verdicts: this.#history.find(pass.target)?.checks,
       misfits: findMisfits(pass.target, this.#history.entries, this.#context.keepersOf),
       evictionPolicy: this.#context.world.store.evictionPolicy,
       roundStartedAt: this.#rounds.startedAt,
     });
-    return this.#status.write(pass.bundle, status, decision);
+    return this.#status.write(pass.bundle, status, facts.decision);
   }
 }

@@ -1,6 +1,7 @@
 import { shortDigest } from "../../core/digest.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { type ChecksStatus, describeScores, type Verdicts } from "../../core/resource/checks.ts";
+import type { HistoryEntry } from "../../core/resource/history.ts";
 import { ANNOTATIONS } from "../../core/resource/names.ts";
 import {
   type Condition,
@@ -10,9 +11,11 @@ import {
   type Status,
 } from "../../core/resource/schema.ts";
 import { cachePath } from "../../core/sandbox/paths.ts";
+import type { Finding } from "../registry/source-probe.ts";
 import type { Decision, Observation } from "./decide.ts";
 import type { Misfit } from "./misfits.ts";
 import type { Unadmitted } from "./unadmitted.ts";
+import { isUndecided } from "./undecided.ts";
 import type { Problem } from "./verifier.ts";
 
 const MAX_FAILURES = 20;
@@ -28,6 +31,7 @@ export interface StatusFacts {
   /** What the history has on the wanted revision. */
   verdicts: Verdicts | undefined;
   misfits: Misfit[];
+  restorable: Finding | undefined;
   evictionPolicy: string | undefined;
   roundStartedAt: number;
 }
@@ -41,6 +45,7 @@ export function describeStatus(bundle: PromotedBundle, facts: StatusFacts): Stat
   const drafts = [
     ...readiness(decision.blocker, readyDraft(bundle, facts)),
     verifiedDraft(facts),
+    ...(facts.restorable ? [{ type: "Restorable", ...facts.restorable }] : []),
     ...checkedDraft(bundle, facts),
     isolatedDraft(observation),
     ...cacheFullDraft(facts.misfits),
@@ -83,7 +88,7 @@ export function describeSuspended(
       message,
     }),
     ...(status?.conditions ?? []).filter(({ type }) =>
-      ["Verified", "Checked", "Isolated"].includes(type),
+      ["Verified", "Checked", "Restorable", "Isolated"].includes(type),
     ),
   ];
   return {
@@ -96,8 +101,10 @@ export function describeSuspended(
 }
 
 /** Leaves out what else a history entry has. */
-function listed({ digest, manifestDigest, cacheDigest, pool, readyAt }: Revision): Revision {
-  return { digest, manifestDigest, cacheDigest, pool, readyAt };
+function listed(entry: Revision & Pick<HistoryEntry, "source">): Revision {
+  const { digest, manifestDigest, cacheDigest, pool, readyAt, source } = entry;
+  const repository = source && { repository: source.oci.repository };
+  return { digest, manifestDigest, cacheDigest, pool, readyAt, ...repository };
 }
 
 /** Whether the store and every pod that can be have been checked in this round. */
@@ -105,7 +112,7 @@ function roundIsDone({ observation, decision, roundStartedAt }: StatusFacts): bo
   const waits = observation.pods.some(
     ({ warmth }) => warmth.state === "warm" && warmth.checkedAt < roundStartedAt,
   );
-  if (observation.problem) return observation.problem.reason !== "StoreUnavailable";
+  if (observation.problem) return !isUndecided(observation.problem);
   return !waits && decision.pending.length === 0;
 }
 
@@ -143,7 +150,7 @@ function verifiedDraft({ observation: { problem }, evictionPolicy }: StatusFacts
   if (problem)
     return {
       type,
-      status: problem.reason === "StoreUnavailable" ? "Unknown" : "False",
+      status: isUndecided(problem) ? "Unknown" : "False",
       ...problem,
     };
   if (evictionPolicy) {
@@ -166,7 +173,7 @@ function checkedDraft(bundle: PromotedBundle, facts: StatusFacts): Draft[] {
   const name = shortDigest(digest);
   if (!checks) {
     const last = conditionOf(bundle.status, type);
-    return last && listedAs && problem?.reason === "StoreUnavailable" ? [last] : [];
+    return last && listedAs && isUndecided(problem) ? [last] : [];
   }
   if (checks.isSkipped) {
     const message = `${name} is let through without its checks.`;

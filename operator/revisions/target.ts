@@ -7,7 +7,9 @@ import type { Placement } from "../../core/store/pins.ts";
 import type { Problem, Verdict } from "./verifier.ts";
 
 /** The revision that should be current. */
-export interface Target extends Placement, Pick<HistoryEntry, "lockfile" | "commit" | "pushedBy"> {
+export interface Target
+  extends Placement,
+    Pick<HistoryEntry, "lockfile" | "source" | "commit" | "pushedBy"> {
   /** Whether the spec holds it back. A rollback is never held. */
   isCandidate: boolean;
   /** Whether a rollback asks for it, by its annotation or by rewriting the spec. */
@@ -24,6 +26,7 @@ export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEnt
     const origin = {
       commit: annotations[ANNOTATIONS.commit],
       pushedBy: annotations[ANNOTATIONS.pushedBy],
+      source: spec.source,
     };
     const [, restored] = annotations[ANNOTATIONS.rolledBack]?.split(",") ?? [];
     const isRollback = rollbackTo === digest || restored === digest;
@@ -35,6 +38,7 @@ export function targetOf({ metadata, spec }: PromotedBundle, history: HistoryEnt
       digest: entry.digest,
       pool,
       lockfile: entry.lockfile,
+      source: entry.source,
       commit: entry.commit,
       pushedBy: entry.pushedBy,
       isCandidate: false,

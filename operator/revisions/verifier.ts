@@ -80,6 +80,12 @@ export class Verifier {
     if (check) check.stale = true;
   }
 
+  /** For when a blob was seen to be lost. What took it away may have taken others. */
+  lost(digest: string): void {
+    const check = this.#checks.get(digest);
+    if (check?.sound && !check.stale) this.markAllStale();
+  }
+
   markAllStale(): void {
     for (const check of this.#checks.values()) check.stale = true;
     this.#onStale();

@@ -493,7 +493,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Ready, Verified, Checked, Isolated, CacheFull, Reconciling or Stalled.
+                        description: Ready, Verified, Checked, Restorable, Isolated, CacheFull, Reconciling or Stalled.
                       status:
                         type: string
                         enum:
@@ -596,6 +596,9 @@ spec:
                       pool:
                         type: string
                         description: The pool that is warm with it.
+                      repository:
+                        description: Where it is fetched if Redis loses it.
+                        type: string
                       readyAt:
                         type: string
                         format: date-time
@@ -642,6 +645,9 @@ spec:
                     pool:
                       type: string
                       description: The pool that is warm with it.
+                    repository:
+                      description: Where it is fetched if Redis loses it.
+                      type: string
                     readyAt:
                       type: string
                       format: date-time
@@ -690,6 +696,9 @@ spec:
                       pool:
                         type: string
                         description: The pool that is warm with it.
+                      repository:
+                        description: Where it is fetched if Redis loses it.
+                        type: string
                       readyAt:
                         type: string
                         format: date-time

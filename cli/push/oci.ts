@@ -1,0 +1,26 @@
+import { type PushedArtifact, pushArtifact } from "../../core/oci/artifact.ts";
+import { pushLockfile } from "../../core/oci/lockfile-artifact.ts";
+import type { Built } from "../build-bundle.ts";
+import { Progress } from "../output/progress.ts";
+import { openRepository } from "../registry/open.ts";
+import { confirmRegistryReaders } from "../registry/personal.ts";
+import type { PushOptions } from "./options.ts";
+
+/** Uploads the bundle and its lockfile, once the user knows who can read any personal files there. */
+export async function sendToRegistry(
+  built: Built,
+  name: string,
+  options: PushOptions,
+): Promise<PushedArtifact> {
+  await confirmRegistryReaders(built, name, options);
+  using progress = new Progress();
+  progress.show(`Uploading to ${name}`);
+  const repository = openRepository(name, options);
+  try {
+    const artifact = await pushArtifact(repository, built.bundle);
+    await pushLockfile(repository, built.lockfile);
+    return artifact;
+  } finally {
+    repository.close();
+  }
+}
