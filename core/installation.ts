@@ -21,6 +21,8 @@ const installationSchema = z.object({
   poolLabel: z.string(),
   /** The chart's pools. Pods of one's own may make up others. */
   pools: z.array(z.string()).default([]),
+  /** Those that may be without a pod until one is needed. */
+  elasticPools: z.array(z.string()).optional(),
   modelProvider: modelProviderSchema.optional(),
   spending: spendingLimitsSchema.optional(),
   oci: registryPolicySchema.prefault({}),

@@ -19,6 +19,7 @@ import { type BundleConfig, ConfigResolver } from "./leaf/bundle-config.ts";
 import { admitLeaf, type ExecuteOptions, executeLeaf, type LeafServices } from "./leaf/execute.ts";
 import type { Outcome, RunOptions } from "./leaf/run.ts";
 import type { Runtime } from "./leaf/runtime.ts";
+import { keepRequesting } from "./pool/pod-request.ts";
 import { Pods, requirePool } from "./pool/pods.ts";
 import { SandboxPool } from "./pool/pool.ts";
 import type { ModelSettings } from "./runtimes/pi/models.ts";
@@ -143,6 +144,11 @@ export class LeafRunner {
     try {
       requirePool(this.#pods, leaf);
       if (revision) refuseClaudeBundle(await this.#services.configs.resolve(revision));
+      using _demand = keepRequesting(this.#store, {
+        id: holder,
+        pool: leaf.pool,
+        digest: revision?.digest,
+      });
       return await executeLeaf(this.#services, leaf, { ...options, onError: this.#onError });
     } finally {
       if (revision)

@@ -30,6 +30,8 @@ export class Claims {
   /** Every pod asks at every step, so each pool's answer is kept until something changes. */
   readonly #pools = new Map<string, PoolNeeds>();
 
+  readonly #awaited = new Map<string, string[]>();
+
   constructor(bundles: ReadonlyMap<string, PromotedBundle>) {
     this.#bundles = bundles;
   }
@@ -48,6 +50,15 @@ export class Claims {
   delete(uid: string): void {
     this.#claims.delete(uid);
     this.#pools.clear();
+  }
+
+  /** The digests that leaves wait for in a pool, the most urgent first. */
+  awaitedIn(pool: string): string[] {
+    return this.#awaited.get(pool) ?? [];
+  }
+
+  setAwaited(pool: string, digests: string[]): void {
+    this.#awaited.set(pool, digests);
   }
 
   /** Must follow every change to the resources, before anything else runs. */

@@ -14,13 +14,19 @@ import type { World } from "./world.ts";
 /** How long room that is short waits for revisions to retire. */
 const HURRY_MS = 10_000;
 
+export interface ControllerOptions {
+  retireAfterMs: number;
+  /** Called when `podsForAdmission` has risen for a pool. */
+  onPodsNeeded?(pool: string): void;
+}
+
 /**
  * Two level-triggered loops. One reconciles each resource, and says what it needs as claims. The
  * other keeps each pod's cache as the claims ask, and queues the pool's resources as it goes.
  */
 export class Controller {
   readonly #world: World;
-  readonly #retireAfterMs: number;
+  readonly #options: ControllerOptions;
   readonly #claims: Claims;
   readonly #verifier: Verifier;
   readonly #retirements: Retirements;
@@ -32,9 +38,9 @@ export class Controller {
   #revocations = "";
 
   /** Starts at once, so the world's resources and pods must already be listed. */
-  constructor(world: World, options: { retireAfterMs: number }) {
+  constructor(world: World, options: ControllerOptions) {
     this.#world = world;
-    this.#retireAfterMs = options.retireAfterMs;
+    this.#options = options;
     this.#retirements = new Retirements(world.store);
     this.#claims = new Claims(world.bundles);
     this.#verifier = new Verifier(world.store, () => this.#queueBundles());
@@ -70,6 +76,22 @@ export class Controller {
       this.#podQueue.add(name);
       this.#queuePool(pod.pool);
     }
+  }
+
+  /** For a change in `world.elasticPools`. */
+  poolChanged(pool: string): void {
+    this.#queuePool(pool);
+  }
+
+  /** The ready pods that an elastic pool must have for its new revisions to be admitted. */
+  podsForAdmission(pool: string): number {
+    const needs = [...this.#reconcilers.values()].map(({ need }) => need);
+    return Math.max(0, ...needs.map((need) => (need?.pool === pool ? need.pods : 0)));
+  }
+
+  /** Has the pool's pods get these digests before any other that they lack. */
+  leavesAwait(pool: string, digests: string[]): void {
+    this.#claims.setAwaited(pool, digests);
   }
 
   blobPushed(digest: string): void {
@@ -171,7 +193,8 @@ export class Controller {
       world: this.#world,
       verifier: this.#verifier,
       retirements: this.#retirements,
-      retireAfterMs: this.#retireAfterMs,
+      retireAfterMs: this.#options.retireAfterMs,
+      onPodsNeeded: (pool) => this.#options.onPodsNeeded?.(pool),
       claim: (claims) => {
         if (this.#claims.set(metadata.uid, claims)) this.#queuePods();
       },

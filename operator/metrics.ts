@@ -1,9 +1,14 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "@prometheus-io/client";
 import { isOfKind } from "../core/reasons/index.ts";
 import { conditionOf, type PromotedBundle, surplusRevisions } from "../core/resource/schema.ts";
 import type { Usage } from "../core/store/usage.ts";
 import type { CacheUse } from "./pods/cache-room.ts";
+import type { PoolDemand, Scaler } from "./pools/scaler.ts";
 import type { StoreKeeper } from "./store/store-keeper.ts";
+
+/** A Redis that hangs must not hold up the metrics that say so. */
+const DEMAND_MS = 2000;
 
 export interface MetricSources {
   isLeader(): boolean;
@@ -12,6 +17,8 @@ export interface MetricSources {
   /** Only the leader has one. */
   storeKeeper(): Pick<StoreKeeper, "usage" | "isWritable"> | undefined;
   caches(): CacheUse[];
+  /** Only the leader has one. */
+  scaler?(): Pick<Scaler, "demand"> | undefined;
   bundles: ReadonlyMap<string, PromotedBundle>;
 }
 
@@ -133,6 +140,26 @@ export function createMetrics(sources: MetricSources) {
   perPool("promote_pool_cache_fill_ratio", "How full the fullest cache is.", (caches) =>
     Math.max(...caches.map(({ used, limit }) => used / limit)),
   );
+
+  // While Redis is away these are absent, which an autoscaler does not take for zero.
+  const ofDemand = (name: string, help: string, field: Exclude<keyof PoolDemand, "pool">) =>
+    new Gauge({
+      name,
+      help,
+      registers,
+      labelNames: ["pool"],
+      async collect() {
+        const pools = await Promise.race([
+          sources.scaler?.()?.demand(),
+          sleep(DEMAND_MS, undefined),
+        ]).catch(() => []);
+        this.reset();
+        for (const each of pools ?? []) this.set({ pool: each.pool }, each[field]);
+      },
+    });
+  ofDemand("promote_pool_demand_leaves", "Leaves that run or wait.", "leaves");
+  ofDemand("promote_pool_needed_pods", "Pods that they and new revisions need.", "neededPods");
+  ofDemand("promote_pool_ready_pods", "Ready pods.", "readyPods");
 
   const counter = (name: string, help: string, labelNames: string[] = []) =>
     new Counter({ name, help, labelNames, registers });

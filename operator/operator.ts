@@ -17,6 +17,8 @@ import { liveCluster } from "./live-cluster.ts";
 import { liveHarness } from "./live-harness.ts";
 import { type LiveStore, liveStore } from "./live-store.ts";
 import { createMetrics } from "./metrics.ts";
+import { PoolWatch } from "./pools/pool-watch.ts";
+import { Scaler } from "./pools/scaler.ts";
 import { serveProbes } from "./probes.ts";
 import { type OpenRepository, repositoryOpener } from "./registry/open.ts";
 import { createReporter } from "./report.ts";
@@ -50,6 +52,7 @@ export class BundleOperator extends base.default {
   readonly #stopping = new AbortController();
   #controller?: Controller;
   #storeKeeper?: StoreKeeper;
+  #scaler?: Scaler;
   #campaign?: Promise<void>;
 
   constructor(settings: OperatorSettings, log: Logger) {
@@ -64,13 +67,14 @@ export class BundleOperator extends base.default {
     const redis = openServiceStore(installation, redisPassword);
     const store = liveStore(redis);
     this.#listen(redis, store);
-    const { bundles, pods, watches } = this.#watch(api);
+    const { bundles, pods, pools, watches } = this.#watch(api);
     const metrics = createMetrics({
       bundles,
       isLeader: () => this.#controller !== undefined,
       storeIsUp: () => redis.redis.status === "ready",
       storeEvicts: () => store.evictionPolicy !== undefined,
       storeKeeper: () => this.#storeKeeper,
+      scaler: () => this.#scaler,
       caches: () => this.#controller?.caches() ?? [],
     });
     const server = serveProbes(
@@ -90,9 +94,10 @@ export class BundleOperator extends base.default {
     ]);
     const report = createReporter(api, this.#log, metrics);
     const openRepository = repositoryOpener(api, installation.oci, this.#settings.registryNetwork);
-    this.#campaign = this.#lead(api, redis, {
+    this.#campaign = this.#lead(api, redis, pools, {
       bundles,
       pods,
+      elasticPools: pools.elastic,
       cluster: liveCluster(api),
       store,
       openRepository,
@@ -108,6 +113,8 @@ export class BundleOperator extends base.default {
     this.#controller = undefined;
     this.#storeKeeper?.stop();
     this.#storeKeeper = undefined;
+    this.#scaler?.stop();
+    this.#scaler = undefined;
     this.#stopping.abort();
     await this.#campaign;
   }
@@ -132,15 +139,23 @@ export class BundleOperator extends base.default {
     });
     const podWatch = new WatchCache<V1Pod>(api, api.path("v1", "pods"), {
       query: { labelSelector: poolLabel },
-      onChange: (name, pod) => {
+      onChange: (name, pod, previous) => {
         const sandbox = pod && readySandbox(pod, poolLabel);
         if (sandbox) pods.set(name, sandbox);
         else pods.delete(name);
         this.#controller?.podChanged(name);
+        pools.podChanged(pod ?? previous);
       },
       onError,
     });
-    return { bundles: bundleWatch.items, pods, watches: [bundleWatch, podWatch] };
+    const pools: PoolWatch = new PoolWatch(api, podWatch, {
+      poolLabel,
+      onChange: (pool) => this.#scaler?.review(pool),
+      onElasticChange: (pool) => this.#controller?.poolChanged(pool),
+      onError,
+    });
+    const watches = [bundleWatch, podWatch, pools.deployments];
+    return { bundles: bundleWatch.items, pods, pools, watches };
   }
 
   #listen(store: Store, blobs: LiveStore): void {
@@ -152,6 +167,7 @@ export class BundleOperator extends base.default {
       },
       onRoomRequest: (request) => this.#storeKeeper?.requestRoom(request),
       onLoss: (digest) => this.#controller?.blobLost(digest),
+      onDemand: (pool) => this.#scaler?.review(pool),
       onReconnect: () => {
         lastError = undefined;
         this.#controller?.storeReconnected();
@@ -166,11 +182,16 @@ export class BundleOperator extends base.default {
     this.#stopping.signal.addEventListener("abort", stop);
   }
 
-  #lead(api: KubeApi, store: Store, world: World): Promise<void> {
+  #lead(api: KubeApi, store: Store, pools: PoolWatch, world: World): Promise<void> {
     const { identity, leaseSeconds, retireAfterSeconds } = this.#settings;
     const onElected = () => {
       this.#log.info({ identity }, "Leading.");
-      this.#controller = new Controller(world, { retireAfterMs: retireAfterSeconds * 1000 });
+      const controller = new Controller(world, {
+        retireAfterMs: retireAfterSeconds * 1000,
+        onPodsNeeded: (pool) => this.#scaler?.review(pool),
+      });
+      this.#controller = controller;
+      this.#scaler = new Scaler({ api, store, pools, controller, report: world.report });
       this.#storeKeeper = new StoreKeeper(store, this.#controller, this.#settings, (error) =>
         this.#log.warn({ error: messageOf(error) }, "Cannot keep Redis within its budgets."),
       );

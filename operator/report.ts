@@ -69,6 +69,9 @@ export function createReporter(api: KubeApi, log: Logger, metrics: Metrics) {
         metrics.podFailures.inc({ reason: event.reason });
         log.warn(event, "Cannot warm a pod.");
         break;
+      case "scaled":
+        log.info(event, "Scaled a pool.");
+        break;
       case "reconcile-failed":
         // A conflict only means that the watch is about to bring a newer version.
         if (isStatus(event.error, 409)) break;
@@ -84,7 +87,12 @@ function transitions(before: Status | undefined, after: Status): Notice[] {
   const ready = conditionOf(after, "Ready");
   const changed = (type: string) =>
     conditionOf(before, type)?.reason !== conditionOf(after, type)?.reason;
-  if (ready?.status === "True" && (changed("Ready") || before?.digest !== after.digest)) {
+  // An elastic pool sleeps and wakes all day.
+  const sleepsOrWakes = [conditionOf(before, "Ready"), ready].every(
+    (each) => each?.reason === "Warm" || each?.reason === "PoolAsleep",
+  );
+  const isNewCause = changed("Ready") && !sleepsOrWakes;
+  if (ready?.status === "True" && (isNewCause || before?.digest !== after.digest)) {
     notices.push({
       type: "Normal",
       reason: ready.reason,

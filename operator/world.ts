@@ -9,6 +9,7 @@ import type { Copy } from "../core/sandbox/copy.ts";
 import type { SandboxPod } from "../core/sandbox/pod.ts";
 import type { Placement } from "../core/store/pins.ts";
 import type { BundleHead } from "../core/store/read.ts";
+import type { ElasticPool } from "./pools/pool-watch.ts";
 import type { OpenRepository } from "./registry/open.ts";
 import type { SignaturePolicy } from "./signatures/policy.ts";
 
@@ -18,6 +19,8 @@ export interface World {
   bundles: ReadonlyMap<string, PromotedBundle>;
   /** The ready pods of every pool, as last seen. */
   pods: ReadonlyMap<string, SandboxPod>;
+  /** The pools that may be without a pod, as last seen. */
+  elasticPools: ReadonlyMap<string, ElasticPool>;
   cluster: Cluster;
   store: BlobStore;
   openRepository: OpenRepository;
@@ -76,4 +79,5 @@ export type OperatorEvent =
   | { kind: "installed"; pod: string; digest: string; bytes: number; ms: number }
   | { kind: "damaged" | "removed"; pod: string; digest: string }
   | { kind: "pod-failed"; pod: string; reason: string; message: string }
+  | { kind: "scaled"; pool: string; from: number; to: number; needed: number }
   | { kind: "reconcile-failed"; name: string; error: unknown };

@@ -216,6 +216,13 @@ relay:
 sandbox:
   image: promote-sandbox:0.3.0
   replicas: 3
+  # With maxReplicas a pool is elastic, and `replicas` is not used. docs/pools.md has examples.
+  # minReplicas: 0
+  # maxReplicas: 30
+  # How long an elastic pool keeps a pod that it no longer needs.
+  quietSeconds: 300
+  # `external` leaves an elastic pool's scale to an autoscaler of your own.
+  scaledBy: operator
   # Above 1, leaves of one bundle share /tmp, ports and memory, and can disturb one another.
   leavesPerPod: 1
   # How long a pod that is deleted or evicted may wait for its leaves. An idle one goes at once.

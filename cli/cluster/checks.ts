@@ -29,9 +29,11 @@ export function refuseUnsupportedFormat(
 }
 
 /** A mistyped pool must not move a working resource to where nothing runs. */
-export async function refuseUnknownPool(api: KubeApi, poolLabel: string, pool: string) {
+export async function refuseUnknownPool(api: KubeApi, installation: Installation, pool: string) {
+  const { poolLabel, elasticPools = [] } = installation;
   if ((await podsOf(api, `${poolLabel}=${pool}`, { limit: "1" })).length > 0) return;
-  const others = (await podsOf(api, poolLabel)).map((pod) => pod.metadata?.labels?.[poolLabel]);
+  const pods = await podsOf(api, poolLabel);
+  const others = [...elasticPools, ...pods.map((pod) => pod.metadata?.labels?.[poolLabel])];
   const known = others.length > 0 ? ` It has: ${[...new Set(others)].sort().join(", ")}.` : "";
   throw new PromoteError(
     "unknown_pool",

@@ -5,9 +5,11 @@ import type { KubeApi } from "../../core/kube/api.ts";
 import { podsOf } from "../../core/kube/pods.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
 import { GROUP, PLURAL } from "../../core/resource/names.ts";
+import { withHoldup } from "../../core/sandbox/elastic-pool.ts";
 import { whyNotReady } from "../../core/sandbox/pod.ts";
 import { VERSION } from "../../core/versions.ts";
 import { refuseUnsupportedFormat } from "../cluster/checks.ts";
+import { readElasticPool } from "../cluster/elastic-pool.ts";
 
 // Each check gives a line about what it found, or throws an error that has the remedy.
 
@@ -53,12 +55,17 @@ export function checkOperator(api: KubeApi): Promise<string> {
   return checkPods(api, selector, "operator_silent");
 }
 
-export function checkPool(
+export async function checkPool(
   api: KubeApi,
-  { poolLabel }: Installation,
+  installation: Installation,
   pool: string,
 ): Promise<string> {
-  return checkPods(api, `${poolLabel}=${pool}`, "PoolEmpty");
+  const elastic = await readElasticPool(api, installation, pool);
+  if (!elastic) return checkPods(api, `${installation.poolLabel}=${pool}`, "PoolEmpty");
+  const { ready, replicas, min, max, holdup } = elastic;
+  if (ready === 0 && holdup) throw new PromoteError("PoolEmpty", holdup.message);
+  const state = replicas === 0 ? "no pod is needed now" : `${ready} of ${replicas} pods are ready`;
+  return withHoldup(`${state}; elastic, from ${min} to ${max}.`, holdup);
 }
 
 async function checkPods(

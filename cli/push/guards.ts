@@ -1,11 +1,13 @@
 import type { Installation } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
+import type { Probe } from "../../core/leaf/pool-needs.ts";
 import type { Lockfile } from "../../core/lockfile.ts";
 import { currentReady, type PromotedBundle } from "../../core/resource/schema.ts";
 import { indexKey, type Store } from "../../core/store/keys.ts";
 import { fromStore } from "../../core/store/redis.ts";
 import type { Built } from "../build-bundle.ts";
 import { probePrograms, refuseUnknownPool, refuseUnrunnable } from "../cluster/checks.ts";
+import { listPool } from "../cluster/pool.ts";
 import { refuseDrift, refuseWarnings } from "../gates.ts";
 import { addsPersonalData, ownerOf } from "../personal-files.ts";
 import { missingPrograms } from "../preflight/programs.ts";
@@ -29,17 +31,26 @@ export async function checkAgainstCluster(
   api: KubeApi,
   installation: Installation,
   existing: PromotedBundle | undefined,
-  { apply, wait, verify, skipChecks }: PushOptions,
+  { apply, wait, verify, skipChecks, timeout }: PushOptions,
 ): Promise<Built> {
   const { poolLabel } = installation;
   const pool = built.lockfile.options.pool ?? existing?.spec.pool ?? "default";
   refuseUnrunnable(installation, built.bundle.manifest);
-  const isKnown = existing?.spec.pool === pool && Boolean(existing.status?.pods?.total);
-  if (apply && wait && !isKnown) await refuseUnknownPool(api, poolLabel, pool);
+  const isElastic = installation.elasticPools?.includes(pool);
+  const isKnown =
+    isElastic || (existing?.spec.pool === pool && Boolean(existing.status?.pods?.total));
+  const probe = async (asked: Probe) => {
+    const { probeAwake } = await import("../cluster/elastic-pool.ts");
+    return probeAwake(api, installation, asked, wait || verify ? timeout : 0);
+  };
+  if (apply && wait && !isKnown) await refuseUnknownPool(api, installation, pool);
   if (apply && !skipChecks && hasUnprovenNeeds(built, existing, pool)) {
-    await (await import("./pool-needs.ts")).refuseUnfitPool(built, api, pool);
+    await (await import("./pool-needs.ts")).refuseUnfitPool(built, api, pool, probe);
   }
   if (!verify) return built;
+  if (isElastic && (await listPool(api, poolLabel, pool)).every(({ notReady }) => notReady)) {
+    await probe({ pool, path: "", programs: [], variables: [] });
+  }
   const present = await probePrograms(api, poolLabel, pool, [...built.programs.keys()]);
   const others = built.warnings.filter(({ code }) => code !== "missing_binary");
   const verified = { ...built, warnings: [...others, ...missingPrograms(built.programs, present)] };

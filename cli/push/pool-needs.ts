@@ -1,12 +1,13 @@
 import { ENV_PATH, parseEnv } from "../../core/bundle/env.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
-import { openHarness } from "../../core/leaf/open-harness.ts";
 import type { PoolNeeds, Probe } from "../../core/leaf/pool-needs.ts";
 import { shellQuote } from "../../core/shell-quote.ts";
 import type { Built } from "../build-bundle.ts";
 
 const CLAUDE = "claude";
+
+type Ask = (probe: Probe) => Promise<PoolNeeds>;
 
 /** One thing that the pool lacks, and the `--deny` patterns of what needs it. */
 interface Lack {
@@ -15,8 +16,13 @@ interface Lack {
 }
 
 /** Stops a push to a pool that lacks the runtime, a program or a variable, and names them all at once. */
-export async function refuseUnfitPool(built: Built, api: KubeApi, pool: string): Promise<void> {
-  const missing = await askPool(api, probeFor(built, pool));
+export async function refuseUnfitPool(
+  built: Built,
+  api: KubeApi,
+  pool: string,
+  ask: Ask,
+): Promise<void> {
+  const missing = await askPool(ask, probeFor(built, pool));
   if (!missing || missing.programs.length + missing.variables.length === 0) return;
 
   const { claude } = built.bundle.manifest;
@@ -55,10 +61,9 @@ function probeFor({ bundle, configuration, poolNeeds }: Built, pool: string): Pr
 }
 
 /** Gives nothing if there is no answer. The operator's start check then asks the same. */
-async function askPool(api: KubeApi, probe: Probe): Promise<PoolNeeds | undefined> {
+async function askPool(ask: Ask, probe: Probe): Promise<PoolNeeds | undefined> {
   try {
-    const harness = await openHarness(api);
-    return await harness.probe(probe).finally(() => harness.close());
+    return await ask(probe);
   } catch (error) {
     if (error instanceof PromoteError) return undefined;
     throw error;

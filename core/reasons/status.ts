@@ -4,7 +4,8 @@ import type { ReasonTable } from "./define.ts";
 export const statusReasons = {
   Warming: {
     kind: "pool",
-    meaning: "The blob is verified, and is being copied to the pods.",
+    meaning:
+      "The blob is verified, and is being copied to the pods, or waits for an elastic pool's.",
     remedy: "Wait. `promote status` names the pods that are not warm yet.",
   },
   BlobMissing: {
@@ -41,6 +42,11 @@ export const statusReasons = {
     kind: "pool",
     meaning: "The pool has no ready pod.",
     remedy: "Check the pool's name and pods: `kubectl get pods -L promote.dev/pool`.",
+  },
+  PoolAsleep: {
+    kind: "finding",
+    meaning: "The revision is admitted, and its elastic pool has no pod that holds it now.",
+    remedy: "None is needed: a leaf or a push starts a pod.",
   },
   TooFewWarm: {
     kind: "pool",

@@ -38,6 +38,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Over a fifth of the pool lacks {{ $labels.bundle }}."
+      - alert: PromotePoolStartsNoPod
+        expr: promote_pool_needed_pods > 0 and promote_pool_ready_pods == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Work waits for a pod. Run: promote doctor --pool {{ $labels.pool }} -n {{ $labels.namespace }}"
       - alert: PromoteCacheDamaged
         expr: increase(promote_pod_damaged_total[1h]) > 0
         labels: { severity: warning }

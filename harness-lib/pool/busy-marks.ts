@@ -1,8 +1,7 @@
+import { DELETION_COST, LEAVING, LEAVING_COST } from "../../core/store/pod-places.ts";
 import type { Leases } from "./leases.ts";
 import type { Pod, Pods } from "./pods.ts";
 
-/** A ReplicaSet that shrinks removes the pods with the lowest cost first. Absent, it is 0. */
-const DELETION_COST = "controller.kubernetes.io/pod-deletion-cost";
 const BUSY = "1";
 /** Shorter leaves, and the moments between those of a fan-out, cost the API server no write. */
 const SETTLE_MS = 500;
@@ -30,12 +29,14 @@ export class BusyMarks {
 
   async #mark(pod: Pod): Promise<void> {
     const state = await this.#leases.get(pod.uid);
+    if (state?.tenant === LEAVING) return;
     const busy = Object.keys(state?.holders ?? {}).length > 0;
     const metadata = this.#pods.stateOf(pod)?.metadata;
     if (!metadata || metadata.deletionTimestamp) return;
-    // Any other value is someone else's choice.
     const cost = metadata.annotations?.[DELETION_COST];
-    if (busy && cost === undefined) await this.#pods.annotate(pod, { [DELETION_COST]: BUSY });
+    // The operator's mark outlasts a shrink that failed. Any other value is someone else's choice.
+    const isUnmarked = cost === undefined || cost === LEAVING_COST;
+    if (busy && isUnmarked) await this.#pods.annotate(pod, { [DELETION_COST]: BUSY });
     if (!busy && cost === BUSY) await this.#pods.annotate(pod, { [DELETION_COST]: null });
   }
 }

@@ -7,6 +7,7 @@ import { hasEnded } from "../../core/leaf/result.ts";
 import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
 import { nameSchema } from "../../core/lockfile.ts";
 import { unpin } from "../../core/store/pins.ts";
+import { probeRequest, requestPod } from "../../core/store/pod-requests.ts";
 import { unpack } from "../files/archive.ts";
 import { openForCases } from "../leaf/execute.ts";
 import { probePool } from "../pool/probe.ts";
@@ -107,8 +108,12 @@ export const routes: Record<string, Route | undefined> = {
     return { json: { cases: manifest.evals ?? [] } };
   },
 
-  async "POST /probes"({ pods }, { body }) {
-    return { json: await probePool(pods, parse(probeSchema, body)) };
+  async "POST /probes"({ pods, store }, { body }) {
+    const probe = parse(probeSchema, body);
+    // This starts a pod in an elastic pool, for the caller's next try.
+    const isEmpty = !pods.ready().some(({ pool }) => pool === probe.pool);
+    if (isEmpty) await requestPod(store, probeRequest(probe.pool));
+    return { json: await probePool(pods, probe) };
   },
 
   async "PUT /pins"({ admission }, { query }) {

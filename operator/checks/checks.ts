@@ -28,8 +28,12 @@ export interface Subject {
   verified: Verified;
   /** Its place in the history, if that spares it the checks. */
   admitted: HistoryEntry | undefined;
-  /** That of each ready pod in its pool. */
-  environments: string[];
+  pool: {
+    /** That of each ready pod. */
+    environments: string[];
+    /** The hash of the pod template, if the pool is elastic. */
+    template: string | undefined;
+  };
 }
 
 interface Step {
@@ -134,15 +138,11 @@ export class Checks {
     for (const job of this.#jobs.values()) job.stop();
   }
 
-  #startStep({ bundle, target, verified, environments }: Subject, retry?: string) {
+  #startStep({ bundle, target, verified, pool }: Subject, retry?: string) {
     if (verified.startKey === undefined) return undefined;
     const { name, uid, annotations } = bundle.metadata;
     const last = this.#records?.start;
-    // A pool that has no pod for a moment has not changed.
-    const environment =
-      environments.length === 0 && last
-        ? last.environment
-        : hashOf([...new Set(environments)].sort());
+    const environment = environmentOf(pool, last?.environment);
     const key = hashOf(verified.startKey, target.pool, environment, retry);
     // It costs nothing, so each push tries a failed one again.
     const id = hashOf(uid, key, target.digest, annotations?.[ANNOTATIONS.pushedAt]);
@@ -176,6 +176,16 @@ export class Checks {
     const job = this.#jobs.get(record.id);
     return { ...structuredClone(record), isRunning: Boolean(job), waitingFor: job?.waitingFor };
   }
+}
+
+/**
+ * A pool that has no pod has not changed, unless it is elastic and has a new template. Then the
+ * check is due, and its leaf starts a pod.
+ */
+function environmentOf({ environments, template }: Subject["pool"], last: string | undefined) {
+  const suffix = template ? `-${template}` : "";
+  if (environments.length === 0 && last?.endsWith(suffix)) return last;
+  return hashOf([...new Set(environments)].sort()) + suffix;
 }
 
 function hashOf(...values: unknown[]): string {

@@ -105,8 +105,13 @@ export class PodKeeper {
 
     const { wants, needed } = this.#context.claims.of(this.pod.pool);
     const due = wants.filter(({ digest }) => this.failures.isDue(digest, now));
+    const missing = due.filter(({ digest }) => !this.#held.get(digest)?.copy);
+    const [awaited] = this.#context.claims
+      .awaitedIn(this.pod.pool)
+      .flatMap((digest) => missing.filter((each) => each.digest === digest));
     const want =
-      due.find(({ digest }) => !this.#held.get(digest)?.copy) ??
+      awaited ??
+      missing[0] ??
       due.find(({ digest, auditSince }) => (this.#held.get(digest)?.checkedAt ?? 0) < auditSince);
     if (want) return { subject: want.digest, run: (cache) => this.#provide(cache, want) };
 

@@ -2,9 +2,11 @@ import { MiB } from "../../core/bundle/limits.ts";
 import { shortDigest } from "../../core/digest.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import type { PodFailure, Spec } from "../../core/resource/schema.ts";
+import { withHoldup } from "../../core/sandbox/elastic-pool.ts";
 import { type Gate, type GateFacts, judgeChecks, type StepName } from "../checks/gate.ts";
 import type { Warmth } from "../pods/pod-keeper.ts";
 import { isUndecided } from "./undecided.ts";
+import type { ElasticPool } from "../pools/pool-watch.ts";
 import type { Problem } from "./verifier.ts";
 
 /** After this long a pod that is not warm has failed its attempt, so that it blocks nothing. */
@@ -35,6 +37,8 @@ export interface Observation extends GateFacts {
   /** Where status lists it, which is how the harness learns that it may run it. */
   listedAs: "revision" | "pending" | undefined;
   pods: PodView[];
+  /** Absent unless the pool is elastic. */
+  elastic: ElasticPool | undefined;
   now: number;
 }
 
@@ -51,6 +55,8 @@ export interface Decision {
   checksToRun: StepName[] | undefined;
   /** The check that has failed, or has no verdict yet. */
   openCheck: Problem | undefined;
+  /** The ready pods that an elastic pool must have before it can be admitted. */
+  podsNeeded: number;
   warm: number;
   failures: PodFailure[];
   /** The pods that are still at their attempt. */
@@ -76,6 +82,7 @@ export function decide(observation: Observation): Decision {
     isOffered: isPending && !problem && gate.isOffered,
     checksToRun: chooseChecks(observation, gate),
     openCheck: gate.open,
+    podsNeeded: problem ? 0 : podsToAwait(observation),
   };
 }
 
@@ -119,17 +126,24 @@ function attemptMsOf({ spec, pods, bytes }: Observation): number {
 }
 
 function findBlocker(observation: Observation, tally: Tally): Problem | undefined {
-  const { spec, digest, problem, isCurrent, wasReady, pods } = observation;
-  const { warm, pending, failures } = tally;
+  const { problem, isCurrent, wasReady, pods, elastic } = observation;
   const holds = isCurrent && wasReady;
   // A Redis that is away has not been shown to have lost anything.
   if (problem && !(holds && problem.reason === "StoreUnavailable")) return problem;
-  if (pods.length === 0) {
-    return { reason: "PoolEmpty", message: `The pool "${spec.pool}" has no ready pod.` };
-  }
+  const shortage = findShortage(observation);
+  if (shortage || pods.length === 0) return shortage;
+  // The first pod of a pool that wakes is as good as warm, until it fails.
+  if (elastic && holds && pods.some(({ warmth }) => warmth.state !== "failed")) return undefined;
   // A new operator has yet to look into the pods, which is no reason to think them cold.
-  const isChecking = (problem ? pods : pending).some(({ warmth }) => warmth.state === "checking");
-  if (holds && (isChecking || warm > 0)) return undefined;
+  const isChecking = (problem ? pods : tally.pending).some(
+    ({ warmth }) => warmth.state === "checking",
+  );
+  return holds && (isChecking || tally.warm > 0) ? undefined : findCold(observation, tally);
+}
+
+function findCold(observation: Observation, tally: Tally): Problem | undefined {
+  const { spec, digest, isCurrent, pods, elastic } = observation;
+  const { warm, pending, failures } = tally;
   if (pending.length > 0) {
     const waiting = pending.length === 1 ? pending[0]?.name : `${pending.length} pods`;
     return {
@@ -137,11 +151,43 @@ function findBlocker(observation: Observation, tally: Tally): Problem | undefine
       message: `Warming ${shortDigest(digest)}: waiting for ${waiting}.`,
     };
   }
-  const needed = isCurrent ? 1 : neededWarm(spec.minReady, pods.length);
+  const asked = isCurrent ? 1 : neededWarm(spec.minReady, pods.length);
+  // An elastic pool does not grow for a revision that has been warm before.
+  const needed = elastic ? Math.min(asked, pods.length) : asked;
   if (warm >= needed) return undefined;
   const cause = failures[0] ? ` ${failures[0].pod}: ${failures[0].message}` : "";
   const message = `${warm} of ${pods.length} pods are warm, and ${needed} must be.${cause}`;
   return { reason: "TooFewWarm", message };
+}
+
+/** Says so if the pool has too few ready pods, warm or not. */
+function findShortage(observation: Observation): Problem | undefined {
+  const { spec, digest, pods, elastic } = observation;
+  if (pods.length === 0 && (!elastic || elastic.holdup?.isFailure)) {
+    const message = `The pool "${spec.pool}" has no ready pod.`;
+    return { reason: "PoolEmpty", message: withHoldup(message, elastic?.holdup) };
+  }
+  const needed = neededWarm(spec.minReady, 1);
+  if (!elastic || hasBeenWarm(observation) || pods.length >= needed) return undefined;
+  if (needed > elastic.max) {
+    const message = `minReady asks for ${needed} pods, and the maxReplicas of the pool "${spec.pool}" is ${elastic.max}.`;
+    return { reason: "TooFewWarm", message };
+  }
+  const what = needed === 1 ? "a pod" : `${needed} pods`;
+  const message = `Warming ${shortDigest(digest)}: waiting for the pool "${spec.pool}" to start ${what}.`;
+  return { reason: "Warming", message: withHoldup(message, elastic.holdup) };
+}
+
+/** Such a revision needs no pod of an elastic pool, so that it stays as it is while that sleeps. */
+function hasBeenWarm({ isCurrent, wasAdmitted, listedAs }: Observation): boolean {
+  return isCurrent || wasAdmitted || listedAs === "pending";
+}
+
+function podsToAwait(observation: Observation): number {
+  const { spec, elastic } = observation;
+  if (!elastic || hasBeenWarm(observation)) return 0;
+  const needed = neededWarm(spec.minReady, 1);
+  return needed <= elastic.max ? needed : 0;
 }
 
 function neededWarm(minReady: Spec["minReady"], total: number): number {

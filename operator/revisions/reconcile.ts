@@ -1,6 +1,11 @@
 import { shortDigest } from "../../core/digest.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
-import { conditionOf, type PromotedBundle, type Revision } from "../../core/resource/schema.ts";
+import {
+  conditionOf,
+  type PromotedBundle,
+  type Revision,
+  runnableRevisions,
+} from "../../core/resource/schema.ts";
 import type { Placement } from "../../core/store/pins.ts";
 import { Checks } from "../checks/checks.ts";
 import { verdictsOf } from "../checks/gate.ts";
@@ -30,6 +35,8 @@ export interface ReconcileContext {
   /** Tells the pods what the resource needs. */
   claim(claims: Claim[]): void;
   keepersOf(pool: string): PodKeeper[];
+  /** Says that `need` has risen. */
+  onPodsNeeded(pool: string): void;
   /** Asks for another reconcile. */
   requeue(): void;
 }
@@ -37,6 +44,8 @@ export interface ReconcileContext {
 /** Reconciles one resource. All that it remembers can be observed again, so a restart loses nothing. */
 export class Reconciler {
   readonly uid: string;
+  /** The ready pods that its revision waits for. */
+  need?: { pool: string; pods: number };
   readonly #context: ReconcileContext;
   readonly #history: History;
   readonly #status: StatusWriter;
@@ -66,6 +75,7 @@ export class Reconciler {
 
     const observation = this.#observe(pass);
     const decision = decide(observation);
+    this.#askForPods(pass.target.pool, decision.podsNeeded);
     if (decision.checksToRun) this.checks.run(decision.checksToRun);
     if (decision.admit) await this.#admit(pass, observation);
     const unadmitted = await this.#listUnadmitted(pass, decision);
@@ -128,12 +138,16 @@ export class Reconciler {
     return Math.min(this.#rounds.nextAt(bundle), signatureAt, this.sources.dueAt);
   }
 
-  /** While suspended, the pods only keep what they have. */
+  /** While suspended, pods only keep what they have. Those of an elastic pool come and go, though. */
   #claim({ bundle, target, verdict, verdicts }: Pass): void {
+    const isWarmed = (placement: Placement) =>
+      !bundle.spec.suspend ||
+      (this.#context.world.elasticPools.has(placement.pool) &&
+        runnableRevisions(bundle.status).some((each) => samePlacement(each, placement)));
     const claimOn = ({ digest, pool }: Placement, { verified }: Partial<Verdict> = {}): Claim => ({
       digest,
       pool,
-      copy: bundle.spec.suspend ? undefined : verified?.copy,
+      copy: isWarmed({ digest, pool }) ? verified?.copy : undefined,
       auditSince: this.#rounds.startedAt,
       current: bundle.status?.digest === digest,
     });
@@ -143,7 +157,14 @@ export class Reconciler {
     this.#context.claim([claimOn(target, verdict), ...earlier]);
   }
 
+  #askForPods(pool: string, pods: number): void {
+    const had = this.need?.pool === pool ? this.need.pods : 0;
+    this.need = { pool, pods };
+    if (pods > had) this.#context.onPodsNeeded(pool);
+  }
+
   async #holdSuspended(pass: Pass): Promise<number> {
+    this.need = undefined;
     this.#attempt = undefined;
     this.#history.isHurried = false;
     this.checks.run([]);
@@ -159,7 +180,9 @@ export class Reconciler {
     const { spec, status } = bundle;
     const { problem, verified } = verdict;
     const keepers = this.#context.keepersOf(target.pool);
+    const elastic = this.#context.world.elasticPools.get(target.pool);
     const environments = keepers.map(({ pod }) => pod.environment);
+    const pool = { environments, template: elastic?.template };
     const admitted = this.#history.admissionOf(target);
     const isCurrent = samePlacement(this.#history.entries[0], target);
     const now = Date.now();
@@ -174,7 +197,7 @@ export class Reconciler {
       wasAdmitted: admitted !== undefined,
       isCandidate: target.isCandidate && !isCurrent,
       listedAs: listingOf(bundle, target),
-      checks: verified && this.checks.observe({ bundle, target, verified, admitted, environments }),
+      checks: verified && this.checks.observe({ bundle, target, verified, admitted, pool }),
       wasReady:
         conditionOf(status, "Ready")?.status === "True" &&
         samePlacement(status?.revisions?.[0], target),
@@ -184,6 +207,7 @@ export class Reconciler {
         warmth: keeper.warmth(target.digest),
         since: Math.max(since, keeper.busySince),
       })),
+      elastic,
       now,
     };
   }

@@ -10,6 +10,7 @@ import {
   type Revision,
   type Status,
 } from "../../core/resource/schema.ts";
+import { withHoldup } from "../../core/sandbox/elastic-pool.ts";
 import { cachePath } from "../../core/sandbox/paths.ts";
 import type { Finding } from "../registry/source-probe.ts";
 import type { Decision, Observation } from "./decide.ts";
@@ -47,7 +48,7 @@ export function describeStatus(bundle: PromotedBundle, facts: StatusFacts): Stat
     verifiedDraft(facts),
     ...(facts.restorable ? [{ type: "Restorable", ...facts.restorable }] : []),
     ...checkedDraft(bundle, facts),
-    isolatedDraft(observation),
+    isolatedDraft(bundle, observation),
     ...cacheFullDraft(facts.misfits),
   ];
   return {
@@ -137,6 +138,11 @@ function readyDraft({ spec }: PromotedBundle, { observation, decision }: StatusF
     return { reason: "RolledBack", message };
   }
   const { openCheck } = decision;
+  const { elastic } = observation;
+  if (elastic && decision.warm === 0 && openCheck?.reason !== "StartFailed") {
+    const message = `Verified. The pool "${spec.pool}" starts and warms pods as leaves need them.`;
+    return { reason: "PoolAsleep", message: withHoldup(message, elastic.holdup) };
+  }
   if (openCheck?.reason === "StartFailed") {
     return { reason: "Warm", message: `Verified and warm, but ${openCheck.message}` };
   }
@@ -193,8 +199,10 @@ function checkedDraft(bundle: PromotedBundle, facts: StatusFacts): Draft[] {
   return [{ type, status: "True", reason: "Passed", message }];
 }
 
-function isolatedDraft({ pods }: Observation): Draft {
+function isolatedDraft({ status }: PromotedBundle, { pods, elastic }: Observation): Draft {
   const type = "Isolated";
+  const last = conditionOf(status, type);
+  if (pods.length === 0 && elastic && last) return last;
   if (pods.length === 0)
     return { type, status: "Unknown", reason: "PoolEmpty", message: "The pool has no ready pod." };
   return pods.every((pod) => pod.isolated)

@@ -1,10 +1,13 @@
 import { budgetKeys, lossChannel, pushChannel, type Store } from "../../core/store/keys.ts";
+import { demandChannel } from "../../core/store/demand.ts";
 import { parseStored, type RoomRequest, roomRequestSchema } from "../../core/store/usage.ts";
 
 export interface StoreListener {
   onPush(digest: string): void;
   onRoomRequest(request: RoomRequest): void;
   onLoss(digest: string): void;
+  /** A leaf has begun to wait for a pod of the pool. */
+  onDemand?(pool: string): void;
   /** Redis may have come back empty, and pushes were not heard while it was away. */
   onReconnect(): void;
   onError(error: unknown): void;
@@ -22,12 +25,13 @@ export function listenToStore(store: Store, listener: StoreListener): () => void
   subscriber.on("message", (channel, message) => {
     if (channel === pushChannel(store)) return listener.onPush(message);
     if (channel === lossChannel(store)) return listener.onLoss(message);
+    if (channel === demandChannel(store)) return listener.onDemand?.(message);
     const request = parseStored(roomRequestSchema, message);
     if (request) listener.onRoomRequest(request);
   });
   subscriber.on("ready", () => {
     void subscriber
-      .subscribe(pushChannel(store), lossChannel(store), budgetKeys(store).requests)
+      .subscribe(pushChannel(store), lossChannel(store), demandChannel(store), budgetKeys(store).requests)
       .then(listener.onReconnect, listener.onError);
   });
   return () => subscriber.disconnect();

@@ -276,3 +276,29 @@ test("a webhook needs a Secret to sign with, and its URL stays text", async () =
     { valueFrom: { secretKeyRef: { name: "hook", key: "secret" } } },
   ]);
 });
+
+test("an elastic pool has bounds and no replicas, and a pool's own values win", async () => {
+  const objects = await render({
+    sandbox: { minReplicas: 2, maxReplicas: 5 },
+    pools: { night: { minReplicas: 0 }, fixed: { replicas: 4 } },
+  });
+  const scaleOf = (pool: string) => {
+    const { spec, metadata } = objects[`Deployment/promote-pool-${pool}`];
+    return [spec.replicas, metadata.annotations?.["promote.dev/min-replicas"]];
+  };
+  expect(["default", "night", "fixed"].map(scaleOf)).toEqual([
+    [undefined, "2"],
+    [undefined, "0"],
+    [4, undefined],
+  ]);
+});
+
+test.each([
+  [{ minReplicas: 3, maxReplicas: 2 }, "above its maxReplicas 2"],
+  [{ minReplicas: 0 }, "no maxReplicas"],
+  [{ scaledBy: "external" }, "no maxReplicas"],
+  [{ replicas: 2, maxReplicas: 4 }, "Take one out"],
+  [{ maxReplicas: 0 }, "maxReplicas"],
+])("the pool %j is refused", async (pool, message) => {
+  await expect(render({ pools: { odd: pool } })).rejects.toThrow(message);
+});

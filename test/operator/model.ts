@@ -35,6 +35,7 @@ export class Model {
   history = new Map();
   /** By name: { identity, pool, isolated, environment, cacheSizeLimit, fault, copies: digest => "intact" | "damaged" }. */
   pods = new Map();
+  elasticPools = new Map();
   /** By digest: "sound" or "corrupt". */
   blobs = new Map();
   retired = new Set();
@@ -83,6 +84,7 @@ export class Model {
     const operator = { alive: true, bundles: new Map(this.resources), pods: this.#readyPods() };
     const world = {
       ...operator,
+      elasticPools: this.elasticPools,
       cluster: this.#cluster(operator),
       store: this.#store(operator),
       openHarness: (onAway) => this.harness.open(operator, onAway),

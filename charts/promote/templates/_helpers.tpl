@@ -80,7 +80,7 @@ data:
 {{- $capabilities := .Files.Get "files/capabilities.json" | fromJson -}}
 {{- $spending := .Values.spending | default (dict "leafUsd" 25 "maxLeafUsd" 250 "maxRunUsd" "unlimited" "dayUsd" "unlimited" "unpricedTokensPerUsd" 200000) -}}
 {{- $oci := pick (.Values.oci | default dict) "allowedRegistries" "insecureRegistries" "otherHosts" "pullSecrets" -}}
-{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending "oci" $oci) $capabilities | toJson }}
+{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "elasticPools" (include "promote.elasticPools" . | fromJsonArray) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending "oci" $oci) $capabilities | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}

@@ -10,6 +10,16 @@ rules:
   - { apiGroups: [promote.dev], resources: [promotedbundles/status], verbs: [patch] }
   - { apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create, patch, delete] }
   - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
+  - { apiGroups: [apps], resources: [deployments], verbs: [list, watch] }
+  {{- with include "promote.elasticDeployments" . }}
+  # It sets the scale of elastic pools, and then takes its name out of their managedFields.
+  - apiGroups: [apps]
+    resources: [deployments/scale, deployments]
+    resourceNames: {{ . }}
+    verbs: [patch]
+  # It patches only the annotation that says which pods a scale-down takes.
+  - { apiGroups: [""], resources: [pods], verbs: [patch] }
+  {{- end }}
   # A WebSocket exec is a GET, which newer API servers also authorize as a create.
   - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
   - { apiGroups: [""], resources: [events], verbs: [create] }

@@ -7,13 +7,18 @@
 {{- $pool := mergeOverwrite (deepCopy $.Values.sandbox) $overrides }}
 {{- $annotations := dict "kubectl.kubernetes.io/default-container" "sandbox" "promote.dev/cache-container" "cache" }}
 {{- $_ := set $annotations "promote.dev/max-leaves" ($pool.leavesPerPod | int | toString) }}
+{{- $scale := include "promote.poolScale" (list $ $name) | fromYaml }}
+{{- $_ = set $pool "annotations" (merge (dict) $scale ($pool.annotations | default dict)) }}
 {{- $workload := dict "root" $ "name" (printf "promote-pool-%s" $name) "component" "sandbox" "values" $pool "pool" $name "defaults" (dict "podAnnotations" $annotations) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 {{ include "promote.workloadMetadata" $workload }}
 spec:
+  {{- /* An elastic pool's scale is left out, so that no upgrade or sync sets it back. */}}
+  {{- if not $scale }}
   replicas: {{ $pool.replicas }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "promote.workloadSelector" $workload | nindent 6 }}

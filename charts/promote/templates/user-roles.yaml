@@ -4,6 +4,9 @@
 - { apiGroups: [apps], resources: [controllerrevisions], verbs: [list] }
 - { apiGroups: [""], resources: [pods, events], verbs: [list] }
 - { apiGroups: [""], resources: [configmaps], resourceNames: [promote], verbs: [get] }
+{{- with include "promote.elasticDeployments" . }}
+- { apiGroups: [apps], resources: [deployments], resourceNames: {{ . }}, verbs: [get] }
+{{- end }}
 {{- end }}
 {{- define "promote.runnerRules" -}}
 - apiGroups: [""]

@@ -26,6 +26,7 @@ export interface Pool {
   name: string;
   pods: V1Pod[];
   ready: number;
+  isElastic: boolean;
 }
 
 export async function poolsPage(cluster: Cluster): Promise<Page> {
@@ -59,7 +60,8 @@ export async function readPools({ api, installation }: Cluster): Promise<Pool[]>
   const poolOf = (pod: V1Pod) => pod.metadata?.labels?.[installation.poolLabel] ?? "";
   return [...new Set([...installation.pools, ...all.map(poolOf)])].sort().map((name) => {
     const pods = all.filter((pod) => poolOf(pod) === name);
-    return { name, pods, ready: pods.filter((pod) => !whyNotReady(pod)).length };
+    const isElastic = installation.elasticPools?.includes(name) ?? false;
+    return { name, pods, isElastic, ready: pods.filter((pod) => !whyNotReady(pod)).length };
   });
 }
 
@@ -68,11 +70,13 @@ export function poolsTable(pools: Pool[], load: PoolLoad[] | undefined): Html {
   if (pools.length === 0) return empty("This installation has no pool.");
   const count = (name: string, status: "running" | "queued") =>
     load ? grouped(load.find(({ pool }) => pool === name)?.[status] ?? 0) : "-";
-  const readiness = ({ ready, pods }: Pool) =>
-    html`<small class="progress">${meter([
-      ["good", ready],
-      ["bad", pods.length - ready],
-    ])}${ready} of ${pods.length} ready</small>`;
+  const readiness = ({ ready, pods, isElastic }: Pool) =>
+    isElastic && pods.length === 0
+      ? html`<small>None now; they start on demand</small>`
+      : html`<small class="progress">${meter([
+          ["good", ready],
+          ["bad", pods.length - ready],
+        ])}${ready} of ${pods.length} ready</small>`;
   return table(pools, ({ name }) => `pool-${name}`, [
     { name: "Pool", cell: ({ name }) => html`<b>${name}</b>` },
     { name: "Pods", cell: readiness },
