@@ -6,6 +6,7 @@ import { hostForPods } from "../scripts/host-for-pods.ts";
 import { startScriptedModel } from "../scripts/scripted-model/index.ts";
 import { claudeCases } from "./cases/claude.ts";
 import { commandCases, memoryCases } from "./cases/commands.ts";
+import { ELASTIC_POOLS, elasticCases } from "./cases/elastic.ts";
 import { evalCases } from "./cases/evals.ts";
 import { leafCases } from "./cases/leaves.ts";
 import { localCases } from "./cases/local.ts";
@@ -19,7 +20,7 @@ import { NODE, Rig } from "./rig.ts";
 // docs/performance.md explains the options and the cases.
 const { values: options } = parseArgs({
   options: {
-    groups: { type: "string", default: "local,push,sizes,leaves,claude,evals,busybox" },
+    groups: { type: "string", default: "local,push,sizes,leaves,claude,evals,elastic,busybox" },
     only: { type: "string", default: "" },
     seed: { type: "string", default: "1" },
     bytes: { type: "string", default: "8600000" },
@@ -45,6 +46,7 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   push: () => pushCases(rig, input),
   leaves: () => leafCases(rig, input, model),
   claude: () => claudeCases(rig, input, model),
+  elastic: () => elasticCases(rig, input, model),
   evals: () => evalCases(rig, model),
   commands: () => commandCases(rig, Number(options.seed), model),
   "cli-memory": () => memoryCases(rig),
@@ -64,6 +66,7 @@ try {
     harness: { replicas: Number(hasOthersThan("local", "busybox", "push", "sizes", "cli-memory")) },
     sandbox: { replicas: hasOthersThan("local", "busybox", "cli-memory") ? pods : 0 },
     runs: groups.includes("records") ? { image: await run("scripts/cluster", ["cli-image"]) } : {},
+    pools: groups.includes("elastic") ? ELASTIC_POOLS : {},
     model: { baseUrl: model.url.replace(host.listen, host.name), existingSecret: "model" },
   });
   const source = options.config ?? `${options.bytes} bytes from seed ${options.seed}`;

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
 import { podsOf } from "../../core/kube/pods.ts";
 import { WatchCache } from "../../core/kube/watch-cache.ts";
@@ -38,6 +39,7 @@ export async function* elasticCases(
       return "Done.";
     };
     const sessionId = randomUUID();
+    await anyPhase();
     const start = performance.now();
     await harness.submit({ sessionId, kind: "prompt", configRef, pool: POOL, prompt: "Go." });
     const { status, message } = await harness.wait(sessionId);
@@ -63,6 +65,11 @@ export async function* elasticCases(
   }
 }
 
+/** A kubelet looks at its containers once a second, and a pod's end would put each run in step. */
+function anyPhase(): Promise<void> {
+  return sleep(Math.random() * 1000);
+}
+
 /** The milliseconds until a new Job's command calls this process, and until its pod is Ready. */
 async function startJob(rig: Rig, image: string) {
   const host = hostForPods();
@@ -85,6 +92,7 @@ async function startJob(rig: Rig, image: string) {
     onChange: (_name, pod) => pod && !whyNotReady(pod) && isReady.resolve(),
   }).open(stop.signal);
 
+  await anyPhase();
   const start = performance.now();
   const elapsed = () => performance.now() - start;
   try {

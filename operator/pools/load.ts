@@ -1,4 +1,4 @@
-import { readDemand } from "../../core/store/demand.ts";
+import { NO_BUNDLE, readDemand } from "../../core/store/demand.ts";
 import type { Store } from "../../core/store/keys.ts";
 import { type PodUse, readPodUses } from "../../core/store/pod-places.ts";
 import { listRequests, probeRequest } from "../../core/store/pod-requests.ts";
@@ -48,7 +48,7 @@ export function podsFor(load: Load, uses: PodUse[], leavesPerPod: number): numbe
     busy.some(({ tenant, leaves }) => tenant === digest && leaves < leavesPerPod);
   const shutOut = load.digests.filter((digest) => !hasRoomFor(digest)).length;
   // Leaves without a bundle are in no list, so all that is known of them is that they wait.
-  const unlisted = Number(load.digests.length === 0 && !hasRoomFor("unconfigured"));
+  const unlisted = Number(load.digests.length === 0 && !hasRoomFor(NO_BUNDLE));
   const unplaced = Math.max(0, load.leaves - placed);
   return Math.max(ifPacked, busy.length + Math.min(shutOut + unlisted, unplaced));
 }

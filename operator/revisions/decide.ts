@@ -5,8 +5,8 @@ import type { PodFailure, Spec } from "../../core/resource/schema.ts";
 import { withHoldup } from "../../core/sandbox/elastic-pool.ts";
 import { type Gate, type GateFacts, judgeChecks, type StepName } from "../checks/gate.ts";
 import type { Warmth } from "../pods/pod-keeper.ts";
-import { isUndecided } from "./undecided.ts";
 import type { ElasticPool } from "../pools/pool-watch.ts";
+import { isUndecided } from "./undecided.ts";
 import type { Problem } from "./verifier.ts";
 
 /** After this long a pod that is not warm has failed its attempt, so that it blocks nothing. */

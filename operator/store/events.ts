@@ -1,5 +1,5 @@
-import { budgetKeys, lossChannel, pushChannel, type Store } from "../../core/store/keys.ts";
 import { demandChannel } from "../../core/store/demand.ts";
+import { budgetKeys, lossChannel, pushChannel, type Store } from "../../core/store/keys.ts";
 import { parseStored, type RoomRequest, roomRequestSchema } from "../../core/store/usage.ts";
 
 export interface StoreListener {
@@ -31,7 +31,12 @@ export function listenToStore(store: Store, listener: StoreListener): () => void
   });
   subscriber.on("ready", () => {
     void subscriber
-      .subscribe(pushChannel(store), lossChannel(store), demandChannel(store), budgetKeys(store).requests)
+      .subscribe(
+        pushChannel(store),
+        lossChannel(store),
+        demandChannel(store),
+        budgetKeys(store).requests,
+      )
       .then(listener.onReconnect, listener.onError);
   });
   return () => subscriber.disconnect();
