@@ -8,6 +8,7 @@ import { claudeCases } from "./cases/claude.ts";
 import { commandCases, memoryCases } from "./cases/commands.ts";
 import { ELASTIC_POOLS, elasticCases } from "./cases/elastic.ts";
 import { evalCases } from "./cases/evals.ts";
+import { fanOutCases } from "./cases/fan-out.ts";
 import { leafCases } from "./cases/leaves.ts";
 import { localCases } from "./cases/local.ts";
 import { busyBoxCases, pushCases, sizeCases } from "./cases/push.ts";
@@ -20,7 +21,7 @@ import { NODE, Rig } from "./rig.ts";
 // docs/performance.md explains the options and the cases.
 const { values: options } = parseArgs({
   options: {
-    groups: { type: "string", default: "local,push,sizes,leaves,claude,evals,elastic,busybox" },
+    groups: { type: "string", default: "local,push,sizes,leaves,fan-out,claude,evals,elastic,busybox" },
     only: { type: "string", default: "" },
     seed: { type: "string", default: "1" },
     bytes: { type: "string", default: "8600000" },
@@ -45,6 +46,7 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   local: () => localCases(rig, input),
   push: () => pushCases(rig, input),
   leaves: () => leafCases(rig, input, model),
+  "fan-out": () => fanOutCases(rig, input, model),
   claude: () => claudeCases(rig, input, model),
   elastic: () => elasticCases(rig, input, model),
   evals: () => evalCases(rig, model),
