@@ -10,6 +10,7 @@ import { ELASTIC_POOLS, elasticCases } from "./cases/elastic.ts";
 import { evalCases } from "./cases/evals.ts";
 import { fanOutCases } from "./cases/fan-out.ts";
 import { leafCases } from "./cases/leaves.ts";
+import { lineCases } from "./cases/line.ts";
 import { localCases } from "./cases/local.ts";
 import { busyBoxCases, pushCases, sizeCases } from "./cases/push.ts";
 import { recordCases } from "./cases/records.ts";
@@ -21,7 +22,10 @@ import { NODE, Rig } from "./rig.ts";
 // docs/performance.md explains the options and the cases.
 const { values: options } = parseArgs({
   options: {
-    groups: { type: "string", default: "local,push,sizes,leaves,fan-out,claude,evals,elastic,busybox" },
+    groups: {
+      type: "string",
+      default: "local,push,sizes,leaves,fan-out,claude,evals,elastic,busybox",
+    },
     only: { type: "string", default: "" },
     seed: { type: "string", default: "1" },
     bytes: { type: "string", default: "8600000" },
@@ -47,6 +51,7 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   push: () => pushCases(rig, input),
   leaves: () => leafCases(rig, input, model),
   "fan-out": () => fanOutCases(rig, input, model),
+  line: () => lineCases(rig, input, model),
   claude: () => claudeCases(rig, input, model),
   elastic: () => elasticCases(rig, input, model),
   evals: () => evalCases(rig, model),

@@ -1,9 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import pMap from "p-map";
-import type { HarnessClient } from "../../core/leaf/client.ts";
-import { openHarness } from "../../core/leaf/open-harness.ts";
 import type { ScriptedModel } from "../../scripts/scripted-model/index.ts";
 import type { Input } from "../input.ts";
 import { type Case, timed, until } from "../measure.ts";
@@ -12,7 +9,6 @@ import type { Rig } from "../rig.ts";
 const LEAVES = 200;
 const PODS = 10;
 const POOL = "deployment/promote-pool-default";
-const LINE = { short: 200, long: 20_000, timed: 100 };
 
 const SCRIPT = `export default ({ agent, pipeline }) =>
   pipeline(Array.from({ length: ${LEAVES} }, (_, at) => at), (at) => agent(\`Item \${at}.\`));`;
@@ -30,7 +26,6 @@ export async function* fanOutCases(
   };
   await scale(PODS);
   await rig.push(input, "fan-out");
-  const configRef = await rig.kubectl("get", "pb", "fan-out", "-o", "jsonpath={.status.digest}");
   const script = join(rig.dir, "fan-out.mjs");
   writeFileSync(script, SCRIPT);
   let shellCalls = 0;
@@ -52,7 +47,6 @@ export async function* fanOutCases(
     return ms;
   }
 
-  const harness = await openHarness(rig.api);
   try {
     yield {
       name: `${LEAVES} leaves of one shell call on ${PODS} pods`,
@@ -60,42 +54,8 @@ export async function* fanOutCases(
       baseline: { name: `a Job of ${LEAVES} pods, ${PODS} at a time`, run: () => job(rig) },
       ours: workflow,
     };
-    yield {
-      name: `${LINE.timed} leaves ahead of ${LINE.long} that wait`,
-      target: 0.9,
-      baseline: {
-        name: `ahead of ${LINE.short}`,
-        run: () => aheadOf(harness, configRef, LINE.short),
-      },
-      ours: () => aheadOf(harness, configRef, LINE.long),
-    };
   } finally {
-    harness.close();
     await scale(podsBefore);
-  }
-
-  /** Times leaves from submission to result, while so many of a lower priority wait. */
-  async function aheadOf(harness: HarnessClient, configRef: string, waiting: number) {
-    const run = randomUUID();
-    const submit = (prompt: string, priority: number) =>
-      harness.submit({ sessionId: randomUUID(), kind: "prompt", configRef, prompt, run, priority });
-    const podsAreFree = Promise.withResolvers<void>();
-    model.script = ({ prompt }) => {
-      model.requests.length = 0;
-      return prompt === "Wait." ? podsAreFree.promise.then(() => "Done.") : "Done.";
-    };
-    await pMap(Array(PODS + waiting).keys(), () => submit("Wait.", -1), { concurrency: 100 });
-    const running = await harness.list({ status: "running" });
-    const ms = await timed(async () => {
-      const ahead = await pMap(Array(LINE.timed).keys(), () => submit("Go.", 0));
-      await pMap(running, ({ sessionId }) => harness.cancel(sessionId));
-      const results = await pMap(ahead, ({ sessionId }) => harness.wait(sessionId));
-      if (results.some(({ status }) => status !== "responded")) throw new Error("A leaf failed.");
-    });
-    await harness.cancelAll({ run });
-    podsAreFree.resolve();
-    await until(async () => (await harness.queue()).length === 0);
-    return ms;
   }
 }
 

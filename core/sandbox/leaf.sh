@@ -2,9 +2,14 @@
 # Each runs in a subshell. DIR is the leaf's own directory.
 
 # DIR BUNDLE [private], with a tar of the private files on stdin. BUNDLE may be empty.
+# Prints a NUL after any warnings, and then the pool's environment.
 leaf_create() {
+  (leaf_lay_out "$@") && printf '\0' && exec cat /proc/self/environ
+}
+
+leaf_lay_out() {
   mkdir -p "$1/work" "$1/home/.claude" "$1/tmp" "$1/config" "$1/run" && cd "$1" || exit
-  leaf_number "$1" >run/number
+  leaf_number "$1" && echo "$number" >run/number
   [ -n "$2" ] || exit 0
   ln -s "$2/skills" "$2/agents" home/.claude/ && ln -s "$2/prompts" home/.claude/commands || exit
   [ -n "$3" ] || exit 0
@@ -12,9 +17,13 @@ leaf_create() {
   [ ! -d config/context/user ] || ln -s "$1"/config/context/user/* home/.claude/ 2>/dev/null || :
 }
 
-# DIR
+# DIR. Sets `number` to a hash of it, below a prime near 2^48. No program has to start for that.
 leaf_number() {
-  printf '%d\n' "0x$(printf %.12s "$(echo "$1" | sha256sum)")"
+  rest=$1 number=0 alphabet=0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ
+  while [ -n "$rest" ]; do
+    before=${alphabet%%"${rest%"${rest#?}"}"*} rest=${rest#?}
+    number=$(((number * 67 + ${#before} + 1) % 281474976710597))
+  done
 }
 
 # DIR CALL. Whatever starts from here on carries two marks by which leaf_kill finds it. A daemon may
@@ -31,36 +40,48 @@ leaf_enter() {
 # The script writes to a pipe, because opening /dev/stderr would empty a file and start it again.
 leaf_run() {
   file=$1/run/$2 bytes=$3 variables=$1/run/variables
-  leaf_enter "$1" "$2" && printf '%s\n' "$4" >"$file.sh" && mkfifo "$file.pipe" || exit
+  leaf_enter "$1" "$2" && printf '%s\n' "$4" >"$file.sh" && leaf_take_pipe "$1" "$2" || exit
   shift 4
   shell=sh
   command -v bash >/dev/null && shell=bash
   set -- "$shell" "$file.sh" "$@"
   # This puts `env NAME=VALUE...` in front, so that no variable of the bundle reaches these functions.
   [ ! -f "$variables" ] || . "$variables"
-  PROMOTE_CALL= cat <"$file.pipe" >"$file.log" 2>&1 &
+  PROMOTE_CALL= cat <"$pipe" >"$file.log" 2>&1 &
   copier=$!
-  { LANG=${LANG:-C.UTF-8} setsid "$@" >"$file.pipe" 2>&1; } 2>/dev/null
+  { LANG=${LANG:-C.UTF-8} setsid "$@" >"$pipe" 2>&1; } 2>/dev/null
   code=$?
   # A time-out kills what carries this mark, and has to spare what gives the output.
   unset PROMOTE_CALL
-  leaf_await_copier "$copier"
+  leaf_await_copier "$copier" && echo "$pipe" >"$spare"
   call_tail "$bytes" "$file.log"
   exit $code
 }
 
+# DIR CALL. Sets `pipe` to one that nobody has open. The file `spare` names the one that this channel's
+# last call is done with, which spares a program. A channel makes one call at a time.
+leaf_take_pipe() {
+  spare=$1/run/spare-pipe-$$
+  { read -r pipe <"$spare" && [ -p "$pipe" ] && printf '' >"$spare"; } 2>/dev/null && return
+  pipe=$1/run/$2.pipe
+  mkfifo "$pipe"
+}
+
 # PID. Waits until the `cat` of leaf_run has copied all that the script wrote. It then ends, unless
 # a process in the background holds the pipe open. In that case it sleeps on the empty pipe, or, if
-# that process never stops printing, is given up on.
+# that process never stops printing, is given up on. Succeeds if it came to the pipe's end.
 leaf_await_copier() {
   looks=0 asleep=0
-  while { read -r _ _ state _ <"/proc/$1/stat"; } 2>/dev/null && [ "$state" != Z ]; do
-    # It is usually gone within a few looks, which cost less than starting one `sleep`.
-    [ "$((looks += 1))" -gt 40 ] || continue
+  # A zombie has no working directory.
+  while [ -e "/proc/$1/cwd" ]; do
+    # It is usually gone once it has had the processor, for which a subshell is cheaper than `sleep`.
+    [ "$((looks += 1))" -gt 8 ] || { (:) && continue; }
+    { read -r _ _ state _ <"/proc/$1/stat"; } 2>/dev/null || break
     if [ "$state" = S ]; then asleep=$((asleep + 1)); else asleep=0; fi
-    [ "$asleep" -lt 3 ] && [ "$looks" -lt 540 ] || return 0
+    [ "$asleep" -lt 3 ] && [ "$looks" -lt 508 ] || return 1
     sleep 0.001 2>/dev/null
   done
+  wait "$1" 2>/dev/null
 }
 
 # FOLDERS NAME... Prints each program that is neither in FOLDERS, a list like PATH, nor on the PATH.
@@ -86,11 +107,11 @@ grep_nul=$(echo x | grep -qz x 2>/dev/null && echo -z)
 # MARK [DIR]. Kills the processes that carry the mark, and their groups. With DIR, also those that
 # have the leaf's number or work in its directory.
 leaf_kill() {
-  number=${2:+$(leaf_number "$2")} dead=' '
+  dead=' '
+  [ -z "$2" ] || leaf_number "$2"
   for _ in 1 2 3 4 5 6 7 8 9 10; do
     found=$(
-      grep -lsF $grep_nul "PROMOTE_CALL=$1" /proc/[0-9]*/environ
-      [ -z "$number" ] || grep -ls "^Max file locks .* $number  *locks" /proc/[0-9]*/limits
+      exec grep -lsF $grep_nul -e "PROMOTE_CALL=$1" ${2:+-e " $number "} /proc/[0-9]*/environ ${2:+/proc/[0-9]*/limits}
     )
     for cwd in ${2:+/proc/[0-9]*/cwd}; do
       [ ! "$cwd" -ef "$2/work" ] || found="$found $cwd"

@@ -42,7 +42,7 @@ call_tail() {
 # RECORD
 call_output() {
   [ ! -s "$1.out" ] || cat "$1.out"
-  [ ! -f "$1.tail" ] || { read -r bytes file <"$1.tail" && tail -c "$bytes" "$file"; }
+  [ ! -f "$1.tail" ] || { read -r bytes file <"$1.tail" && [ -s "$file" ] && tail -c "$bytes" "$file"; }
 }
 
 # DIR RECORD [abandon]. Waits for the attempt to end, or with `abandon` ends it. Prints a line with

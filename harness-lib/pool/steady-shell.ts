@@ -15,7 +15,7 @@ const CONNECTED_MS = 1000;
 const NO_DIRECTORY = { exitCode: 125, output: Buffer.from("promote: no leaf directory") };
 
 /** What may be run again without asking what became of the first attempt. */
-const REPEATABLE = new Set(["cat", "leaf_read", "leaf_size", "leaf_kill"]);
+const REPEATABLE = new Set(["leaf_read", "leaf_size", "leaf_kill"]);
 /**
  * What may be run again, and runs while the leaf has no directory. `leaf_create` fails where an
  * earlier attempt has left a bundle's links, and the leaf, which has run nothing, then starts afresh.

@@ -66,11 +66,12 @@ export class Attempt {
       async () => (await this.#isOwner()) && holds.renew(sessionId, this.#owner),
       () => this.interrupt("The harness lost its hold on the leaf."),
     );
-    changes.on(`leaf:${sessionId}`, check);
+    changes.on(`stopping:${sessionId}`, check);
     try {
       const read = () => this.#services.records.read(sessionId, ...FIELDS);
       this.#record = (await this.#writer.after(read)) as LeafRecord;
       const ending = await this.#conclude().catch(endingFor);
+      changes.off(`stopping:${sessionId}`, check);
       const wasSetBack = await this.#releaseUnusedPlace();
       if (!this.#mayRestart(ending)) return await this.#end(ending);
       if (wasSetBack) await sleep(SETBACK_MS);
@@ -78,7 +79,7 @@ export class Attempt {
     } finally {
       stopBeating();
       this.#writer.close();
-      changes.off(`leaf:${sessionId}`, check);
+      changes.off(`stopping:${sessionId}`, check);
       await this.#releaseUnusedPlace();
     }
   }

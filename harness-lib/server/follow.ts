@@ -22,7 +22,7 @@ export async function waitForEnd(
   waiters += 1;
   const pollMs = Math.max(POLL_MS, (waiters * 1000) / POLLS_PER_SECOND);
   try {
-    for await (const _ of changesOf(services, sessionId, signal, until, pollMs)) {
+    for await (const _ of changesOf(services, `stopping:${sessionId}`, signal, until, pollMs)) {
       result = await throughOutage(() => services.records.result(sessionId), {
         signal,
         forMs: Math.min(OUTAGE_MS, until - Date.now()),
@@ -45,7 +45,7 @@ export async function* transcript(
 ) {
   const { records } = services;
   let last = after;
-  for await (const _ of changesOf(services, sessionId, signal, follow ? Infinity : 0)) {
+  for await (const _ of changesOf(services, `leaf:${sessionId}`, signal, follow ? Infinity : 0)) {
     const { summary } = await records.read(sessionId, "summary");
     const events = await records.events(sessionId, last);
     last += events.length;
@@ -57,10 +57,10 @@ export async function* transcript(
   }
 }
 
-/** Yields at once, and then whenever the leaf may have changed since the last time. */
+/** Yields at once, and then whenever that event may have happened since the last time. */
 async function* changesOf(
   { changes }: Services,
-  sessionId: string,
+  event: string,
   signal: AbortSignal,
   until: number,
   pollMs = POLL_MS,
@@ -70,14 +70,14 @@ async function* changesOf(
     const onAbort = () => wake();
     const timer = setTimeout(wake, Math.max(0, Math.min(pollMs, until - Date.now())));
     signal.addEventListener("abort", onAbort);
-    changes.on(`leaf:${sessionId}`, wake);
+    changes.on(event, wake);
     try {
       yield;
       if (Date.now() < until && !signal.aborted) await changed;
     } finally {
       clearTimeout(timer);
       signal.removeEventListener("abort", onAbort);
-      changes.off(`leaf:${sessionId}`, wake);
+      changes.off(event, wake);
     }
   } while (Date.now() < until && !signal.aborted);
 }

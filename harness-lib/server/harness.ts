@@ -78,15 +78,18 @@ export class Harness {
   async start(options: { token: string; port: number; http2Port: number; host?: string }) {
     const { store, records, changes, sandboxes, webhook } = this.#services;
     this.#subscriber.on("error", () => {});
-    this.#subscriber.on("message", (channel, name) =>
-      channel === records.channel ? changes.emit(`leaf:${name}`) : this.#wake(name),
-    );
+    const listeners: Record<string, (name: string) => void> = {
+      [records.channel]: (sessionId) => changes.emit(`leaf:${sessionId}`),
+      [records.stoppingChannel]: (sessionId) => changes.emit(`stopping:${sessionId}`),
+      [demandChannel(store)]: (pool) => this.#dispatcherOf(pool)?.noteArrival(),
+    };
+    this.#subscriber.on("message", (channel, name) => listeners[channel]?.(name));
     // Any leaf may have changed while the connection was down.
     this.#subscriber.on("ready", () => {
       for (const name of changes.eventNames()) changes.emit(name);
     });
-    await this.#subscriber.subscribe(records.channel, demandChannel(store));
-    sandboxes.changes.on("room", (pool) => this.#wake(pool));
+    await this.#subscriber.subscribe(...Object.keys(listeners));
+    sandboxes.changes.on("room", (pool) => this.#dispatcherOf(pool)?.wake());
     void this.#repeat(10, () => this.#tendLines());
     void this.#repeat(5, () => this.#tick());
     void this.#repeat(2, () => this.#keepHouse());
@@ -169,12 +172,13 @@ export class Harness {
     return jobRoutes(this.#jobs, supervisor);
   }
 
-  #wake(pool: string): void {
-    if (this.#draining) return;
-    const run = (leaf: Taken, place: Lease | Error) => this.#attempt(leaf, place);
-    const dispatcher = this.#dispatchers.get(pool);
-    if (dispatcher) dispatcher.wake();
-    else this.#dispatchers.set(pool, new Dispatcher(this.#services, pool, run));
+  /** Starts one if there is none, unless the replica is draining. */
+  #dispatcherOf(pool: string): Dispatcher | undefined {
+    if (!this.#draining && !this.#dispatchers.has(pool)) {
+      const run = (leaf: Taken, place: Lease | Error) => this.#attempt(leaf, place);
+      this.#dispatchers.set(pool, new Dispatcher(this.#services, pool, run));
+    }
+    return this.#dispatchers.get(pool);
   }
 
   async #attempt(leaf: Taken, place?: Lease | Error): Promise<void> {
@@ -221,7 +225,7 @@ export class Harness {
     metrics.open.reset();
     for (const [pool, { running, waiting }] of demand) {
       metrics.open.set({ pool }, running + waiting);
-      this.#wake(pool);
+      this.#dispatcherOf(pool)?.wake();
     }
     // A clean-up can take long, as in a pod whose node has died.
     for (const id of await holds.orphans()) this.#adopt(id).catch((error) => this.#warn(error));

@@ -53,7 +53,9 @@ local fields = {unpack(ARGV, 7)}
 if redis.call('HEXISTS', open, id) == 0 then return 0 end
 if owner ~= '' and (redis.call('HGET', record, 'owner') or 'null') ~= owner then return 0 end
 if fields[1] == 'writes' and tonumber(fields[2]) <= tonumber(redis.call('HGET', record, 'writes') or 0) then return 1 end
+local isStopping = keep ~= ''
 for at = 1, #fields, 2 do
+  isStopping = isStopping or fields[at] == 'stop'
   if fields[at] == 'starts' and fields[at + 1] == '1' and not mayStart() then return ${NO_ROOM} end
 end
 if #fields > 0 then
@@ -73,6 +75,7 @@ if keep ~= '' then
   redis.call('EXPIRE', events, keep)
 end
 if #fields > 0 or event ~= '' then redis.call('PUBLISH', channel, id) end
+if isStopping then redis.call('PUBLISH', base .. ':stopping', id) end
 return 1`;
 
 export const FORGET_IF_EXPIRED = `${PRELUDE}

@@ -34,6 +34,8 @@ const NEWS_MS = 300_000;
 export class Records {
   /** Carries the sessionId of each change. */
   readonly channel: string;
+  /** Carries that of each leaf that has ended, or has been asked to. */
+  readonly stoppingChannel: string;
   readonly #redis: Store["redis"];
   readonly #base: string;
   readonly #keepSeconds: number;
@@ -46,6 +48,7 @@ export class Records {
     this.#base = `${prefix}:leaf:v1`;
     this.#keepSeconds = keepSeconds;
     this.channel = `${this.#base}:changed`;
+    this.stoppingChannel = `${this.#base}:stopping`;
   }
 
   /** Puts the leaf in the line, or gives false if its id is taken. Throws if there is no room. */

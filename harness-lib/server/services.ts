@@ -25,7 +25,10 @@ export interface Services extends Omit<LeafServices, "sandboxes"> {
   /** Absent if the chart sets none. */
   webhook?: WebhookSettings;
   holds: Holds;
-  /** Emits `leaf:<sessionId>` when any replica changes that leaf. Messages can be lost, so poll too. */
+  /**
+   * Emits `leaf:<sessionId>` when any replica changes that leaf, and `stopping:<sessionId>` when it has
+   * ended or is asked to. Messages can be lost, so poll too.
+   */
   changes: EventEmitter;
   line: Line;
   sandboxes: Pick<SandboxPool, "offer" | "freePlaces" | "release" | "changes">;

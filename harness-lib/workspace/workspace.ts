@@ -61,15 +61,15 @@ export class Workspace {
   async create(privateFiles: BundleFile[]): Promise<void> {
     const { dir, bundleDir = "" } = this.#sandbox;
     const input = privateFiles.length > 0 ? [encodeEntries(privateFiles), TAR_END] : undefined;
-    const created = await this.call(["leaf_create", dir, bundleDir, input ? "private" : ""], {
-      input,
-    });
-    const environ = await this.call(["cat", "/proc/self/environ"]);
-    for (const { exitCode, output } of [created, environ]) {
-      if (exitCode !== 0) throw this.#lose(`Cannot prepare ${dir}: ${output.subarray(0, 300)}`);
+    const argv = ["leaf_create", dir, bundleDir, input ? "private" : ""];
+    const { exitCode, output } = await this.call(argv, { input });
+    const environAt = output.indexOf(0) + 1;
+    if (exitCode !== 0) {
+      const complaint = output.subarray(0, Math.min(environAt || 300, 300));
+      throw this.#lose(`Cannot prepare ${dir}: ${complaint}`);
     }
-    this.secrets = Secrets.inEnviron(environ.output);
-    this.poolVariables = variablesIn(environ.output);
+    this.secrets = Secrets.inEnviron(output.subarray(environAt));
+    this.poolVariables = variablesIn(output.subarray(environAt));
   }
 
   /** For text that goes to the model. */

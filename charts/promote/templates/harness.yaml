@@ -50,7 +50,7 @@ spec:
             {{- include "promote.serviceEnv" . | nindent 12 }}
             - { name: PROMOTE_LOG_LEVEL, value: {{ $harness.logLevel | quote }} }
             - name: PROMOTE_HARNESS
-              value: {{ pick $harness "concurrency" "maxWaiting" "maxTurns" "timeoutSeconds" "keepResultsSeconds" "leaseSeconds" "drainSeconds" | toJson | quote }}
+              value: {{ merge (pick $harness "concurrency" "maxWaiting" "maxTurns" "timeoutSeconds" "keepResultsSeconds" "leaseSeconds" "drainSeconds") (dict "maxWaiting" 50000) | toJson | quote }}
             - name: PROMOTE_RUNS
               value: {{ include "promote.runSettings" . | replace "$" "$$" | quote }}
             - name: PROMOTE_MODEL

@@ -31,6 +31,8 @@ export class Dispatcher {
   #isWoken = false;
   #endPause?: () => void;
   #isStopped = false;
+  /** Set during a pause that only a free place can end. */
+  #awaitsRoom = false;
   #toldAt = 0;
 
   constructor(services: Services, pool: string, runLeaf: RunLeaf) {
@@ -45,6 +47,10 @@ export class Dispatcher {
     this.#endPause?.();
   }
 
+  noteArrival(): void {
+    if (!this.#awaitsRoom) this.wake();
+  }
+
   /** Takes no more leaves, and resolves when those that it has taken are done. */
   async drain(): Promise<void> {
     this.#isStopped = true;
@@ -56,20 +62,22 @@ export class Dispatcher {
   async #dispatch(): Promise<void> {
     while (!this.#isStopped) {
       this.#isWoken = false;
-      const pauseMs = PAUSE_MS[await this.#round().catch((error) => this.#warn(error))];
+      const outcome = await this.#round().catch((error) => this.#warn(error));
       if (this.#isWoken) continue;
+      this.#awaitsRoom = outcome === "no_room";
       await new Promise<void>((resolve) => {
-        const timer = setTimeout(resolve, pauseMs);
+        const timer = setTimeout(resolve, PAUSE_MS[outcome]);
         this.#endPause = () => resolve(clearTimeout(timer));
       });
+      this.#awaitsRoom = false;
     }
   }
 
   /** Fills the places that are free, and says why it has stopped. */
   async #round(): Promise<keyof typeof PAUSE_MS> {
-    const { line, sandboxes, settings } = this.#services;
+    const { line, sandboxes } = this.#services;
     const pool = this.#pool;
-    const mayTake = () => !this.#isStopped && this.#tasks.size < settings.concurrency;
+    const mayTake = () => !this.#isStopped && this.#isBelowLimit();
     if (!mayTake()) return "no_room";
     // Redis answers in order, so the places are counted when no other replica can take them.
     const [first, free] = await Promise.all([line.call(pool), sandboxes.freePlaces(pool)]);
@@ -97,6 +105,10 @@ export class Dispatcher {
     }
   }
 
+  #isBelowLimit(): boolean {
+    return this.#tasks.size < this.#services.settings.concurrency;
+  }
+
   /** Gives false if no free place can serve the call's tenant. */
   async #place(call: Call): Promise<boolean> {
     const { pool, revision, repoUrl } = call;
@@ -111,8 +123,9 @@ export class Dispatcher {
     const task = this.#use(call, offer)
       .catch((error) => void this.#warn(error))
       .finally(() => {
+        // A freed place has woken it already.
+        if (offer instanceof Error || !this.#isBelowLimit()) this.wake();
         this.#tasks.delete(task);
-        this.wake();
       });
     this.#tasks.add(task);
     return true;
