@@ -21,6 +21,7 @@ export type { RunningLeaf, Runtime, Turn, TurnRequest } from "./leaf/runtime.ts"
 export { unpackConfig } from "./leaf/unpack-config.ts";
 export { type LeafRequest, LeafRunner, type RunnerOptions } from "./leaf-runner.ts";
 export type { Lease } from "./pool/lease.ts";
+export { keepRequesting } from "./pool/pod-request.ts";
 export { Pods } from "./pool/pods.ts";
 export { SandboxPool } from "./pool/pool.ts";
 export { PiRuntime, PiRuntime as Models } from "./runtimes/pi/runtime.ts";

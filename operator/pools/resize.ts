@@ -6,6 +6,7 @@ import type { Store } from "../../core/store/keys.ts";
 import {
   closeIdlePods,
   DELETION_COST,
+  LEAVING,
   LEAVING_COST,
   type PodUse,
   reopenPods,
@@ -67,10 +68,11 @@ export async function shrink(
     const leaving = live.filter((pod) => closed.includes(uidOf(pod)));
     await Promise.all(leaving.map((pod) => markAsLeaving(api, pod)));
     if (scale < replicas) await setScale(api, deployment, scale);
-    else await reopenPods(store, closed);
     return scale;
   } catch (error) {
-    await reopenPods(store, closed);
+    // Those that were closed before are on their way out, by a write that the watch has yet to show.
+    const isNew = (uid: string) => uses.get(uid)?.tenant !== LEAVING;
+    await reopenPods(store, closed.filter(isNew));
     throw error;
   }
 }

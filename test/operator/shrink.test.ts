@@ -78,6 +78,12 @@ test("pods serve again if the scale could not be set", async () => {
   expect(await lease("a")).toBe("a");
 });
 
+test("a pod that is on its way out stays closed when the shrink is repeated from a stale view", async () => {
+  await shrunk([A], 0);
+  await expect(shrunk([A], 0, { fails: true })).rejects.toThrow("Conflict");
+  expect(await lease("a")).toBeUndefined();
+});
+
 test("a LeafRunner's leaves and a push's probe count for their own pool", async () => {
   const load = async (pool: string) => (await readLoads(store)).of(pool);
   {
