@@ -18,6 +18,15 @@ export const kubeConfigOnly: Plugin = {
   load: { filter: { id: /^\0unused$/ }, handler: () => "module.exports = {}" },
 };
 
+/** write-file-atomic loads worker_threads for the thread's id, which in the CLI is always 0. */
+export const mainThreadOnly: Plugin = {
+  name: "main-thread-only",
+  transform: {
+    filter: { id: /write-file-atomic[\\/]lib[\\/]index\.js$/ },
+    handler: (code) => code.replace("require('worker_threads')", "{ threadId: 0 }"),
+  },
+};
+
 /** gray-matter's own engines are js-yaml and `eval`. core/claude/frontmatter.ts brings another. */
 export const noMatterEngines: Plugin = {
   name: "no-matter-engines",

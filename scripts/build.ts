@@ -2,7 +2,13 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import { type BuildOptions, build } from "rolldown";
 import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
-import { buildId, kubeConfigOnly, noMatterEngines, onDemand } from "./build-plugins.ts";
+import {
+  buildId,
+  kubeConfigOnly,
+  mainThreadOnly,
+  noMatterEngines,
+  onDemand,
+} from "./build-plugins.ts";
 
 const PI = "@earendil-works/pi-coding-agent";
 /** The image library behind Pi, which reads this from its own folder. */
@@ -19,8 +25,9 @@ await Promise.all([
   bundle("dist/cli", "node20.19", {
     input: "cli/main.ts",
     output: COMMON_JS,
-    plugins: [kubeConfigOnly, noMatterEngines, onDemand, buildId],
+    plugins: [kubeConfigOnly, noMatterEngines, onDemand, mainThreadOnly, buildId],
   }),
+  bundle("dist/cli", "node20.19", { input: "cli/start-push.ts", output: COMMON_JS }),
   // One file, since it starts before every write of an agent.
   bundle("dist/cli", "node20.19", {
     input: "workflow/coord/hook.ts",

@@ -1,10 +1,10 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import { MiB } from "../../core/bundle/limits.ts";
 import { digestOf, hexOf } from "../../core/digest.ts";
 import { readBuildId } from "../build-id.ts";
-import { cacheDir, type Locations } from "../resolve/locations.ts";
+import { cacheDir, readCacheFile, writeCacheFile } from "../cache-file.ts";
+import type { Locations } from "../resolve/locations.ts";
 
 /** A bundle at its limit of 50,000 files needs about 20 MiB. */
 const MAX_FILE_BYTES = 32 * MiB;
@@ -36,10 +36,7 @@ export function remembered<Value>(
   return value;
 }
 
-/**
- * Starts a build with the results that the project's last build saved. A cache that cannot be read
- * or written only costs time. Builds that run at once each write a whole file, and the last stays.
- */
+/** Starts a build with the results that the project's last build saved. */
 export function openResultCache(
   { home, projectRoot }: Pick<Locations, "home" | "projectRoot">,
   env: NodeJS.ProcessEnv,
@@ -47,16 +44,17 @@ export function openResultCache(
   const buildId = readBuildId();
   if (!buildId) return continueFrom(new Map());
   const path = join(cacheDir({ home }, env), "results", hexOf(digestOf(projectRoot)));
-  // This refuses a damaged file, and one that another build of the CLI wrote.
-  const checksumOf = (json: string | Buffer) => digestOf(buildId, home, "\0", json);
-  const stored = attempt(() => load(path, checksumOf));
-  const cache = continueFrom(stored ?? new Map());
+  const version = `${buildId} ${home}`;
+  const stored = readCacheFile(path, version);
+  const cache = continueFrom(new Map(stored && JSON.parse(stored.toString())));
   cache.save = () => {
     const { inherited, used } = cache;
     const isSame = used.size === inherited.size && [...used.keys()].every((k) => inherited.has(k));
     if (isSame) return;
-    const json = JSON.stringify([...used]);
-    attempt(() => store(path, `${checksumOf(json)}\n${json}`, stored === undefined));
+    const json = Buffer.from(JSON.stringify([...used]));
+    if (json.length > MAX_FILE_BYTES) return;
+    writeCacheFile(path, version, json);
+    if (!stored) removeOldest(dirname(path));
   };
   return cache;
 }
@@ -67,35 +65,13 @@ export function continueFrom(inherited: Map<string, unknown>): ResultCache {
   return current;
 }
 
-function load(path: string, checksumOf: (json: Buffer) => string) {
-  const { uid, mode } = statSync(path);
-  // Whoever can write this file can have the secret scan skip a file. Windows has no such modes.
-  if (process.getuid && (uid !== process.getuid() || (mode & 0o077) !== 0)) return undefined;
-  const bytes = readFileSync(path);
-  const newline = bytes.indexOf("\n");
-  const json = bytes.subarray(newline + 1);
-  if (bytes.toString("latin1", 0, newline) !== checksumOf(json)) return undefined;
-  return new Map<string, unknown>(JSON.parse(json.toString()));
-}
-
-function store(path: string, text: string, isNew: boolean): void {
-  if (Buffer.byteLength(text) > MAX_FILE_BYTES) return;
-  const folder = dirname(path);
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  // The library would write through a link, and give the file to the owner of the one it replaces.
-  if (isNew) rmSync(path, { force: true });
-  writeFileAtomic.sync(path, text, { mode: 0o600, fsync: false });
-  if (!isNew) return;
-  const newestFirst = readdirSync(folder)
-    .map((name) => ({ name, time: statSync(join(folder, name)).mtimeMs }))
-    .sort((a, b) => b.time - a.time);
-  for (const { name } of newestFirst.slice(MAX_PROJECTS)) rmSync(join(folder, name));
-}
-
-function attempt<Value>(step: () => Value): Value | undefined {
+function removeOldest(folder: string): void {
   try {
-    return step();
+    const newestFirst = readdirSync(folder)
+      .map((name) => ({ name, time: statSync(join(folder, name)).mtimeMs }))
+      .sort((a, b) => b.time - a.time);
+    for (const { name } of newestFirst.slice(MAX_PROJECTS)) rmSync(join(folder, name));
   } catch {
-    return undefined;
+    // The folder cannot be written, or another build is at the same work.
   }
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { PromoteError } from "../../core/error.ts";
 import { gitRootOf } from "../../core/git-root.ts";
 import { ancestorsOf, isWithin, portablePath, readText, realPathOf, statOf } from "./disk.ts";
@@ -90,14 +90,6 @@ export function locate(project = ".", env = process.env): Locations {
 /** Without git, this is what keeps a push from a subfolder to the options that the project has. */
 function isPromoted(dir: string): boolean {
   return [LOCKFILE, AUTHORING_DIR].some((name) => existsSync(join(dir, name)));
-}
-
-/** Where promote keeps what it can work out or fetch again. */
-export function cacheDir(
-  { home }: Pick<Locations, "home">,
-  { XDG_CACHE_HOME = "" }: NodeJS.ProcessEnv,
-): string {
-  return join(isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(home, ".cache"), "promote");
 }
 
 /** A path as its owner would type it. */

@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { digestOf } from "../../core/digest.ts";
+import { digestOf, hexOf } from "../../core/digest.ts";
 import { ROOT } from "../support/files.ts";
 import { laptop, skill } from "../support/laptop.ts";
 
@@ -18,6 +18,8 @@ const SKILL = ".claude/skills/a/SKILL.md";
 const RESULTS = "~/.cache/promote/results";
 const BUILD_ID = readFileSync(join(ROOT, "dist/cli/build-id"), "utf8");
 const RANDOM = createHash("sha256").digest("base64").replace(/\W/g, "");
+
+const checksumOf = (buildId, home, json) => hexOf(digestOf(`${buildId} ${home}\0`, json));
 
 const running = (program: string, description = "A") =>
   skill(description, `Ask the user. [x](gone.md)\n\`\`\`sh\n${program}\n\`\`\``);
@@ -55,10 +57,8 @@ test("results are used only if they are whole, and from this build of the CLI", 
     writeFileSync(path, text);
     return programs();
   };
-  expect(await withFile(`${digestOf(BUILD_ID, user.home, "\0", other)}\n${other}`)).toEqual([
-    "yarn",
-  ]);
-  expect(await withFile(`${digestOf("another build", user.home, "\0", other)}\n${other}`)).toEqual([
+  expect(await withFile(`${checksumOf(BUILD_ID, user.home, other)}\n${other}`)).toEqual(["yarn"]);
+  expect(await withFile(`${checksumOf("another build", user.home, other)}\n${other}`)).toEqual([
     "helm",
   ]);
   expect(await withFile(`${checksum}\n${other}`)).toEqual(["helm"]);
@@ -68,7 +68,7 @@ test("results are used only if they are whole, and from this build of the CLI", 
 test("results that others could have written are not used, and are replaced", async () => {
   const { user, path, programs, stored } = await built();
   const other = stored().split("\n")[1].replace("helm", "yarn");
-  writeFileSync(path, `${digestOf(BUILD_ID, user.home, "\0", other)}\n${other}`);
+  writeFileSync(path, `${checksumOf(BUILD_ID, user.home, other)}\n${other}`);
   chmodSync(path, 0o666);
   expect(await programs()).toEqual(["helm"]);
   expect([path, dirname(path)].map((each) => statSync(each).mode & 0o777)).toEqual([0o600, 0o700]);

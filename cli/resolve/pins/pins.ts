@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { hasReason, PromoteError } from "../../../core/error.ts";
 import type { PluginPin } from "../../../core/lockfile.ts";
-import { cacheDir, type Locations } from "../locations.ts";
+import { cacheDir } from "../../cache-file.ts";
+import type { Locations } from "../locations.ts";
 import { installOf, marketOf, type Registry, readUserRegistry } from "../plugin-registry.ts";
 import { type Commits, type Declared, fetchPlugin } from "./fetch-plugin.ts";
 import { GitFetcher } from "./git-fetcher.ts";
