@@ -4,6 +4,7 @@ import { bytesOf, hashOf } from "../resolve/file-source.ts";
 import { isScriptName } from "../resolve/neighbours.ts";
 import { Document, decoded } from "./document.ts";
 import type { Facts } from "./facts.ts";
+import { memoryLinksIn } from "./memory-links.ts";
 import { mentionsOf } from "./mentions.ts";
 import { encodingProblemOf, homePathsIn } from "./portability.ts";
 import { scriptOf } from "./programs.ts";
@@ -39,9 +40,12 @@ function examine(file: SourceFile, home: string): Facts {
     claudePaths: claudePathsIn(data),
     claudePathsInCode: isScriptName(path) ? claudePathsInCode(data) : undefined,
     homePaths: homePathsIn(document, home),
+    memoryLinks: memoryLinksIn(document),
     encodingProblem: encodingProblemOf(document),
   };
-  return Object.fromEntries(Object.entries(facts).filter(([, value]) => value?.length));
+  const found = Object.entries(facts).filter(([, value]) => value?.length);
+  // A piece of a string keeps all of that string in memory, and a copy does not.
+  return found.length > 0 ? structuredClone(Object.fromEntries(found)) : {};
 }
 
 function outwardPathsIn(document: Document): string[] {

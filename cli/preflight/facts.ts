@@ -23,6 +23,7 @@ export interface Facts {
   /** For a script, also those that it puts together. */
   claudePathsInCode?: ClaudePath[];
   homePaths?: HomePath[];
+  memoryLinks?: MemoryLink[];
   encodingProblem?: string;
 }
 
@@ -36,5 +37,13 @@ export interface Examined {
 export interface HomePath {
   start: string;
   rest: string;
+  line: number;
+}
+
+/** A link in a note of memory. */
+export interface MemoryLink {
+  subject: string;
+  /** Whether it is a wikilink, which names a note by its title. */
+  isTitle: boolean;
   line: number;
 }

@@ -1,11 +1,10 @@
 import { basename, dirname, join } from "node:path/posix";
 import { textField } from "../../core/claude/frontmatter.ts";
 import { linksIn, tokensOf } from "../../core/claude/markdown.ts";
-import type { SourceFile } from "../resolve/disk-file.ts";
 import type { Warning } from "../resolve/findings.ts";
 import { cachedFrontmatter } from "../resolve/frontmatter.ts";
-import { cachedForEach } from "./cached-for-each.ts";
-import { Document, decoded } from "./document.ts";
+import { type Document, decoded } from "./document.ts";
+import type { Examined, MemoryLink } from "./facts.ts";
 import { onePerCause } from "./repeats.ts";
 
 /** `[[ -f x ]]`, with its space, is shell. */
@@ -13,12 +12,12 @@ const WIKILINK = /\[\[([^[\]\n|# ][^[\]\n|#]{0,199})[^[\]\n]{0,200}\]\]/g;
 const NOTE = /^([^#:]{1,200}\.md)(#|$)/;
 
 /** Markdown links and wikilinks in memory whose target does not travel. */
-export function danglingMemoryLinks(files: SourceFile[]): Warning[] {
-  const notes = files
-    .filter(({ path }) => path.startsWith("memory/"))
-    .map((file) => new Document(file));
+export function danglingMemoryLinks(files: Examined[]): Warning[] {
+  const notes = files.filter(({ file }) => isNote(file.path));
   const paths = new Set(notes.map(({ file }) => file.path));
-  const links = notes.flatMap((note) => linksOf(note).map((link) => ({ ...link, ...note.file })));
+  const links = notes.flatMap(({ file: { path, origin }, facts: { memoryLinks = [] } }) =>
+    memoryLinks.map((link) => ({ ...link, path, origin })),
+  );
   const titles = new Set(links.some(({ isTitle }) => isTitle) ? notes.flatMap(titlesOf) : []);
   return onePerCause(
     links.flatMap(({ subject, isTitle, path, origin, line }) => {
@@ -30,8 +29,13 @@ export function danglingMemoryLinks(files: SourceFile[]): Warning[] {
   );
 }
 
-const linksOf = cachedForEach("memory links", (note) =>
-  note.blocks
+function isNote(path: string): boolean {
+  return path.startsWith("memory/");
+}
+
+export function memoryLinksIn(note: Document): MemoryLink[] {
+  if (!isNote(note.file.path)) return [];
+  return note.blocks
     .filter((block) => block.language === undefined)
     .flatMap((block) =>
       [...block.text.matchAll(/.+/g)].flatMap(({ 0: text, index }) => {
@@ -46,8 +50,8 @@ const linksOf = cachedForEach("memory links", (note) =>
           ...wikilinksIn(text).map((title) => linkTo(title, true)),
         ];
       }),
-    ),
-);
+    );
+}
 
 /** To Markdown a wikilink is plain text, and in a code span it is none. */
 function wikilinksIn(line: string): string[] {
@@ -59,8 +63,8 @@ function wikilinksIn(line: string): string[] {
 }
 
 /** A wikilink names a note by its path, its file's name or its frontmatter's. */
-function titlesOf({ file }: Document): string[] {
-  const name = textField(cachedFrontmatter(file.data).fields.name) ?? "";
+function titlesOf({ file }: Examined): string[] {
+  const name = textField(cachedFrontmatter(file).fields.name) ?? "";
   return [file.path.slice("memory/".length), basename(file.path), name].map(titleKey);
 }
 

@@ -3,7 +3,7 @@ import { isRuleFile } from "../../core/bundle/rule-files.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { LockedOptions } from "../../core/lockfile.ts";
 import type { SourceFile } from "../resolve/disk-file.ts";
-import { hashOf } from "../resolve/file-source.ts";
+import { bytesOf, hashOf } from "../resolve/file-source.ts";
 import type { Warning } from "../resolve/findings.ts";
 import { displayPath, type Locations } from "../resolve/locations.ts";
 import type { Configuration } from "../resolve/resolve.ts";
@@ -39,7 +39,7 @@ export function preflight(
     ({ file }) => !configuration.unnamed.has(file.path) || /^plugins\/[^/]+\/bin\//.test(file.path),
   );
   // These read files, which may have changed by the time that the other warnings are asked for.
-  const dangling = danglingMemoryLinks(configuration.files);
+  const dangling = danglingMemoryLinks(all);
   const asking = options.mode === "attended" ? [] : questions(configuration);
   const findWarnings = () =>
     [
@@ -104,7 +104,10 @@ function questions({ contents, files }: Configuration): Warning[] {
 /** Gives 0 if it asks none. */
 function lineOfQuestion(file: SourceFile): number {
   return remembered(`question ${hashOf(file)}`, () => {
-    const question = findQuestion(file.data);
-    return question ? new Document(file).at(question.offset).line : 0;
+    const data = bytesOf(file);
+    const question = findQuestion(data);
+    return question
+      ? new Document({ path: file.path, origin: file.origin, data }).at(question.offset).line
+      : 0;
   });
 }

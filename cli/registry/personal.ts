@@ -7,9 +7,10 @@ import { lockfileSchema } from "../../core/lockfile.ts";
 import { tagOf } from "../../core/oci/artifact.ts";
 import { parseJson } from "../../core/oci/json.ts";
 import type { Built } from "../build-bundle.ts";
+import { cacheDir } from "../cache-file.ts";
 import { writeAtomically } from "../lockfile-io.ts";
 import { addsPersonalData, confirmPersonalFiles } from "../personal-files.ts";
-import { cacheDir } from "../resolve/locations.ts";
+
 import { openRepository, type RegistryOptions } from "./open.ts";
 
 /** What this user has agreed to send to a repository. */

@@ -17,6 +17,8 @@ import type { Pins } from "./pins/pins.ts";
 
 export type { Candidate, SourceFile };
 
+const LOCAL_AGENT_MEMORY = join(".claude", "agent-memory-local", sep);
+
 /** What a collection is for. */
 export interface Target {
   repositoryOnly: boolean;
@@ -163,7 +165,7 @@ export class Collector {
     const { origin } = candidate;
     if (this.files.get(path)?.origin === origin) return;
     const stats = statOf(origin);
-    const real = realPathOf(origin);
+    const { real = realPathOf(origin) } = candidate;
     const root = roots.find((dir) => isWithin(dir, real));
     if (stats && (!root || above.includes(real))) {
       this.drop(candidate, "unsafe_path", "is a link that loops, or leaves its source tree");
@@ -184,13 +186,15 @@ export class Collector {
   }
 
   #addEntries({ kind, origin, key }: Candidate, path: string, roots: string[], above: string[]) {
-    const real = above.at(-1) ?? origin;
+    // These are joined once: `join` for each of thousands of files takes longer than its stat.
+    const folder = join(origin, sep);
+    const realFolder = join(above.at(-1) ?? origin, sep);
     for (const entry of entriesOf(origin)) {
       const name = entry.name.normalize();
-      const child = { kind, origin: join(origin, entry.name), key: `${key}/${name}` };
+      const real = entry.isFile() || entry.isDirectory() ? realFolder + entry.name : undefined;
+      const child = { kind, origin: folder + entry.name, key: `${key}/${name}`, real };
       if (isDebris(name)) this.drop(child, "local_debris");
-      else if (entry.isFile())
-        this.addFile({ ...child, real: join(real, entry.name) }, `${path}/${name}`);
+      else if (entry.isFile()) this.addFile(child, `${path}/${name}`);
       else this.addTree(child, `${path}/${name}`, roots, above);
     }
   }
@@ -235,7 +239,7 @@ export class Collector {
     const { configDir, repository } = this.locations;
     return (
       basename(origin) === "CLAUDE.local.md" ||
-      origin.includes(join(".claude", "agent-memory-local", sep)) ||
+      origin.includes(LOCAL_AGENT_MEMORY) ||
       !isWithin(repository, real) ||
       (isWithin(configDir, origin) && !isWithin(configDir, repository))
     );

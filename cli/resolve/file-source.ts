@@ -20,7 +20,7 @@ export const FILE_SOURCE: FileSource = {
   },
 };
 
-export function hashOf(file: BundleFile): string {
+export function hashOf(file: { data: Buffer }): string {
   return file instanceof DiskFile ? file.hash : digestOf(file.data);
 }
 
@@ -28,7 +28,7 @@ export function sizeOf(file: BundleFile): number {
   return file instanceof DiskFile ? file.size : file.data.length;
 }
 
-export function bytesOf(file: BundleFile): Buffer {
+export function bytesOf(file: { data: Buffer }): Buffer {
   return file instanceof DiskFile ? file.peek() : file.data;
 }
 

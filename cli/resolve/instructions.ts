@@ -52,7 +52,7 @@ export function collectInstructions(
     if (!file) return;
     const { fields, bodyOffset } = isRule
       ? frontmatterOf(file, collector)
-      : cachedFrontmatter(file.data);
+      : cachedFrontmatter(file);
     const body = file.data.toString("utf8", bodyOffset);
     if (!body.trim() || !collector.keep(file)) return;
     const paths = conditionOf(source, file.path, fields, collector);

@@ -1,3 +1,4 @@
+import { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { pMapIterable } from "p-map";
@@ -9,12 +10,16 @@ const WRITE_BYTES = 256 * 1024;
 const PARTS_AT_ONCE = 4;
 
 /** A part as one gzip member, in pieces. Its uncompressed bytes are never all in memory. */
-export function compressPart(part: Part): Promise<Buffer[]> {
-  return pipeline(joinSmallPieces(part), createGzip(GZIP_OPTIONS), async (gzipped) => {
-    const pieces: Buffer[] = [];
-    for await (const piece of gzipped) pieces.push(piece);
-    return pieces;
+export async function compressPart(part: Part): Promise<Buffer[]> {
+  const pieces: Buffer[] = [];
+  const collect = new Writable({
+    write(piece: Buffer, _encoding, done) {
+      pieces.push(piece);
+      done();
+    },
   });
+  await pipeline(joinSmallPieces(part), createGzip(GZIP_OPTIONS), collect);
+  return pieces;
 }
 
 /** The whole bundle as one .tar.gz, in pieces. */

@@ -34,7 +34,7 @@ export function sortFrontmatter(contents: Contents, plugins: Plugin[], component
   return [...contents.skills, ...contents.commands, ...contents.agents].flatMap((definition) => {
     const file = collector.files.get(definition.path);
     if (!file) return [];
-    const { fields } = cachedFrontmatter(file.data);
+    const { fields } = cachedFrontmatter(file);
     const plugin = plugins.find(({ name }) => name === definition.plugin);
     const source = { origin: file.origin, personal: file.personal, owner: definition.name, plugin };
     const changed = travellingComponents(fields, source, agents.has(definition), components);

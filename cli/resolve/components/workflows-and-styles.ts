@@ -65,7 +65,7 @@ export function stylesIn(path: string) {
   return markdownFiles(path)
     .filter((origin) => statOf(origin))
     .map((origin) => {
-      const { fields } = cachedFrontmatter(Buffer.from(readText(origin)));
+      const { fields } = cachedFrontmatter({ data: Buffer.from(readText(origin)) });
       return { origin, fields, name: textField(fields.name) ?? basename(origin, ".md") };
     });
 }
