@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { beforeEach, expect, test } from "vitest";
+import { startGitServer } from "../../scripts/git-server.ts";
 import { readTree, tempDir, writeTree } from "../support/files.ts";
-import { startGitServer } from "../support/git-server.ts";
 import { useHarness } from "../support/harness.ts";
 import { makeCertificate, startProxy } from "../support/private-endpoint.ts";
 import { output } from "../support/run.ts";

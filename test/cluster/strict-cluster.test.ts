@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { startGitServer } from "../../scripts/git-server.ts";
 import { CHART, RELEASED_CHART, useNamespace, valuesArgs } from "../support/cluster.ts";
 import { tempDir, writeTree } from "../support/files.ts";
-import { startGitServer } from "../support/git-server.ts";
 import { useHarness } from "../support/harness.ts";
 import { skill } from "../support/laptop.ts";
 import { output } from "../support/run.ts";

@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { startGitServer } from "../../scripts/git-server.ts";
 import { tempDir, writeTree } from "./files.ts";
-import { startGitServer } from "./git-server.ts";
 import { run } from "./run.ts";
 
 export const TOKEN = "marketplace-token";

@@ -1,10 +1,10 @@
 import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { startGitServer } from "../../scripts/git-server.ts";
 import { startScriptedModel } from "../../scripts/scripted-model/index.ts";
 import { untidyLaptop } from "./build.ts";
 import { claudeSandboxes } from "./claude-leaf.ts";
 import { tempDir } from "./files.ts";
-import { startGitServer } from "./git-server.ts";
 import { shellIn } from "./repository.ts";
 import { output } from "./run.ts";
 import { CLAUDE, claudeEnv } from "./vendors.ts";

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
+import { startGitServer } from "../../scripts/git-server.ts";
 import { tempDir, writeTree } from "./files.ts";
-import { startGitServer } from "./git-server.ts";
 
 /** Runs a script in a folder, where git has an author and none of this machine's settings. */
 export function shellIn(cwd: string, name = "upstream") {
