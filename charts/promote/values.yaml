@@ -244,6 +244,12 @@ sandbox:
   envFrom: []
   # Tokens that git offers to one server each: {url, secret, key: token, username: x-access-token}.
   gitCredentials: []
+  # Runs in each checkout before the agent, such as `npm ci`. See docs/repositories.md.
+  setup:
+    command: ""
+    # Folders in the home, such as ~/.npm, that a pod keeps for the command's next run.
+    caches: []
+    timeoutSeconds: 600
   # NetworkPolicy rules. These allow DNS, and the web and ssh on public addresses. The way to the
   # model gateway is added to whatever is here.
   egress:

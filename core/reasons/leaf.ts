@@ -144,6 +144,12 @@ export const leafReasons = {
     remedy:
       "For a fetch, check repoUrl and ref, and that the pool has a token for the host and may reach it. For a patch, partialPatch and otherWork in the result have what could be kept.",
   },
+  setup_failed: {
+    kind: "failed",
+    meaning: "The pool's set-up command failed or ran out of time, and no model was called.",
+    remedy:
+      "The message ends with the command's output. Mend the repository or the pool's setup.command, or raise setup.timeoutSeconds.",
+  },
   input_invalid: {
     kind: "refused",
     meaning: "An input cannot be read, has a path that a leaf cannot take, or is over the limit.",

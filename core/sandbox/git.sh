@@ -1,25 +1,40 @@
-# The functions that run git for a leaf. They are loaded together with leaf.sh and mirror.sh.
+# The functions that run git for a leaf. They are loaded together with leaf.sh, mirror.sh and spare.sh.
 
-# DIR URL REF MIRROR KEY MAX_COUNT MAX_KIB. Prints the commit last. mirror.sh explains the last four.
+# DIR URL REF SPARE FINGERPRINT MIRROR VOLUME_KIB OTHERS. SPARE is empty unless the pod has been making
+# a spare tree for this leaf. The last line has the commit, and then that of the default branch.
 leaf_checkout() {
-  leaf_enter "$1" checkout && mkdir -p "${4%/*}" || exit
-  url=$2 ref=$3
-  shift 3
+  leaf_enter "$1" checkout || exit
+  url=$2 ref=$3 spare=$4 fingerprint=$5 spare_commit= waited=
+  shift 5
   export GIT_ALLOW_PROTOCOL=http:https
   {
-    flock 9 || exit
-    if mirror_is_sealed "$1" "$2"; then
+    flock -n 9 || { waited=yes && flock 9; } || exit
+    if stock_is_intact "$1" "$fingerprint"; then
       git_clone "$url" "$ref" --reference "$1" || exit
-      mirror_detach "$@" || exit
+      [ -z "$spare" ] || spare_commit=$(spare_await "$spare")
+      mirror_detach "${spare_commit:+$spare}" "$@" || exit
     else
       git_clone "$url" "$ref" || exit
-      mirror_save "$@"
+      # Another leaf in the pod may just have saved it, and only that one has the fingerprint.
+      [ -n "$waited" ] || mirror_save "$@"
     fi
-  } 9>>"$1.seal"
+  } 9>>"$1.lock"
   commit=$(git rev-parse --verify 'refs/promote/start^{commit}') || exit
-  git checkout -q --detach "$commit" && git update-ref -d refs/promote/start || exit
+  if [ -n "$spare_commit" ] && spare_fits "$spare_commit" "$commit"; then
+    spare_take "$spare" "$spare_commit" "$commit" && stock_delete "$spare" || exit
+  else
+    [ -z "$spare" ] || { spare_await "$spare" >/dev/null && stock_delete "$spare"; } || exit
+    git_in_parallel checkout -q --detach "$commit" || exit
+    stock_make_way "${1%/*}" "$2"
+  fi
+  git update-ref -d refs/promote/start || exit
   printf '[user]\nname = promote\nemail = promote@localhost\n' >"$HOME/.gitconfig"
-  echo "$commit"
+  echo "$commit $(git rev-parse --quiet --verify refs/remotes/origin/HEAD)"
+}
+
+# ARG... Git's own choice would be a process for each core of the node, whatever the pod's limits.
+git_in_parallel() {
+  git -c checkout.workers=4 "$@"
 }
 
 # URL REF [--reference MIRROR]. REF need not be a branch or a tag, and comes over the same connection.

@@ -9,7 +9,10 @@ const MAX_IDLE_CHANNELS = 8;
 const LIBRARIES = [
   "leaf.sh",
   "git.sh",
+  "stock.sh",
   "mirror.sh",
+  "spare.sh",
+  "setup.sh",
   "overlay.sh",
   "reattach.sh",
   "evals.sh",
@@ -73,11 +76,14 @@ export class LeafShell {
   }
 }
 
-/** Ends every process that leaves started, and deletes their files. `shell` must be a pod's. */
-export async function sweepPod(shell: Duplex): Promise<CallResult> {
-  const channel = new Channel(shell, library("sweep.sh"));
+/**
+ * Ends every process that leaves started, and deletes their files. `shell` must be a pod's.
+ * `stock` names what may stay, as stock.sh takes it.
+ */
+export async function sweepPod(shell: Duplex, stock: string[] = []): Promise<CallResult> {
+  const channel = new Channel(shell, library("stock.sh") + library("sweep.sh"));
   try {
-    return await channel.call(["pod_sweep", LEAVES_ROOT], { timeoutMs: 120_000 });
+    return await channel.call(["pod_sweep", LEAVES_ROOT, ...stock], { timeoutMs: 120_000 });
   } finally {
     channel.close();
   }

@@ -3,9 +3,39 @@
 
 scratch="/tmp /var/tmp /dev/shm /dev/mqueue"
 
-# LEAVES_ROOT
+# LEAVES_ROOT [NAME=FINGERPRINT...]. Of the pod's stock, the named entries stay if they are intact.
 pod_sweep() {
-  sweep_processes && sweep_workspace "$1" && sweep_folder "$1" && sweep_scratch
+  sweep_processes && sweep_files "" "$@"
+}
+
+# LEAVES_ROOT MIRROR FINGERPRINT [NAME=FINGERPRINT...], in a new shell, after a leaf with a checkout.
+# A sweep that returns once the processes are dead. In the background it then deletes the files and, if
+# MIRROR is not empty, builds a spare tree. Each of the two holds a lock on a folder until it is done.
+pod_restock() {
+  root=$1 spare=$1/.spare mirror=$2 fingerprint=$3
+  shift 3
+  sweep_processes && stock_delete "$spare" && mkdir "$spare" || exit
+  {
+    flock 9 || exit
+    (sweep_files .spare "$root" "$@" && : >"$spare/swept") </dev/null >/dev/null 2>&1 &
+  } 9<"$root" || exit
+  [ -z "$mirror" ] || {
+    flock 9 || exit
+    spare_build "$spare" "$root/$mirror" "$fingerprint" </dev/null >/dev/null 2>&1 &
+  } 9<"$spare"
+}
+
+# LEAVES_ROOT, in place of a sweep if no leaf has been in the pod since pod_restock.
+pod_resume() {
+  flock 9 9<"$1" && [ -f "$1/.spare/swept" ]
+}
+
+# LEAVES_ROOT [NAME=FINGERPRINT...], after a sweep. Deletes the other entries of the stock.
+pod_narrow() {
+  root=$1 named=
+  shift
+  for entry; do named="$named ! -name ${entry%=*}"; done
+  sweep_folder "$root" ! -name .spare ! -name .found $named
 }
 
 # LEAVES_ROOT BUNDLE, before a leaf. Fails if the pod does not hold BUNDLE. In the chart's pods the
@@ -17,16 +47,22 @@ pod_receive() {
     mv "$1/.found.$$" "$1/.found"
 }
 
-# LEAVES_ROOT KEY, after a leaf that had the pod to itself. Only sealed mirrors stay.
+# LEAVES_ROOT [NAME=FINGERPRINT...], after a leaf that had the pod to itself. Only intact entries stay.
 pod_clear() {
   sweep_workspace "$1" || exit
-  [ ! -e "$1/.mirrors" ] && [ ! -L "$1/.mirrors" ] || mirrors_verify "$1/.mirrors" "$2" || exit
-  # Most leaves leave nothing, which one `find` shows.
-  if [ -n "$(find "$1" $scratch -mindepth 1 -maxdepth 1 ! -path "$1/.mirrors" 2>/dev/null)" ]; then
-    sweep_folder "$1" ! -name .mirrors && sweep_scratch
+  # Most leaves leave nothing, in a pod that has no stock, which one `find` shows.
+  if [ $# -gt 1 ] || [ -n "$(find "$1" $scratch -mindepth 1 -maxdepth 1 2>/dev/null)" ]; then
+    sweep_folder "$1" $(stock_except_intact "$@") && sweep_scratch
   else
     sweep_kernel
   fi
+}
+
+# SPARED LEAVES_ROOT [NAME=FINGERPRINT...]. SPARED is empty, or a further name that stays.
+sweep_files() {
+  spared=${1:+! -name $1}
+  shift
+  sweep_workspace "$1" && sweep_folder "$1" $spared $(stock_except_intact "$@") && sweep_scratch
 }
 
 # LEAVES_ROOT. Deletes what has appeared beside it since pod_receive.

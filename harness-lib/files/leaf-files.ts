@@ -6,6 +6,8 @@ import { applyPatches } from "../workspace/apply.ts";
 import { checkOut } from "../workspace/checkout.ts";
 import { MASK } from "../workspace/mask.ts";
 import type { StartingPoint } from "../workspace/patch.ts";
+import { setUp } from "../workspace/setup.ts";
+import type { Stock } from "../workspace/stock.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Entry } from "./archive.ts";
 import { type KeptLeaf, MAX_KEPT_BYTES, packKept, unpackKept } from "./kept-leaf.ts";
@@ -21,6 +23,8 @@ export class LeafFiles {
   readonly #envelope: LeafEnvelope;
   readonly #notify: (message: string) => void;
   #inputs: Entry[] = [];
+  /** Set once a set-up has run. */
+  #products?: string[];
 
   constructor(envelope: LeafEnvelope, notify: (message: string) => void) {
     this.#envelope = envelope;
@@ -28,9 +32,9 @@ export class LeafFiles {
   }
 
   /** Fills the working directory, and gives where its checkout starts. `earlier` is from `keep`. */
-  async fill(workspace: Workspace, earlier?: string, mirrorKey?: string) {
+  async fill(workspace: Workspace, stock: Stock, earlier?: string) {
     if (earlier) await this.#recall(workspace, earlier);
-    const start = await this.#checkOut(workspace, mirrorKey);
+    const start = await this.#checkOut(workspace, stock);
     const { inputs = [] } = this.#envelope;
     this.#inputs = await placeFiles(workspace, inputs, this.earlier, { inCheckout: !!start });
     return start && { ...start, inputs: this.#inputPaths };
@@ -41,7 +45,12 @@ export class LeafFiles {
     const { outputs = [], repoUrl } = this.#envelope;
     const leftOut = this.earlier?.leftOut ?? [];
     const quoted = (names: string[]) => names.map((name) => JSON.stringify(name));
+    const products = this.#products ?? [];
     return [
+      this.#products && "A set-up command has already prepared your checkout.",
+      // A stranger's code may have chosen their names.
+      products.length > 0 &&
+        "What it made is listed in .git/info/exclude, and your changes to that are not returned.",
       this.#inputs.length > 0 &&
         `The user has put these files in your working directory: ${nameSome(quoted(this.#inputPaths))}.`,
       outputs.length > 0 &&
@@ -93,14 +102,17 @@ export class LeafFiles {
   }
 
   /** The earlier patch comes after the starting point, so that this leaf's patch includes it. */
-  async #checkOut(workspace: Workspace, mirrorKey?: string): Promise<StartingPoint | undefined> {
-    const { repoUrl, ref } = this.#envelope;
+  async #checkOut(workspace: Workspace, stock: Stock): Promise<StartingPoint | undefined> {
+    const { repoUrl, ref, applyPatches: isMerge } = this.#envelope;
     if (!repoUrl) return undefined;
-    const commit = await checkOut(workspace, { repoUrl, ref, mirrorKey });
+    const { commit, isDefault } = await checkOut(workspace, { repoUrl, ref }, stock);
     const patches = this.#startPatches;
     const tree = patches.length > 0 ? await applyPatches(workspace, patches) : undefined;
     if (this.earlier?.patch) await applyPatches(workspace, [this.earlier.patch]);
-    return { commit, tree };
+    if (isMerge) return { commit, tree };
+    const isTrusted = isDefault && !tree && !this.earlier?.patch;
+    this.#products = await setUp(workspace, { repoUrl, isTrusted, stock, notify: this.#notify });
+    return { commit, tree, products: this.#products };
   }
 
   async #filesToKeep(workspace: Workspace): Promise<Entry[]> {

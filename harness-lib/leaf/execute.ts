@@ -103,6 +103,7 @@ export async function executeLeaf(
     const lease = await services.sandboxes.lease({
       pool: leaf.pool,
       revision: leaf.revision,
+      repoUrl: leaf.envelope.repoUrl,
       signal,
       onNoPod: () => options.onEvent?.({ type: "notice", message: noPodNotice(leaf.pool) }),
     });
@@ -112,6 +113,7 @@ export async function executeLeaf(
       const outcome = await runLeaf(plan, {
         ...options,
         sandbox: lease,
+        owner: leaf.revision && services.admission.namesOf(leaf.revision.digest).sort().join(),
         signal: AbortSignal.any([signal, lease.signal]),
         budget,
         spent,

@@ -8,6 +8,7 @@ import type { Entry } from "../files/archive.ts";
 import { LeafFiles } from "../files/leaf-files.ts";
 import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
 import { requirePrerequisites } from "../workspace/prerequisites.ts";
+import type { Purpose } from "../workspace/stock.ts";
 import { type Sandbox, Workspace } from "../workspace/workspace.ts";
 import { bundledMemory, type MemoryFile, type MemoryResolver } from "./memory.ts";
 import { Meter } from "./meter.ts";
@@ -22,6 +23,8 @@ const keeping = pLimit(3);
 
 export interface RunOptions {
   sandbox: Sandbox;
+  /** The bundle's name. A pod keeps repositories between leaves that have the same, or else the same digest. */
+  owner?: string;
   memory?: MemoryResolver;
   /** For an envelope that gives none. */
   limits?: typeof DEFAULT_LIMITS;
@@ -75,8 +78,9 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       : {};
   try {
     const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
+    const stock = await workspace.takeStock(purposeOf(plan, options));
     await prepareWorkspace(workspace, plan, memory);
-    work.start = await files.fill(workspace, options.earlier, sandbox.mirrorKey);
+    work.start = await files.fill(workspace, stock, options.earlier);
     if (work.start) recorder.checkedOut(work.start.commit);
     work.text = await plan.turn({
       workspace,
@@ -131,6 +135,10 @@ export function endingFor(error: unknown) {
   if (error.scope === "day") return { ...ending, cause: error.scope };
   // A result has no hint, and the remedy for `cost_limit` depends on who set the limit.
   return { ...ending, cause: error.scope, message: `${error.message} ${error.hint}` };
+}
+
+function purposeOf({ envelope }: LeafPlan, { owner }: RunOptions): Purpose {
+  return { owner: owner || (envelope.configRef ?? ""), repoUrl: envelope.repoUrl };
 }
 
 async function prepareWorkspace(

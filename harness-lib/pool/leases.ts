@@ -9,12 +9,16 @@ import { Clock } from "./clock.ts";
  */
 export interface PodState {
   tenant: string;
-  /** Changes with each sweep. Leaves never learn it, so it also seals the git mirrors. */
+  /** Changes with each sweep. */
   epoch: string;
   open: boolean;
   /** When each holder's lease lapses. */
   holders: Record<string, number>;
   usedAt: number;
+  /** The fingerprints of what the pod keeps between leaves, as `Stock` writes them. */
+  stock?: string;
+  /** Set while no leaf has been in the pod since it was swept: the repository that it is ready for. */
+  restockedFor?: string;
 }
 
 export interface Claim {
@@ -23,6 +27,8 @@ export interface Claim {
   holder: string;
   ttlMs: number;
   pods: { uid: string; cap: number }[];
+  /** The id of the repository that the leaf checks out. */
+  repository?: string;
 }
 
 export interface Grant {
@@ -30,6 +36,10 @@ export interface Grant {
   epoch: string;
   /** The holder is alone in the pod, and must sweep it and then `open` it. */
   mustSweep: boolean;
+  /** The claim's repository, if the pod was restocked for it. That sweep need only be waited for. */
+  restockedFor?: string;
+  /** With `mustSweep` the pod's state no longer has it, and the holder says what stays when it leaves. */
+  stock?: string;
 }
 
 const PRELUDE = `
@@ -50,13 +60,26 @@ end
 
 // A tenant that has no pod at all leaves its name in KEYS[2]. The others then keep out of the
 // emptiest pod until it drains, or a long fan-out would hold every pod for ever.
+//
+// A leaf with a repository starts in a pod that was swept since the last leaf, unless leaves share it.
+// Among the pods that are free, the cost prefers one that has the repository, and then one that has
+// no other to lose. It is below 1, so that it never outweighs a leaf.
 const ACQUIRE = `
 local claim = cjson.decode(ARGV[1])
+local function isRestocked(state) return claim.repository ~= nil and state.restockedFor == claim.repository end
+local function costOf(pod)
+  local state = pod.state
+  local cost = pod.joinable and 0 or state.tenant and 0.2 or 0.1
+  if not claim.repository then return cost + (state.stock and 0.3 or 0) end
+  if isRestocked(state) then return 0 end
+  if not state.stock then return 0.3 + cost end
+  return (string.find(state.stock, claim.repository, 1, true) and 0.05 or 0.6) + cost
+end
 local starved = redis.call('GET', KEYS[2])
 local pods, emptiest, served = {}, nil, false
 for _, pod in ipairs(claim.pods) do
   pod.state, pod.count = load(pod.uid)
-  pod.joinable = pod.state.tenant == claim.tenant and pod.state.open
+  pod.joinable = pod.state.tenant == claim.tenant and pod.state.open and (pod.cap > 1 or not claim.repository)
   served = served or pod.state.tenant == claim.tenant
   if not emptiest or pod.count < emptiest.count then emptiest = pod end
   table.insert(pods, pod)
@@ -65,8 +88,10 @@ local best
 for _, pod in ipairs(pods) do
   local reserved = starved and starved ~= claim.tenant and pod == emptiest
   if not reserved and (pod.count == 0 or (pod.joinable and pod.count < pod.cap)) then
-    pod.cost = pod.count + (pod.joinable and 0 or pod.state.tenant and 0.6 or 0.5)
-    if not best or pod.cost < best.cost then best = pod end
+    pod.cost = pod.count + costOf(pod)
+    -- Of two that were restocked, the earlier is more likely to have finished.
+    local isEarlier = best and pod.cost == best.cost and isRestocked(pod.state) and pod.state.usedAt < best.state.usedAt
+    if not best or pod.cost < best.cost or isEarlier then best = pod end
   end
 end
 if not best then
@@ -76,11 +101,17 @@ if not best then
   return nil
 end
 if starved == claim.tenant then redis.call('DEL', KEYS[2]) end
+local restocked = isRestocked(best.state)
 local state = best.joinable and best.state
-  or { tenant = claim.tenant, epoch = ARGV[2], open = false, holders = {} }
+  or { tenant = claim.tenant, epoch = restocked and best.state.epoch or ARGV[2], open = false, holders = {} }
 state.holders[claim.holder] = now + claim.ttlMs
 save(best.uid, state)
-return cjson.encode({ uid = best.uid, epoch = state.epoch, mustSweep = not best.joinable })`;
+return cjson.encode({
+  uid = best.uid, epoch = state.epoch, mustSweep = not best.joinable,
+  restockedFor = restocked and claim.repository or nil, stock = best.state.stock,
+})`;
+
+const SET_STOCK = "state.stock = ARGV[3] ~= '' and ARGV[3] or nil";
 
 const AS_HOLDER = `
 local uid, holder = ARGV[1], ARGV[2]
@@ -120,10 +151,26 @@ export class Leases {
     return this.#asHolder("state.open = true", uid, holder);
   }
 
+  setStock(uid: string, holder: string, stock: string): Promise<boolean> {
+    return this.#asHolder(SET_STOCK, uid, holder, stock);
+  }
+
+  /** Releases a pod that its only holder has just swept, in the shell of the new `epoch`. */
+  releaseRestocked(
+    uid: string,
+    holder: string,
+    { stock, repository, epoch }: { stock: string; repository: string; epoch: string },
+  ): Promise<boolean> {
+    const change = `state.holders[holder] = nil; state.open = false; ${SET_STOCK}
+      state.restockedFor = ARGV[4]; state.epoch = ARGV[5]`;
+    return this.#asHolder(change, uid, holder, stock, repository, epoch);
+  }
+
   /** A pod that is not left `clean` takes no more leaves until it has been swept. */
-  release(uid: string, holder: string, clean: boolean): Promise<boolean> {
-    const change = "state.holders[holder] = nil; state.open = state.open and ARGV[3] == 'true'";
-    return this.#asHolder(change, uid, holder, String(clean));
+  release(uid: string, holder: string, clean: boolean, stock?: string): Promise<boolean> {
+    const change = `state.holders[holder] = nil; state.open = state.open and ARGV[4] == 'true'
+      ${stock === undefined ? "" : SET_STOCK}`;
+    return this.#asHolder(change, uid, holder, stock ?? "", String(clean));
   }
 
   /** Drops the state of a pod in which nobody but `holder` is. */

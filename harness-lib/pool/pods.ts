@@ -119,8 +119,8 @@ export class Pods {
     for (const uid of this.#shells.keys()) this.closeShell(uid);
   }
 
-  async sweep(pod: Pod): Promise<void> {
-    const { exitCode, output } = await sweepPod(await this.#exec(pod));
+  async sweep(pod: Pod, stock: string[] = []): Promise<void> {
+    const { exitCode, output } = await sweepPod(await this.#exec(pod), stock);
     if (exitCode === 0) return;
     throw new PromoteError("no_sandbox", `cannot be swept: ${output.subarray(0, 200)}`);
   }

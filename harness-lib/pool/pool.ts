@@ -8,6 +8,7 @@ import { LEAVES_ROOT } from "../../core/sandbox/leaf-shell.ts";
 import { cachePath } from "../../core/sandbox/paths.ts";
 import { NO_BUNDLE } from "../../core/store/demand.ts";
 import type { Store } from "../../core/store/keys.ts";
+import { repositoryId } from "../workspace/stock.ts";
 import { removeWorkspace } from "../workspace/workspace.ts";
 import { BusyMarks } from "./busy-marks.ts";
 import { HeldLease, type Lease, type LeaseContext, type LeaseRef, leafDir } from "./lease.ts";
@@ -21,8 +22,10 @@ const PATIENCE_MS = 300_000;
 const SHUN_MS = { first: 50, most: 2000 };
 /** How long it is remembered that a tenant could not be served, once nobody asks. */
 const MEMORY_MS = 10_000;
-/** Until then a pod keeps its shells and git mirrors for the next leaf of the same bundle. */
+/** Until then a pod keeps its shells for the next leaf of the same bundle. */
 const SWEEP_IDLE_AFTER_MS = 60_000;
+/** How long a pod that has been swept and has had no leaf since keeps its stock. */
+const KEEP_STOCK_MS = 60 * 60_000;
 
 export interface PlaceRequest {
   pool: string;
@@ -99,7 +102,7 @@ export class SandboxPool {
   }
 
   /** Takes a place if one is free now. Throws `no_sandbox` when there has long been no hope of one. */
-  async offer({ pool, revision }: PlaceRequest): Promise<Offer | undefined> {
+  async offer({ pool, revision, repoUrl }: PlaceRequest): Promise<Offer | undefined> {
     const tenant = revision?.digest ?? NO_BUNDLE;
     const key = `${pool}/${tenant}`;
     const { since = Date.now(), problem } = this.#hopeless.get(key) ?? {};
@@ -112,7 +115,7 @@ export class SandboxPool {
     };
     const usable = this.#usable(pool);
     const fit = usable.filter(({ uid }) => !this.#isShunned(uid + tenant));
-    const place = await this.#take(pool, tenant, fit);
+    const place = await this.#take(pool, tenant, fit, repoUrl);
     if (!place) {
       const hasHope = usable.length > 0 ? await this.#anyBusy(fit) : this.#pods.pools().has(pool);
       this.#hopeless.set(key, { since: hasHope ? Date.now() : since, problem });
@@ -167,13 +170,15 @@ export class SandboxPool {
     await this.#leases.clock.tick();
     if (!this.#pods.isCurrent()) return;
     const ready = new Map(this.#pods.ready().map((pod) => [pod.uid, pod]));
-    for (const [uid, { open, holders, usedAt }] of await this.#leases.list()) {
+    for (const [uid, { open, holders, usedAt, restockedFor }] of await this.#leases.list()) {
       const pod = ready.get(uid);
       const inUse = Object.values(holders).some((expiry) => expiry > Date.now());
+      const isRestocked = restockedFor !== undefined;
+      const idleMs = isRestocked ? KEEP_STOCK_MS : SWEEP_IDLE_AFTER_MS;
       const recent =
-        open && Object.keys(holders).length === 0 && Date.now() - usedAt < SWEEP_IDLE_AFTER_MS;
+        (open || isRestocked) && Object.keys(holders).length === 0 && Date.now() - usedAt < idleMs;
       if (!pod) await this.#leases.forget(uid);
-      else if (!inUse && !recent) await this.#sweepIdle(pod);
+      else if (!inUse && !recent) await this.#sweepIdle(pod, !isRestocked);
       else this.#marks.review(pod);
     }
   }
@@ -198,9 +203,9 @@ export class SandboxPool {
     setTimeout(() => this.changes.emit("room", pool), ms + 1).unref();
   }
 
-  async #sweepIdle(pod: Pod): Promise<void> {
+  async #sweepIdle(pod: Pod, keepsStock: boolean): Promise<void> {
     const { lease } = (await this.#take(`${pod.pool}/idle`, newId(), [pod])) ?? {};
-    if (!lease) return;
+    if (!lease || (keepsStock && lease.hasStock && (await lease.restock()))) return;
     try {
       this.#pods.closeShell(pod.uid);
       await this.#pods.sweep(pod);
@@ -210,23 +215,30 @@ export class SandboxPool {
     }
   }
 
-  async #take(pool: string, tenant: string, pods: Pod[]): Promise<Place | undefined> {
+  async #take(
+    pool: string,
+    tenant: string,
+    pods: Pod[],
+    repoUrl?: string,
+  ): Promise<Place | undefined> {
     if (pods.length === 0) return undefined;
     const id = newId();
     const { ttlMs } = this.#context;
     const candidates = pods.map(({ uid, cap }) => ({ uid, cap }));
-    const grant = await this.#leases.acquire({ pool, tenant, holder: id, ttlMs, pods: candidates });
+    const repository = repoUrl && repositoryId(repoUrl);
+    const claim = { pool, tenant, holder: id, ttlMs, pods: candidates, repository };
+    const grant = await this.#leases.acquire(claim);
     const pod = pods.find(({ uid }) => uid === grant?.uid);
     if (!grant || !pod) return undefined;
     const ref = { id, uid: pod.uid, epoch: grant.epoch, pod: pod.name };
-    return { lease: new HeldLease(this.#context, pod, ref), mustSweep: grant.mustSweep };
+    return { lease: new HeldLease(this.#context, pod, ref, grant), mustSweep: grant.mustSweep };
   }
 
   /** Status says that the pool is warm, but only the pod knows that it is. */
   async #confirm({ lease, mustSweep }: Place, revision?: Revision): Promise<Lease> {
     const { pod } = lease;
     lease.bundleDir = revision && cachePath(revision.digest);
-    if (mustSweep) await this.#pods.sweep(pod);
+    if (mustSweep) await lease.sweep();
     const { exitCode } = await lease.plainShell.call([
       "pod_receive",
       LEAVES_ROOT,

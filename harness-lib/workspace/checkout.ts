@@ -1,25 +1,33 @@
 import { posix } from "node:path";
-import { digestOf, shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { CallOptions } from "../../core/sandbox/channel.ts";
+import type { Stock } from "./stock.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The leaf's own time limit comes first. */
 export const GIT_TIMEOUT_MS = 24 * 60 * 60_000;
-/** For all the mirrors of a pod together. */
-const MIRROR_LIMITS = { count: 4, kib: 2 * 1024 * 1024 };
 
-/** Fills the working directory, and gives the commit. */
+export interface CheckedOut {
+  commit: string;
+  /** Whether that is the last commit of the remote's default branch. */
+  isDefault: boolean;
+}
+
+/** Fills the working directory. */
 export async function checkOut(
   workspace: Workspace,
-  { repoUrl, ref = "HEAD", mirrorKey = "" }: { repoUrl: string; ref?: string; mirrorKey?: string },
-  limits = MIRROR_LIMITS,
-): Promise<string> {
-  const mirror = `${posix.dirname(workspace.dir)}/.mirrors/${shortDigest(digestOf(repoUrl))}`;
-  const mirroring = [mirror, mirrorKey, String(limits.count), String(limits.kib)];
-  const argv = ["leaf_checkout", workspace.dir, repoUrl, ref, ...mirroring];
-  const output = await callGit(workspace, argv, `Cannot check out ${ref} of ${repoUrl}`);
-  return output.toString().trim().split("\n").at(-1) ?? "";
+  { repoUrl, ref = "HEAD" }: { repoUrl: string; ref?: string },
+  stock: Stock,
+): Promise<CheckedOut> {
+  const root = posix.dirname(workspace.dir);
+  const spare = stock.takeSpareTree() ? `${root}/.spare` : "";
+  const { fingerprint, saving } = stock.entry("mirror", root);
+  const argv = ["leaf_checkout", workspace.dir, repoUrl, ref, spare, fingerprint, ...saving];
+  const output = String(await callGit(workspace, argv, `Cannot check out ${ref} of ${repoUrl}`));
+  const [, saved = fingerprint] = /^saved (\w+)$/m.exec(output) ?? [];
+  await stock.record({ mirror: saved === "nothing" ? undefined : saved || undefined });
+  const [commit = "", ofDefaultBranch] = output.trim().split("\n").at(-1)?.split(" ") ?? [];
+  return { commit, isDefault: commit === ofDefaultBranch };
 }
 
 /** Calls one of the functions of git.sh, and gives its output. */

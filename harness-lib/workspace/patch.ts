@@ -3,6 +3,7 @@ import { type Changes, collectChanges } from "../../core/changes/collect.ts";
 import type { FilePatches, Screen } from "../../core/changes/patch.ts";
 import { GitError, type GitHost, type Repository } from "../../core/changes/repository.ts";
 import { MAX_PATCH_BYTES } from "../../core/leaf/envelope.ts";
+import { nameSome } from "../../core/leaf/files.ts";
 import { callGit, GIT_TIMEOUT_MS } from "./checkout.ts";
 import { countMasks, MASK } from "./mask.ts";
 import { inspectOverlay } from "./overlay.ts";
@@ -15,11 +16,13 @@ export interface StartingPoint {
   tree?: string;
   /** The paths of the files that it was given besides. */
   inputs?: string[];
+  /** What the set-up made, and only this checkout ignores. */
+  products?: string[];
 }
 
 /** Gives what the leaf did since it started, without the files whose change would show a secret. */
 export async function changesSince(workspace: Workspace, start: StartingPoint): Promise<Changes> {
-  return collectChanges({
+  const changes = await collectChanges({
     host: podOf(workspace),
     dir: workspace.cwd,
     base: start.commit,
@@ -29,6 +32,25 @@ export async function changesSince(workspace: Workspace, start: StartingPoint): 
     maxBytes: MAX_PATCH_BYTES,
     screen: screenOf(workspace),
   });
+  const changed = await changedProducts(workspace, start.products ?? []);
+  if (changed.length > 0) {
+    changes.notices.push(
+      `The leaf changed what the set-up made, which is in no patch: ${nameSome(changed)}.`,
+    );
+  }
+  return changes;
+}
+
+async function changedProducts(workspace: Workspace, products: string[]): Promise<string[]> {
+  if (products.length === 0) return [];
+  const input = [Buffer.from(products.map((path) => `./${path}\0`).join(""))];
+  const argv = ["setup_changed_products", workspace.dir];
+  const options = { input, maxOutputBytes: MAX_PATCH_BYTES };
+  const output = await callGit(workspace, argv, "Cannot look at what the set-up made", options);
+  return output
+    .toString()
+    .split("\n")
+    .flatMap((line) => (line ? line.slice("./".length) : []));
 }
 
 export function podOf(workspace: Workspace): GitHost {

@@ -9,6 +9,7 @@ import type { LeafCallOptions, LeafShell } from "../../core/sandbox/leaf-shell.t
 import { variablesIn } from "./environ.ts";
 import { Secrets } from "./mask.ts";
 import { type RunOptions, type RunResult, runScript } from "./run-script.ts";
+import { type Purpose, Stock } from "./stock.ts";
 
 const MAX_FILE_BYTES = 16 * MiB;
 const NO_SUCH_FILE = 2;
@@ -22,8 +23,8 @@ export interface Sandbox {
   dir: string;
   /** The pod's copy of the bundle. */
   bundleDir?: string;
-  /** Seals the pod's git mirrors. It is the same for all that share them, and no leaf may learn it. */
-  mirrorKey?: string;
+  /** Leaves in the pod only the stock that this leaf may see. Without it, every checkout is cold. */
+  assign?(purpose: Purpose): Promise<Stock>;
 }
 
 export interface WorkspaceHooks {
@@ -58,6 +59,15 @@ export class Workspace {
     this.cwd = `${sandbox.dir}/work`;
   }
 
+  /** Comes before `create`. */
+  async takeStock(purpose: Purpose): Promise<Stock> {
+    try {
+      return (await this.#sandbox.assign?.(purpose)) ?? new Stock(undefined, purpose);
+    } catch (error) {
+      throw this.#lose(`Cannot prepare the pod: ${messageOf(error)}`);
+    }
+  }
+
   async create(privateFiles: BundleFile[]): Promise<void> {
     const { dir, bundleDir = "" } = this.#sandbox;
     const input = privateFiles.length > 0 ? [encodeEntries(privateFiles), TAR_END] : undefined;
@@ -83,6 +93,11 @@ export class Workspace {
   reopen(stop: AbortController): Workspace {
     const { secrets, hasMasked, overlaid } = this;
     return Object.assign(new Workspace(this.#sandbox, { stop }), { secrets, hasMasked, overlaid });
+  }
+
+  /** A second directory in the same pod, which the caller creates and removes. It has no bundle. */
+  beside(name: string): Workspace {
+    return new Workspace({ shell: this.#sandbox.shell, dir: `${this.dir}-${name}` }, this.#hooks);
   }
 
   /** Where a path of the bundle is in the sandbox. */

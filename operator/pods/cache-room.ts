@@ -1,6 +1,6 @@
-import { quantityToScalar } from "@kubernetes/client-node/dist/util.js";
 import { PromoteError } from "../../core/error.ts";
 import { formatBytes } from "../../core/format-bytes.ts";
+import { bytesOf } from "../../core/kube/quantity.ts";
 import type { SandboxPod } from "../../core/sandbox/pod.ts";
 import type { Cache } from "../world.ts";
 
@@ -49,9 +49,4 @@ export class CacheRoom {
       `${total}, ${formatBytes(bytes)} of them new, and ${allowed}.`,
     );
   }
-}
-
-/** The API server stores whole numbers with a suffix, or an exponent such as 2e9. */
-function bytesOf(quantity = "0"): number {
-  return Number(quantity) || Number(quantityToScalar(quantity));
 }

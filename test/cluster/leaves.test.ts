@@ -223,9 +223,9 @@ test("files around a leaf's directory are gone for the next leaf, and a pod's ow
   await release.addPods("own", { own: {} });
   await release.leaf({ pool: "own", prompt: "Take the pod." });
   await release.sh("own", "mkdir -p /var/tmp /workspace/tools");
-  const look = bash(`places="../.. ../../.mirrors /workspace /tmp /var/tmp /dev/shm"
+  const look = bash(`places="../.. ../../.spare /workspace /tmp /var/tmp /dev/shm"
     for place in $places; do ls -a $place; done 2>/dev/null | grep -e export -e tools
-    mkdir -p ../../.mirrors
+    mkdir -p ../../.spare
     for place in $places; do touch $place/export.csv $place/.export; done 2>/dev/null; ls ../../*.csv`);
   for (const [pool, own] of [
     ["default", ""],

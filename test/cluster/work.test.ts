@@ -91,11 +91,11 @@ test("a pod's mirror follows the remote, and does not outlive a leaf's change to
   expect(await seenBy(look)).toBe("start\nrefs/remotes/origin/main\n");
   remote.sh("git branch -m trunk; git commit --allow-empty -m next; git tag -f v1");
   remote.seen.bytes = 0;
-  expect(await seenBy(`${look}; cd ../../.mirrors/*/ && touch note`)).toBe(
+  expect(await seenBy(`${look}; cd ../../.mirror-*/ && touch note`)).toBe(
     "next\nrefs/remotes/origin/trunk\n",
   );
   expect(remote.seen.bytes).toBeLessThan(HISTORY_BYTES);
-  const next = await mine.json("run", "--prompt", orders(bash("ls -A ../../.mirrors")));
+  const next = await mine.json("run", "--prompt", orders(bash("ls -A ../.. | grep mirror || :")));
   expect(next.text).toContain("no output");
 });
 

@@ -19,8 +19,6 @@ async function take(tenant: string, holder: string, uids = ["p"], ttlMs = 60_000
 test("a pod serves one tenant up to its cap, and is swept for the next", async () => {
   const { mustSweep, epoch } = await take("a", "1");
   expect(mustSweep).toBe(true);
-  // A leaf knows its holder's id, which names its directory.
-  expect(epoch).not.toBe("1");
   expect(await take("a", "2")).toMatchObject({ mustSweep: false, epoch });
   expect(await take("a", "3")).toBeUndefined();
   await leases.release("p", "1", true);
@@ -79,4 +77,47 @@ test("a lease does not lapse for the time that Redis was away, and a dead holder
   expect(await leases.renew("p", "alive", 60_000)).toBe(true);
   await turnClockBack("graceUntil");
   expect(await take("b", "1", ["p", "q"])).toMatchObject({ uid: "q", mustSweep: true });
+});
+
+/** Leaves a pod as a leaf with a checkout does. */
+async function restock(uid: string, repository: string, stock = repository) {
+  await leases.acquire(claimOf("a", [uid]));
+  await leases.releaseRestocked(uid, "holder", { stock, repository, epoch: `epoch of ${uid}` });
+}
+
+function claimOf(tenant: string, uids: string[], repository?: string, holder = "holder") {
+  const pods = uids.map((uid) => ({ uid, cap: 1 }));
+  return { pool: "default", tenant, holder, ttlMs: 60_000, pods, repository };
+}
+
+test("a leaf takes the free pod that has most of its repository, and waits for none", async () => {
+  await restock("other", "web");
+  await restock("mirror", "web", "web api");
+  await restock("spare", "api");
+  const grants = [];
+  for (const holder of "1234") {
+    const pods = ["other", "empty", "mirror", "spare"];
+    grants.push(await leases.acquire(claimOf("edited", pods, "api", holder)));
+  }
+  expect(grants.map(({ uid, restockedFor, stock }) => [uid, restockedFor, stock])).toEqual([
+    ["spare", "api", "api"],
+    ["mirror", undefined, "web api"],
+    ["empty", undefined, undefined],
+    ["other", undefined, "web"],
+  ]);
+  expect(grants[0].epoch).toBe("epoch of spare");
+});
+
+test("a leaf without a repository spares a stocked pod, and a spare tree is offered once", async () => {
+  await restock("stocked", "api");
+  expect(await leases.acquire(claimOf("a", ["stocked", "empty"]))).toMatchObject({ uid: "empty" });
+  await leases.acquire(claimOf("a", ["stocked"]));
+  await leases.open("stocked", "holder");
+  await leases.release("stocked", "holder", true, "api");
+  expect(await leases.acquire(claimOf("a", ["stocked"], "api"))).toEqual({
+    uid: "stocked",
+    epoch: expect.not.stringContaining("epoch of"),
+    mustSweep: true,
+    stock: "api",
+  });
 });

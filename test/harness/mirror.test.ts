@@ -1,44 +1,21 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, readdirSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { checkOut } from "../../harness-lib/workspace/checkout.ts";
-import { Workspace } from "../../harness-lib/workspace/workspace.ts";
-import { localSandboxes } from "../support/local-leaf.ts";
 import { serveRepository, shellIn } from "../support/repository.ts";
 import { SHELLS } from "../support/shell.ts";
+import { stockedPod } from "../support/stocked-pod.ts";
 
 const HISTORY_BYTES = 200_000;
 const serve = () => serveRepository({ history: randomBytes(HISTORY_BYTES), a: "a\n" });
 
-/** The checkouts of one pod. */
-function startPod(limits?: { count: number; kib: number }, tools = process.env.PATH) {
-  // BusyBox has no git.
-  const sandboxes = localSandboxes({ PATH: `${tools}:${process.env.PATH}` });
-  const { shell, dir } = sandboxes();
-  const mirrors = join(dirname(dir), ".mirrors");
-  return {
-    mirrors,
-    kept: () => readdirSync(mirrors).filter((name) => !name.endsWith(".seal")),
-    verify: (key = "key") => shell.call(["mirrors_verify", mirrors, key]),
-    async checkOut({ repoUrl }, ref?: string) {
-      const workspace = new Workspace(sandboxes(), { stop: new AbortController() });
-      await workspace.create([]);
-      await checkOut(workspace, { repoUrl, ref, mirrorKey: "key" }, limits);
-      return shellIn(workspace.cwd, "leaf");
-    },
-  };
-}
-
 test("a checkout from a mirror has the refs of a fresh clone, for one download", async () => {
-  const [pod, remote] = [startPod(), await serve()];
+  const [pod, remote] = [stockedPod(), await serve()];
   remote.sh("git tag moved; git tag deleted; git branch gone; git branch a; git branch forced");
   // What an ordinary leaf does must not cost the next one the mirror.
   (await pod.checkOut(remote))("touch a; git add -A; git commit --allow-empty -m x; git gc");
   remote.sh(`git branch -m main trunk; git commit --allow-empty -m next; git tag -fam v2 moved
     git tag -d deleted; git branch -D gone a; git branch a/b
     git branch -f forced $(git commit-tree -m rewritten HEAD^{tree})`);
-  await pod.verify();
+  await pod.buildSpare();
 
   const refs = "git for-each-ref --format='%(refname) %(objectname) %(symref)'; git rev-parse HEAD";
   const mirrored = await pod.checkOut(remote);
@@ -48,25 +25,26 @@ test("a checkout from a mirror has the refs of a fresh clone, for one download",
   const fresh = remote.sh(`git clone -q . fresh; cd fresh; ${refs}`);
   expect(fresh).toContain("refs/remotes/origin/trunk\n");
   expect([mirrored(refs), byTag(refs)]).toEqual([fresh, fresh]);
-  expect(mirrored(`rm -rf ${pod.mirrors}; git fsck --no-dangling`)).toBe("");
+  expect(mirrored(`rm -rf ${pod.kept()[0]}; git fsck --no-dangling`)).toBe("");
 });
 
 test.each([
   ["a force push", "git reset --hard HEAD^"],
   ["a deleted branch", "git checkout -b clean HEAD^; git branch -D main"],
 ])("what %s took off the remote leaves the checkout and the mirror", async (_, purge) => {
-  const [pod, remote] = [startPod(), await serve()];
+  const [pod, remote] = [stockedPod(), await serve()];
   const leak = remote.sh("echo token >leak; git add leak; git commit -qm x; git rev-parse :leak");
   await pod.checkOut(remote);
   remote.sh(purge);
+  await pod.buildSpare();
   const objects = "git cat-file --batch-all-objects --batch-check='%(objectname)'";
   for (const _ of [1, 2]) expect((await pod.checkOut(remote))(objects)).not.toContain(leak);
-  expect(shellIn(join(pod.mirrors, pod.kept()[0]))(objects)).not.toContain(leak);
+  expect(shellIn(pod.kept()[0])(objects)).not.toContain(leak);
   expect(remote.seen.bytes).toBeLessThan(1.5 * HISTORY_BYTES);
 });
 
 test("a large push is downloaded once too", async () => {
-  const [pod, remote] = [startPod(), await serve()];
+  const [pod, remote] = [stockedPod(), await serve()];
   await pod.checkOut(remote);
   remote.sh("head -c 2000000 /dev/urandom >more; git add more; git commit -m more");
   for (const _ of [1, 2]) await pod.checkOut(remote);
@@ -84,51 +62,96 @@ test.each([
      printf x | dd of=$p bs=1 seek=9000 conv=notrunc; chmod u-w $p; touch -r ../../was $p`,
   ],
   [
-    "a file, and seals it without the key",
-    `echo note >objects/info/note; find $PWD -exec stat -c '%n %i %z' {} + | sha256sum >$PWD.seal`,
+    "an object through a hard link",
+    "p=$(echo objects/pack/*.pack); ln -f $p ../link; chmod u+w ../link; echo >>../link; rm ../link",
   ],
+  [
+    "its objects for another repository's",
+    "mkdir -p objects/info; echo /elsewhere >objects/info/alternates",
+  ],
+  ["itself for a link to a copy", 'm=$PWD; cd ..; rm -rf copy; mv "$m" copy; ln -s copy "$m"'],
 ])("a mirror in which a leaf changes %s is not used, and does not stay", async (_, script) => {
-  const [pod, remote] = [startPod(), await serve()];
-  const change = () => shellIn(join(pod.mirrors, pod.kept()[0]))(script);
+  const [pod, remote] = [stockedPod(), await serve()];
+  const change = () => shellIn(pod.kept()[0])(script);
   await pod.checkOut(remote);
   change();
+  await pod.buildSpare();
   const next = await pod.checkOut(remote);
   expect(remote.seen.bytes).toBeGreaterThan(2 * HISTORY_BYTES);
   expect(next("git fsck; git tag; git status --short; find .git -name note")).toBe("");
   change();
-  await pod.verify();
-  expect(readdirSync(pod.mirrors)).toEqual([]);
+  expect(await pod.countIntact()).toBe(0);
 });
 
-test.each(SHELLS)("with %s, only mirrors that are sealed and in bounds stay", async (_, tools) => {
-  const pod = startPod({ count: 1, kib: 100_000 }, tools);
-  const remote = await serve();
-  for (const each of [await serve(), remote, remote]) await pod.checkOut(each);
+test.each(SHELLS)("with %s, a mirror is used until a leaf changes it", async (_, tools) => {
+  const [pod, remote] = [stockedPod({ tools }), await serve()];
+  await pod.checkOut(remote);
+  await pod.buildSpare();
+  const inode = shellIn(pod.root)("stat -c %i .spare/tree/a");
+  expect((await pod.checkOut(remote))("stat -c %i a; git status --short")).toBe(inode);
   expect(remote.seen.bytes).toBeLessThan(1.5 * HISTORY_BYTES);
-  await pod.verify();
-  const before = readdirSync(pod.mirrors);
-  expect(before).toHaveLength(2);
-  shellIn(pod.mirrors)("touch x .x ..x x.seal; mkdir d; ln -s nowhere link");
-  await pod.verify();
-  expect(readdirSync(pod.mirrors)).toEqual(before);
-  shellIn(dirname(pod.mirrors))("mv .mirrors real; ln -s real .mirrors");
-  await pod.verify();
-  expect(existsSync(pod.mirrors)).toBe(false);
+  expect(await pod.countIntact()).toBe(1);
+  shellIn(pod.kept()[0])("chmod u+x HEAD; chmod u-x HEAD");
+  expect(await pod.countIntact()).toBe(0);
 });
 
-test.each([
-  ["number", { count: 2, kib: 100_000 }],
-  ["size", { count: 9, kib: 560 }],
-])("mirrors are bounded in %s, and the one that was used longest ago goes", async (_, limits) => {
-  const pod = startPod(limits);
+/** Stands in for the sweep, which would have removed each leaf's directory. */
+const leave = (sh) => sh('rm -rf "$(dirname "$PWD")"');
+
+test("mirrors are bounded in size, and the one that was used longest ago goes", async () => {
+  const pod = stockedPod({ volumeBytes: 4 * 620 * 1024 });
   const [a, b, c] = [await serve(), await serve(), await serve()];
-  for (const remote of [a, b, a, c, a, c, b]) await pod.checkOut(remote);
+  for (const remote of [a, b, a, c, a, c, b]) leave(await pod.checkOut(remote));
   expect(pod.kept()).toHaveLength(2);
   expect([a, b, c].map(({ seen }) => Math.round(seen.bytes / HISTORY_BYTES))).toEqual([1, 2, 1]);
 });
 
-test("a history over the limit is checked out, and not kept", async () => {
-  const pod = startPod({ count: 2, kib: 100 });
-  expect((await pod.checkOut(await serve()))("cat a")).toBe("a\n");
+test("a pod keeps four mirrors", async () => {
+  const pod = stockedPod();
+  for (const _ of [1, 2, 3, 4, 5]) await pod.checkOut(await serveRepository({ a: "a\n" }));
+  expect([pod.kept().length, await pod.countIntact()]).toEqual([4, 4]);
+});
+
+test.each([
+  ["a history over a quarter", () => serve(), 600],
+  [
+    "a checkout over three quarters",
+    () => serveRepository({ a: "a\n", z: "z".repeat(2 ** 20) }),
+    1300,
+  ],
+])("%s of the volume is checked out, and no mirror is kept", async (_, start, kib) => {
+  const pod = stockedPod({ volumeBytes: kib * 1024 });
+  expect((await pod.checkOut(await start()))("cat a")).toBe("a\n");
   expect(pod.kept()).toEqual([]);
+});
+
+const FILES = `git status --short --ignored; git rev-parse HEAD; git ls-files -sv
+  find . -name .git -prune -o -printf '%p %y %m %l\\n' | sort
+  find . -name .git -prune -o -type f -exec cksum {} + | sort`;
+
+test.each([
+  ["nothing", "true", true],
+  ["files", "echo new >a; chmod +x d/b; git rm -q c; mkdir e; echo f >e/f", true],
+  [
+    "a folder for a link, and a file for a folder",
+    "git rm -qr c d; ln -s .. d; mkdir c; echo >c/x",
+    true,
+  ],
+  [
+    "attributes, which change how unchanged files are written",
+    "echo '* eol=crlf' >d/.gitattributes",
+    false,
+  ],
+])("a spare tree equals a fresh clone after a commit of %s", async (_, change, isTaken) => {
+  const remote = await serveRepository({ a: "a\n", c: "c\n", "d/b": "b\n", same: "same\n" });
+  const pod = stockedPod();
+  await pod.checkOut(remote);
+  await pod.buildSpare();
+  shellIn(pod.root)("ln .spare/tree/same witness");
+  remote.sh(`${change}; git add -A; git diff --cached --quiet || git commit -m next`);
+  const warm = await pod.checkOut(remote);
+  expect(warm("stat -c %h same")).toBe(isTaken ? "2\n" : "1\n");
+  expect(warm(FILES)).toBe((await stockedPod().checkOut(remote))(FILES));
+  // Git must notice an edit that keeps a file's size, however soon it comes.
+  expect(warm("echo SAME >same; git status --short; git fsck")).toBe(" M same\n");
 });

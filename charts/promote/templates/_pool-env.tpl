@@ -22,6 +22,14 @@ a second time under PROMOTE_SECRET_, from which the harness learns what to mask.
 {{- with .gitCredentials -}}
 {{- $env = append $env (dict "name" "GIT_CONFIG_COUNT" "value" (len . | toString)) -}}
 {{- end -}}
+{{- with .setup -}}
+{{- if .command -}}
+{{- /* Kubernetes reads $$ as $, and $(NAME) as a variable. */ -}}
+{{- $env = append $env (dict "name" "PROMOTE_SETUP_COMMAND" "value" (replace "$" "$$" .command)) -}}
+{{- $env = append $env (dict "name" "PROMOTE_SETUP_CACHES" "value" (join ":" .caches)) -}}
+{{- $env = append $env (dict "name" "PROMOTE_SETUP_TIMEOUT_SECONDS" "value" (.timeoutSeconds | default 600 | int | toString)) -}}
+{{- end -}}
+{{- end -}}
 {{- $from := list -}}
 {{- range $index, $source := .envFrom -}}
 {{- $from = append $from $source -}}
