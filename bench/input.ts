@@ -101,7 +101,7 @@ export function write(path: string, data: string | Buffer): void {
   writeFileSync(path, data);
 }
 
-function seeded(seed: number): () => number {
+export function seeded(seed: number): () => number {
   let state = seed;
   return () => {
     state = (Math.imul(state, 1664525) + 1013904223) >>> 0;

@@ -14,6 +14,7 @@ import { lineCases } from "./cases/line.ts";
 import { localCases } from "./cases/local.ts";
 import { busyBoxCases, pushCases, sizeCases } from "./cases/push.ts";
 import { recordCases } from "./cases/records.ts";
+import { REPOSITORY_POOL, repositoryCases } from "./cases/repositories.ts";
 import { chartOf } from "./chart.ts";
 import { Input } from "./input.ts";
 import { type Case, formatResult, measure, type Result, run } from "./measure.ts";
@@ -24,7 +25,7 @@ const { values: options } = parseArgs({
   options: {
     groups: {
       type: "string",
-      default: "local,push,sizes,leaves,fan-out,claude,evals,elastic,busybox",
+      default: "local,push,sizes,leaves,fan-out,repositories,claude,evals,elastic,busybox",
     },
     only: { type: "string", default: "" },
     seed: { type: "string", default: "1" },
@@ -52,6 +53,7 @@ const GROUPS: Record<string, () => AsyncGenerator<Case>> = {
   leaves: () => leafCases(rig, input, model),
   "fan-out": () => fanOutCases(rig, input, model),
   line: () => lineCases(rig, input, model),
+  repositories: () => repositoryCases(rig, input, model, Number(options.seed)),
   claude: () => claudeCases(rig, input, model),
   elastic: () => elasticCases(rig, input, model),
   evals: () => evalCases(rig, model),
@@ -71,9 +73,14 @@ try {
     networkPolicies: false,
     operator: { replicas: 1 },
     harness: { replicas: Number(hasOthersThan("local", "busybox", "push", "sizes", "cli-memory")) },
-    sandbox: { replicas: hasOthersThan("local", "busybox", "cli-memory") ? pods : 0 },
+    sandbox: {
+      replicas: hasOthersThan("local", "busybox", "cli-memory", "repositories") ? pods : 0,
+    },
     runs: groups.includes("records") ? { image: await run("scripts/cluster", ["cli-image"]) } : {},
-    pools: groups.includes("elastic") ? ELASTIC_POOLS : {},
+    pools: {
+      ...(groups.includes("elastic") && ELASTIC_POOLS),
+      ...(groups.includes("repositories") && { [REPOSITORY_POOL]: { replicas: 1 } }),
+    },
     model: { baseUrl: model.url.replace(host.listen, host.name), existingSecret: "model" },
   });
   const source = options.config ?? `${options.bytes} bytes from seed ${options.seed}`;
