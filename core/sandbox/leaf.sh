@@ -13,7 +13,17 @@ leaf_lay_out() {
   [ -n "$2" ] || exit 0
   ln -s "$2/skills" "$2/agents" home/.claude/ && ln -s "$2/prompts" home/.claude/commands || exit
   [ -n "$3" ] || exit 0
-  tar -xof - -C config && chmod -R a-w config || exit
+  tar -xof - -C config && leaf_seal_private "$1"
+}
+
+# DIR, with a .tar.gz of more private files on stdin.
+leaf_add_private() {
+  cd "$1" && chmod -R u+w config && tar -xzof - -C config && leaf_seal_private "$1"
+}
+
+# DIR, which must be the current folder. Makes the private files read-only, and shows the user's in the home.
+leaf_seal_private() {
+  chmod -R a-w config || return
   [ ! -d config/context/user ] || ln -s "$1"/config/context/user/* home/.claude/ 2>/dev/null || :
 }
 

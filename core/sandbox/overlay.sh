@@ -104,14 +104,16 @@ overlay_is_changed() {
 }
 
 # DIR COUNT [SOURCE TARGET]..., with a tar on stdin. Lays a bundle out for Claude Code: it copies the
-# first COUNT pairs, which are folders, unpacks the tar over them, and gives the rest to overlay_place.
+# first COUNT pairs, folders or files, unpacks the tar over them, and gives the rest to overlay_place.
 # Among the first, a TARGET with an empty SOURCE is removed.
 overlay_lay_out() {
   dir=$1 count=$2
   shift 2
   cd "$dir" && rm -rf home/.claude || exit
   while [ $((count -= 1)) -ge 0 ]; do
-    if [ -n "$1" ]; then
+    if [ -f "$1" ]; then
+      mkdir -p "${2%/*}" && cp -f "$1" "$2" && chmod u+w "$2"
+    elif [ -n "$1" ]; then
       mkdir -p "$2" && cp -RL "$1/." "$2" && chmod -R u+w "$2"
     else
       rm -rf "$2"

@@ -1,22 +1,21 @@
 import { createHash } from "node:crypto";
-import pLimit from "p-limit";
 import pMap from "p-map";
 import { inflatePart } from "../bundle/gzip.ts";
 import { createBudget, LIMITS, MiB } from "../bundle/limits.ts";
 import { type Manifest, namedPaths, type PartRef } from "../bundle/manifest.ts";
 import { parseManifest, parsePart } from "../bundle/parse.ts";
+import { InflateError, inflateStream } from "../bundle/part-stream.ts";
 import { MANIFEST_PATH } from "../bundle/paths.ts";
 import { type BundleFile, refuse, TAR_END } from "../bundle/tar.ts";
 import { digestOf, digestSchema, shortDigest } from "../digest.ts";
 import { messageOf, PromoteError } from "../error.ts";
 import { indexKey, partKey, type Store } from "./keys.ts";
+import { readSlices } from "./read-slices.ts";
 import { fromStore } from "./redis.ts";
 
 export interface StoredPart {
   name: string;
   hash: string;
-  /** The bytes as stored. */
-  gzipped: Buffer;
   raw: Buffer;
   files: BundleFile[];
 }
@@ -62,9 +61,8 @@ export class PartErrors {
 }
 
 const PARTS_AT_ONCE = 16;
-const LARGE_PART_BYTES = 8 * MiB;
-/** A reply counts against Redis's memory until it is sent, and takes twice its size to receive. */
-const largeReads = pLimit(1);
+/** A larger part is inflated as it arrives. Read in one piece, it would take three times its size. */
+const LARGE_PART_BYTES = 4 * MiB;
 
 /** Reads a whole bundle, and verifies it against its digest and the format. */
 export async function readBundle(store: Store, digest: string): Promise<StoredBundle> {
@@ -102,10 +100,29 @@ export async function readParts(store: Store, refs: PartRef[]): Promise<StoredPa
 
 async function readPart(store: Store, ref: PartRef): Promise<StoredPart> {
   const { name, hash, size } = ref;
-  const gzipped = await readPartValue(store, ref);
-  const raw = await inflateVerified(store, ref, gzipped);
+  const raw = await (size > LARGE_PART_BYTES ? readLarge(store, ref) : readSmall(store, ref));
   if (raw.length !== size) refuse(`its manifest gives the wrong size for ${name}`);
-  return { name, hash, gzipped, raw, files: parsePart(name, raw) };
+  return { name, hash, raw, files: parsePart(name, raw) };
+}
+
+async function readSmall(store: Store, ref: PartRef): Promise<Buffer> {
+  const gzipped = await readValue(store, partKey(store, ref.hash), `the part ${ref.name}`);
+  return inflateVerified(store, ref, gzipped);
+}
+
+async function readLarge(store: Store, ref: PartRef): Promise<Buffer> {
+  const room = Buffer.alloc(ref.size);
+  let size = 0;
+  try {
+    for await (const chunk of inflateStream(readSlices(store, ref), ref.size)) {
+      size += chunk.copy(room, size);
+    }
+  } catch (error) {
+    throw error instanceof InflateError ? corruptPart(store, ref) : error;
+  }
+  const raw = room.subarray(0, size);
+  if (digestOf(raw) !== ref.hash) throw corruptPart(store, ref);
+  return raw;
 }
 
 async function readManifestPart(store: Store, hash: string): Promise<Buffer> {
@@ -123,11 +140,6 @@ async function inflateVerified(store: Store, ref: PartRef, gzipped: Buffer): Pro
 export function corruptPart(store: Store, { name, hash }: PartRef): CorruptError {
   const message = `The stored part ${name} does not match its hash and size.`;
   return new CorruptError(message, [partKey(store, hash)]);
-}
-
-function readPartValue(store: Store, { name, hash, size }: PartRef): Promise<Buffer> {
-  const read = () => readValue(store, partKey(store, hash), `the part ${name}`);
-  return size > LARGE_PART_BYTES ? largeReads(read) : read();
 }
 
 async function readValue(store: Store, key: string, what: string): Promise<Buffer> {

@@ -7,7 +7,8 @@ import { type EntryHeader, refuse } from "../bundle/tar.ts";
 import { digestOf } from "../digest.ts";
 import type { Store } from "./keys.ts";
 import { corruptPart } from "./read.ts";
-import { readSlices, type Slices } from "./slices.ts";
+import { readSlices } from "./read-slices.ts";
+import type { Slices } from "./slices.ts";
 
 export interface ScannedFile extends EntryHeader {
   hash: string;

@@ -1,31 +1,15 @@
 import { LRUCache } from "lru-cache";
-import { MiB } from "../bundle/limits.ts";
 import type { PartRef } from "../bundle/manifest.ts";
 import { digestOf } from "../digest.ts";
-import { PromoteError } from "../error.ts";
 import type { Streamed } from "../sandbox/channel.ts";
-import { partKey, type Store } from "./keys.ts";
+import type { Store } from "./keys.ts";
 import { corruptPart } from "./read.ts";
-import { fromStore } from "./redis.ts";
-
-// A service reads a stored part in slices, so that neither it nor Redis's buffers hold a large one
-// whole. A pusher's Redis user may not run GETRANGE, so the CLI reads through read.ts.
-
-const SLICE_BYTES = MiB;
+import { readSlice, readSlices, SLICE_BYTES } from "./read-slices.ts";
 
 /** The stored bytes of a part that has verified, by the hash of each slice. */
 export interface Slices {
   hashes: string[];
   bytes: number;
-}
-
-/** The stored bytes of a part, unverified. */
-export async function* readSlices(store: Store, ref: PartRef): AsyncGenerator<Buffer> {
-  for (let index = 0; ; index++) {
-    const slice = await readSlice(store, ref, index);
-    if (slice.length > 0) yield slice;
-    if (slice.length < SLICE_BYTES) return;
-  }
 }
 
 /** Reads a part's stored bytes, and says whether they are still those that verified. */
@@ -35,14 +19,6 @@ export async function hasSlices(store: Store, ref: PartRef, { hashes }: Slices):
     if (digestOf(slice) !== hashes[index++]) return false;
   }
   return index === hashes.length;
-}
-
-async function readSlice(store: Store, { name, hash }: PartRef, index: number): Promise<Buffer> {
-  const key = partKey(store, hash);
-  const start = index * SLICE_BYTES;
-  const slice = await fromStore(store.redis.getrangeBuffer(key, start, start + SLICE_BYTES - 1));
-  if (slice.length > 0 || (await fromStore(store.redis.exists(key)))) return slice;
-  throw new PromoteError("BlobMissing", `Redis does not hold the part ${name}.`);
 }
 
 /** Gives out verified parts. The pods of a pool ask for a slice at about one time, and share its read. */

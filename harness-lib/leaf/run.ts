@@ -10,9 +10,11 @@ import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
 import { requirePrerequisites } from "../workspace/prerequisites.ts";
 import type { Purpose } from "../workspace/stock.ts";
 import { type Sandbox, Workspace } from "../workspace/workspace.ts";
-import { bundledMemory, type MemoryFile, type MemoryResolver } from "./memory.ts";
+import type { StreamedPart } from "./bundle-config.ts";
+import type { MemoryFile, MemoryResolver } from "./memory.ts";
 import { Meter } from "./meter.ts";
 import type { LeafPlan } from "./plan.ts";
+import { resolveMemory, sendStreamedParts } from "./private-files.ts";
 import { type Progress, Recorder, shorten } from "./recorder.ts";
 import { type Keeping, Work } from "./work.ts";
 
@@ -77,9 +79,9 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       ? keeping(() => afterwards((reopened) => work.keep(reopened)))
       : {};
   try {
-    const memory = config ? await (options.memory ?? bundledMemory).resolve(config) : [];
+    const { memory, streamedParts } = await resolveMemory(config, options.memory);
     const stock = await workspace.takeStock(purposeOf(plan, options));
-    await prepareWorkspace(workspace, plan, memory);
+    await prepareWorkspace(workspace, plan, memory, streamedParts);
     work.start = await files.fill(workspace, stock, options.earlier);
     if (work.start) recorder.checkedOut(work.start.commit);
     work.text = await plan.turn({
@@ -145,11 +147,13 @@ async function prepareWorkspace(
   workspace: Workspace,
   { config }: LeafPlan,
   memory: MemoryFile[],
+  streamedParts: StreamedPart[],
 ): Promise<void> {
   await workspace.create([
     ...(config?.privateFiles ?? []).filter(({ path }) => !path.startsWith("memory/")),
     ...memory.map(({ name, data }) => ({ path: `memory/${name}`, data, executable: false })),
   ]);
+  await sendStreamedParts(workspace, streamedParts);
   if (config) await requirePrerequisites(workspace, config);
 }
 

@@ -1,6 +1,7 @@
+import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { beforeEach, describe, expect, test } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { indexKey, partKey } from "../../core/store/keys.ts";
 import { isIdle, pin, reinstate, retireUnlessPinned, unpin } from "../../core/store/pins.ts";
 import { readBundle } from "../../core/store/read.ts";
@@ -25,6 +26,29 @@ test("a bundle is read back whole", async () => {
   const { parts } = await readBundle(store, bundle.digest);
   expect(parts.map((part) => part.raw)).toEqual(bundle.parts.slice(1).map(rawOf));
 });
+
+test.each(["+getrange", "-getrange"])(
+  "a large part is read back by a user with %s",
+  async (rule) => {
+    const large = bundleOf({ "skills/a/SKILL.md": randomBytes(4_500_000) });
+    await uploadBundle(store, large);
+    await store.redis.acl("SETUSER", "reader", "on", "nopass", "~*", "+get", rule);
+    const redis = store.redis.duplicate({
+      username: "reader",
+      password: "any",
+      enableReadyCheck: false,
+    });
+    onTestFinished(() => redis.disconnect());
+    const reader = { ...store, redis: redis.on("error", () => {}) };
+    const [part] = (await readBundle(reader, large.digest)).parts;
+    expect(part.raw.equals(rawOf(large.parts[1]))).toBe(true);
+
+    await store.redis.setrange(partKey(store, part.hash), 3_000_000, "spoiled");
+    await expect(readBundle(reader, large.digest)).rejects.toMatchObject({ code: "BlobCorrupt" });
+    await store.redis.del(partKey(store, part.hash));
+    await expect(readBundle(reader, large.digest)).rejects.toMatchObject({ code: "BlobMissing" });
+  },
+);
 
 test("only what is missing is uploaded", async () => {
   await uploadBundle(store, bundle);

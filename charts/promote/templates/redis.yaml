@@ -52,7 +52,7 @@ spec:
               maxmemory {{ $redis.maxmemory }}
               maxmemory-policy noeviction
               user default on #$(hash_of "$REDISCLI_AUTH") ~* &* +@all
-              user pusher on #$(hash_of "$PUSH_PASSWORD") ~$PREFIX:bundle:* &$PREFIX:bundle:* +ping +get +set +expire +publish
+              user pusher on #$(hash_of "$PUSH_PASSWORD") ~$PREFIX:bundle:* &$PREFIX:bundle:* +ping +get +getrange +set +expire +publish
               CONFIG
           env:
             - { name: PREFIX, value: {{ include "promote.keyPrefix" . | quote }} }

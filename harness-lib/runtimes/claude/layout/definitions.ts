@@ -94,13 +94,20 @@ function linkSharedFolders({ workspace, config: { manifest }, tree }: Site): voi
 }
 
 /** The notes are copied, since Claude Code does not load them through a link. */
-function placeAgentMemory({ memory }: Definition, scope: unknown, { config, tree }: Site): void {
+function placeAgentMemory({ memory }: Definition, scope: unknown, site: Site): void {
   if (!memory) return;
+  const { workspace, config, tree } = site;
   const parent = scope === "local" ? "agent-memory-local" : "agent-memory";
   const root = scope === "user" ? SCOPES.user : SCOPES.project;
   const folder = `${root}/${parent}/${posix.basename(memory)}`;
+  const isNote = (path: string) => path.startsWith(`${memory}/`);
+  const streamed = config.streamedParts?.flatMap(({ paths }) => paths.filter(isNote)) ?? [];
+  if (streamed.length > 0) {
+    const contents = streamed.map((path) => posix.relative(memory, path));
+    tree.copy(workspace.locate(memory), folder, contents);
+  }
   for (const { path, data } of config.privateFiles)
-    if (path.startsWith(`${memory}/`)) tree.write(folder + path.slice(memory.length), data);
+    if (isNote(path)) tree.write(folder + path.slice(memory.length), data);
 }
 
 /** Gives nothing for a file that can stay as it is. */

@@ -108,6 +108,8 @@ function placeFiles({ workspace, config, tree }: Site): void {
     if (paths.length > 0) tree.copy(workspace.locate(folder), target, contents);
   }
   const named = new Set(namedFiles);
+  for (const path of config.streamedParts?.flatMap(({ paths }) => paths) ?? [])
+    if (named.has(path)) tree.copyFile(workspace.locate(path), placeOf(path));
   for (const { path, data, executable } of config.privateFiles)
     if (named.has(path)) tree.write(placeOf(path), data, executable);
 }

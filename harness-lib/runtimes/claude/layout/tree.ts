@@ -10,6 +10,8 @@ export class LeafTree {
   readonly #files = new Map<string, { data: Buffer; executable: boolean }>();
   readonly #links = new Map<string, string>();
   readonly #copies: [source: string, target: string][] = [];
+  /** By target. */
+  readonly #fileCopies = new Map<string, string>();
   readonly #removals: string[] = [];
   /** Every folder that has a file of its own below it. */
   readonly #filled = new Set<string>();
@@ -22,6 +24,14 @@ export class LeafTree {
     this.#fill(target);
   }
 
+  /** As `write`, with the content of a file in the pod. */
+  copyFile(source: string, target: string): void {
+    this.#links.delete(target);
+    this.#files.delete(target);
+    this.#fileCopies.set(target, source);
+    this.#fill(target);
+  }
+
   writeJson(target: string, value: unknown): void {
     this.write(target, JSON.stringify(value));
   }
@@ -29,6 +39,7 @@ export class LeafTree {
   /** A folder that is given a file of its own is copied instead, as nothing can be put in the cache. */
   link(source: string, target: string): void {
     this.#files.delete(target);
+    this.#fileCopies.delete(target);
     this.#links.set(target, source);
   }
 
@@ -44,7 +55,7 @@ export class LeafTree {
     this.#fill(target);
   }
 
-  /** The folders to copy, where no source means to remove, and a tar to be unpacked over them. */
+  /** What to copy, where no source means to remove, and a tar to be unpacked over them. */
   pack(): { copies: [source: string, target: string][]; tar: Buffer[] } {
     const copies = [...this.#copies];
     const links: Buffer[] = [];
@@ -53,6 +64,7 @@ export class LeafTree {
       else links.push(encodeLink(target, source));
     }
     for (const target of this.#removals) copies.push(["", target]);
+    for (const [target, source] of this.#fileCopies) copies.push([source, target]);
     const files = [...this.#files].map(([path, file]) => ({ path, ...file }));
     return { copies, tar: [encodeEntries(files), ...links, TAR_END] };
   }
