@@ -66,3 +66,16 @@ export const onDemand: Plugin = {
     },
   },
 };
+
+/** With `onDemand`, in the CLI. A push loads these while it waits for the cluster, or not at all. */
+export const laterInCli: Plugin = {
+  name: "later-in-cli",
+  resolveId: {
+    filter: { id: /^(ioredis|node:readline(\/promises)?|supports-color)$/ },
+    handler(name, _, { kind }) {
+      // The package `debug` looks for this in every node_modules above it, to colour its output.
+      if (name === "supports-color") return UNUSED;
+      return kind === "import-statement" ? ON_DEMAND + name : undefined;
+    },
+  },
+};

@@ -5,6 +5,7 @@ import { HOOK_NAME } from "../workflow/coord/hook-command.ts";
 import {
   buildId,
   kubeConfigOnly,
+  laterInCli,
   mainThreadOnly,
   noMatterEngines,
   onDemand,
@@ -25,7 +26,7 @@ await Promise.all([
   bundle("dist/cli", "node20.19", {
     input: "cli/main.ts",
     output: COMMON_JS,
-    plugins: [kubeConfigOnly, noMatterEngines, onDemand, mainThreadOnly, buildId],
+    plugins: [kubeConfigOnly, noMatterEngines, onDemand, laterInCli, mainThreadOnly, buildId],
   }),
   bundle("dist/cli", "node20.19", { input: "cli/start-push.ts", output: COMMON_JS }),
   // One file, since it starts before every write of an agent.

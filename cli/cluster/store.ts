@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import type { Duplex } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import tls from "node:tls";
-import type { RedisOptions } from "ioredis";
+import { Redis, type RedisOptions } from "ioredis";
 import { hasKind, messageOf, PromoteError } from "../../core/error.ts";
 import { type Installation, readSecret, tlsOptions } from "../../core/installation.ts";
 import type { KubeApi } from "../../core/kube/api.ts";
@@ -25,6 +26,8 @@ export async function openStore(
   const [password, stream] = await Promise.allSettled([
     readSecret(api, pusher.secret, pusher.key),
     tunnel(api, installation),
+    // The built CLI loads ioredis at its first use, which can fill the wait for the tunnel.
+    setImmediate().then(() => Redis),
   ]);
   if (password.status === "rejected") {
     if (stream.status === "fulfilled") stream.value.destroy();
