@@ -1,0 +1,44 @@
+import type { Bundle } from "../../core/bundle/pack.ts";
+import { PromoteError } from "../../core/error.ts";
+import type { Lockfile } from "../../core/lockfile.ts";
+import { type PushedArtifact, pushArtifact, tagOf } from "../../core/oci/artifact.ts";
+import { pushLockfile } from "../../core/oci/lockfile-artifact.ts";
+import { copySignatures } from "../../core/oci/signatures.ts";
+import { isOpenToAll, readersOf } from "../registry/personal.ts";
+import type { CopyOptions } from "./options.ts";
+import type { Original } from "./original.ts";
+import { withRepository } from "./repositories.ts";
+
+export interface CopiedArtifact extends PushedArtifact {
+  /** How many were copied. Absent if no other registry was asked for any. */
+  signatures?: number;
+}
+
+/** Says who could read personal files in the repository, unless it has them already. */
+export async function newReadersOfRepository(name: string, digest: string, { toPlainHttp }: CopyOptions) {
+  if (await withRepository(name, toPlainHttp, (to) => to.resolve(tagOf(digest)))) return undefined;
+  return readersOf(name, await isOpenToAll(name, digest, { plainHttp: toPlainHttp }));
+}
+
+/** Uploads the missing parts, the lockfile, and the signatures of the registry that the original names. */
+export function toRegistry(
+  name: string,
+  { bundle, lockfile }: { bundle: Bundle; lockfile: Lockfile },
+  { source }: Original,
+  options: CopyOptions,
+): Promise<CopiedArtifact> {
+  return withRepository(name, options.toPlainHttp, async (to) => {
+    const artifact = await pushArtifact(to, bundle);
+    await pushLockfile(to, lockfile);
+    if (!options.signatures || !source || source.repository === name) return artifact;
+    const signatures = await withRepository(source.repository, options.fromPlainHttp, (from) =>
+      copySignatures(from, to, artifact.digest),
+    ).catch((error) => {
+      if (!(error instanceof PromoteError)) throw error;
+      const message = `The bundle is in ${name}, but its signatures were not copied. ${error.message}`;
+      const hint = `${error.hint}\nOr go on without them: --no-signatures`;
+      throw new PromoteError(error.code, message, { hint });
+    });
+    return { ...artifact, signatures };
+  });
+}
