@@ -48,9 +48,9 @@ export function findPlugins(collector: Collector, settings: Settings): Plugin[] 
   const locate = wanted.length > 0 ? locator(collector, settings) : () => "";
   const loaded: Loaded = new Map(wanted.map((id) => [id, orProblem(() => load(id, locate(id)))]));
   // The project scope cannot tell what a marketplace has that only the user knows.
+  const markets = new Set([...Object.keys(settings.marketplaces), ...ids.map(marketOf)]);
   const isKnowable = (id: string) =>
-    marketOf(id) !== "builtin" &&
-    (!pins || loaded.has(id) || (marketOf(id) in settings.marketplaces && !unfetched.includes(id)));
+    marketOf(id) !== "builtin" && (!pins || (markets.has(marketOf(id)) && !unfetched.includes(id)));
   unloadUnsatisfied(loaded, isKnowable);
 
   const plugins = new Map<string, Plugin>();

@@ -237,6 +237,30 @@ test("links are followed within the marketplace only, and a submodule or LFS fil
   );
 });
 
+test("a path in a plugin's own files brings nothing from outside it, and a missing dependency is told", async () => {
+  const up = "./../../../../../private";
+  const paths = { skills: up, commands: up, outputStyles: up, workflows: up, mcpServers: `${up}/mcp.json` };
+  const { source } = await market({
+    ...catalog(["kit", "needy"].map((name) => ({ name, source: `./${name}` }))),
+    "kit/.claude-plugin/plugin.json": { name: "kit", ...paths },
+    "kit/skills/s/SKILL.md": skill("S", `Read \${CLAUDE_PLUGIN_ROOT}/${up}/SKILL.md`),
+    "needy/.claude-plugin/plugin.json": { name: "needy", dependencies: ["base"] },
+  });
+  const author = untidyLaptop({
+    ...enabling(undefined, "kit", "needy"),
+    "~/.claude/plugins/known_marketplaces.json": { market: { source, installLocation: "gone" } },
+    "~/private/SKILL.md": skill("Private"),
+    "~/private/flow.js": "// Private",
+    "~/private/mcp.json": { mcpServers: { Private: { command: "true" } } },
+  });
+  await pin(author, "--runtime", "claude");
+  const { configuration, file, warned } = author.build();
+  const root = join(file("plugins/kit/skills/s/SKILL.md").origin, "../../..");
+  expect(join(root, up)).toBe(author.path("~/private"));
+  expect(configuration.files.filter(({ data }) => data.includes("Private"))).toEqual([]);
+  expect(warned("plugin_unavailable")).toEqual(["needy@market"]);
+});
+
 const inline = (source) => ({ source: "settings", plugins: [{ name: "kit", source }] });
 
 test.each([

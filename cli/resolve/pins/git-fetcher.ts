@@ -145,8 +145,12 @@ export class GitFetcher {
         maxBuffer: LIMITS.bundleBytes + 16 * MiB,
       },
     );
+    const code = (error as NodeJS.ErrnoException | undefined)?.code;
+    if (code === "ENOENT") {
+      throw new PromoteError("plugin_unreachable", "This machine has no git.", { hint: "Install git." });
+    }
     const said = error?.message ?? (stderr.toString().trim() || `git ended with ${status}`);
-    const timedOut = (error as NodeJS.ErrnoException | undefined)?.code === "ETIMEDOUT";
+    const timedOut = code === "ETIMEDOUT";
     return {
       output: stdout,
       timedOut,
