@@ -4,6 +4,7 @@ import { PromoteError } from "../core/error.ts";
 import { EXIT } from "../core/reasons/define.ts";
 import { VERSION } from "../core/versions.ts";
 import { defineBundleCommands } from "./definitions/bundle.ts";
+import { defineCopyCommand } from "./definitions/copy.ts";
 import { defineEvalCommand } from "./definitions/eval.ts";
 import { defineLeafCommands } from "./definitions/leaves.ts";
 import { defineResourceCommands } from "./definitions/resource.ts";
@@ -19,6 +20,7 @@ const program = new Command(isPlugin ? "kubectl promote" : "promote")
   .exitOverride()
   .configureOutput({ outputError: () => {} });
 defineBundleCommands(program);
+defineCopyCommand(program);
 defineResourceCommands(program);
 defineSetupCommands(program);
 defineLeafCommands(program);

@@ -9,7 +9,10 @@ import { count, printable, table } from "./output/style.ts";
 import { displayPath } from "./resolve/locations.ts";
 
 /** A team often shares one kubeconfig, so the user scope's place is part of who someone is. */
-export function personalIdentity({ locations }: Built, pushedBy = "unknown"): string {
+export function personalIdentity(
+  { locations }: Pick<Built, "locations">,
+  pushedBy = "unknown",
+): string {
   return `${pushedBy} (${locations.configDir})`;
 }
 
@@ -21,7 +24,7 @@ export function ownerOf(existing: PromotedBundle | undefined): string | undefine
 
 export function refuseReplacing(
   existing: PromotedBundle | undefined,
-  built: Built,
+  built: Pick<Built, "bundle">,
   me: string,
 ): void {
   const owner = ownerOf(existing);
@@ -61,19 +64,25 @@ export function addsPersonalData({ configuration, lockfile }: Built, before?: Lo
 }
 
 export async function announcePersonalFiles(built: Built, namespace: string, mayAsk: boolean) {
-  const readers = `Anyone who may push to the namespace "${namespace}", its administrators, and every leaf of this bundle can read them.`;
-  await confirmPersonalFiles(built, readers, mayAsk);
+  await confirmPersonalFiles(built, readersOfNamespace(namespace), mayAsk);
 }
 
-/**
- * Says which personal files are about to travel and who can read them. On a terminal it asks, and
- * throws unless the answer is yes. Gives whether it asked.
- */
+export function readersOfNamespace(namespace: string): string {
+  return `Anyone who may push to the namespace "${namespace}", its administrators, and every leaf of this bundle can read them.`;
+}
+
+/** Says which personal files are about to travel and who can read them. Gives whether it asked. */
 export async function confirmPersonalFiles(built: Built, readers: string, mayAsk: boolean) {
-  const { stdin, stderr } = process;
   const total = count(built.lockfile.personalFiles ?? 0, "personal file");
-  stderr.write(`This push sends ${total}:\n${table(personalRows(built))}\n${printable(readers)}\n`);
-  if (!mayAsk || !stdin.isTTY || !stderr.isTTY) return false;
+  const rows = table(personalRows(built));
+  process.stderr.write(`This push sends ${total}:\n${rows}\n${printable(readers)}\n`);
+  return mayAsk && (await askToSend());
+}
+
+/** On a terminal it asks, and throws unless the answer is yes. Gives whether it asked. */
+export async function askToSend(): Promise<boolean> {
+  const { stdin, stderr } = process;
+  if (!stdin.isTTY || !stderr.isTTY) return false;
   const terminal = createInterface({ input: stdin, output: stderr });
   const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
   const answer = await Promise.race([
@@ -120,6 +129,11 @@ function personalRows({ configuration, bundle, locations, lockfile }: Built): st
     commands: named(commands),
     agents: named(agents),
   };
+  return rowsOfGroups(groups);
+}
+
+/** An indented row for each group that has any names. */
+export function rowsOfGroups(groups: Record<string, string[]>): string[][] {
   return Object.entries(groups).flatMap(([label, names]) =>
     names.length > 0 ? [["", label, wrapped(names)]] : [],
   );

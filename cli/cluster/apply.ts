@@ -1,5 +1,5 @@
 import { shortDigest } from "../../core/digest.ts";
-import { PromoteError } from "../../core/error.ts";
+import { messageOf, PromoteError } from "../../core/error.ts";
 import { APPLY_PATCH, type KubeApi, MERGE_PATCH } from "../../core/kube/api.ts";
 import type { Lockfile } from "../../core/lockfile.ts";
 import { resourceFor } from "../../core/resource/from-lockfile.ts";
@@ -58,12 +58,33 @@ export function applyBundle(
     [ANNOTATIONS.rolledBack]: rolledBack,
   };
   const spec = { ...resource.spec, candidate: candidate || undefined };
-  return api.request(bundlesPath(api, name), {
-    method: "PATCH",
-    contentType: APPLY_PATCH,
-    query: { fieldManager: FIELD_MANAGER, force: "true" },
-    body: { ...resource, metadata: { name, annotations }, spec },
-  });
+  return api
+    .request<PromotedBundle>(bundlesPath(api, name), {
+      method: "PATCH",
+      contentType: APPLY_PATCH,
+      query: { fieldManager: FIELD_MANAGER, force: "true" },
+      body: { ...resource, metadata: { name, annotations }, spec },
+    })
+    .catch(explainOldCrd);
+}
+
+/** For a spec that something else has written: has the operator look at the store again. */
+export function nudgeBundle(api: KubeApi, name: string, digest: string, requests: CheckRequests) {
+  const annotations = { ...pushAnnotations({}), ...checkAnnotations(digest, requests) };
+  return annotateBundle(api, name, annotations);
+}
+
+/** An API server refuses a field that its CRD lacks, such as a lockfile's pinned plugins. */
+function explainOldCrd(error: unknown): never {
+  const [, field] = /\.(spec\S+): field not declared in schema/.exec(messageOf(error)) ?? [];
+  if (!field) throw error;
+  throw new PromoteError(
+    "crd_missing",
+    `The cluster's CRD is older than this promote, and has no ${field}.`,
+    {
+      hint: "Upgrade the chart, with its CRD.",
+    },
+  );
 }
 
 /** The digest that was pushed last, if the spec still is what a rollback put in its place. */

@@ -33,7 +33,9 @@ export async function copy(given: CopyOptions, reference: string): Promise<Outco
     if (out) writeAtomically(out, formatLockfile(lockfile));
 
     // The registry is first, since the target's operator looks there for the signatures.
-    const artifact = toOci ? await toRegistry(toOci, { bundle, lockfile }, original, options) : undefined;
+    const artifact = toOci
+      ? await toRegistry(toOci, { bundle, lockfile }, original, options)
+      : undefined;
     const arrived = plan && (await toCluster(session, bundle, plan, { ...options, ...target }));
     const cluster = arrived && { ...arrived, api: session.api, target };
     return summarizeCopy({ original, lockfile, artifact, cluster }, options);

@@ -11,11 +11,11 @@ import { listBundles } from "../../core/resource/read.ts";
 import { completeDigest, readyDigest } from "../../core/resource/reference.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
 import type { PromotedBundle, Spec } from "../../core/resource/schema.ts";
-import type { StoredBundle } from "../../core/store/read.ts";
-import { fetchBundle } from "../cluster/fetch-bundle.ts";
-import { withRepository } from "./repositories.ts";
+import { readBundle, type StoredBundle } from "../../core/store/read.ts";
+import { openStored } from "../cluster/open-stored.ts";
 import type { CopyOptions } from "./options.ts";
 import type { Original } from "./original.ts";
+import { withRepository } from "./repositories.ts";
 
 /** A revision of a resource's history, or its spec while that has not been admitted. */
 interface Known extends Pick<Spec, "digest" | "lockfile" | "pool" | "source"> {
@@ -40,7 +40,14 @@ export async function fromCluster(reference: string, options: CopyOptions): Prom
   const isOwners = pushedBy === annotations?.[ANNOTATIONS.pushedBy];
   const personalFilesOf = isOwners ? annotations?.[ANNOTATIONS.personalFilesOf] : undefined;
   return {
-    lockfile: { ...lockfile, options: { ...lockfile.options, name, pool: lockfile.options.pool || pool !== "default" ? pool : undefined } },
+    lockfile: {
+      ...lockfile,
+      options: {
+        ...lockfile.options,
+        name,
+        pool: lockfile.options.pool || pool !== "default" ? pool : undefined,
+      },
+    },
     source: source?.oci,
     origin: { commit, personalFilesOf },
     cluster: { api, revision: number },
@@ -67,12 +74,23 @@ async function revisionOf(api: KubeApi, resource: PromotedBundle, revision: stri
     all.find(({ number }) => String(number) === wanted) ??
     all[digests.indexOf(completeDigest(digests, wanted) ?? "")];
   if (match) return match;
-  throw new PromoteError("unknown_revision", `${resource.metadata.name} has no revision "${wanted}".`);
+  throw new PromoteError(
+    "unknown_revision",
+    `${resource.metadata.name} has no revision "${wanted}".`,
+  );
 }
 
-async function withDigest(api: KubeApi, resources: PromotedBundle[], reference: string, options: CopyOptions) {
+async function withDigest(
+  api: KubeApi,
+  resources: PromotedBundle[],
+  reference: string,
+  options: CopyOptions,
+) {
   const all = (await Promise.all(resources.map((resource) => knownOf(api, resource)))).flat();
-  const digest = completeDigest(all.map((known) => known.digest), reference);
+  const digest = completeDigest(
+    all.map((known) => known.digest),
+    reference,
+  );
   const [match, ...others] = all.filter((known) => known.digest === digest);
   if (!match) {
     const message = `The namespace "${api.namespace}" has no bundle or revision "${reference}".`;
@@ -84,7 +102,9 @@ async function withDigest(api: KubeApi, resources: PromotedBundle[], reference: 
   const message = other
     ? `Both ${name} and ${other.metadata.name} have ${reference}.`
     : "--revision goes with a name, not with a digest.";
-  throw new PromoteError("usage", message, { hint: `Write: promote copy ${name} --revision ${reference}` });
+  throw new PromoteError("usage", message, {
+    hint: `Write: promote copy ${name} --revision ${reference}`,
+  });
 }
 
 async function knownOf(api: KubeApi, resource: PromotedBundle): Promise<Known[]> {
@@ -93,7 +113,11 @@ async function knownOf(api: KubeApi, resource: PromotedBundle): Promise<Known[]>
   const pushedBy = metadata.annotations?.[ANNOTATIONS.pushedBy];
   const admitted = (await listHistory(api, resource)).map((entry): Known => {
     // A digest can be pushed again with another lockfile or source, and the spec has the latest.
-    return { ...entry, ...(entry.digest === spec.digest && entry.pool === spec.pool && spec), resource };
+    return {
+      ...entry,
+      ...(entry.digest === spec.digest && entry.pool === spec.pool && spec),
+      resource,
+    };
   });
   return [...admitted, { ...spec, commit, pushedBy, resource }];
 }
@@ -107,7 +131,8 @@ function noteOn({ resource, digest, number }: Known, isByName: boolean): string 
 
 async function read({ digest, source }: Known, options: CopyOptions): Promise<Bundle> {
   try {
-    return asBundle(await fetchBundle(digest, options));
+    using stored = await openStored([digest], options);
+    return asBundle(await readBundle(stored.store, digest));
   } catch (error) {
     if (!source || !hasKind(error, "blob_lost")) throw error;
     const { repository } = source.oci;

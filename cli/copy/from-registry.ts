@@ -1,11 +1,16 @@
-import { buffer } from "node:stream/consumers";
 import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import type { Bundle } from "../../core/bundle/pack.ts";
 import { parsePart } from "../../core/bundle/parse.ts";
 import { isShared, partOf } from "../../core/bundle/paths.ts";
 import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
-import { describeAdditions, describeBundle, LOCKFILE_VERSION, type Lockfile } from "../../core/lockfile.ts";
+import {
+  describeAdditions,
+  describeBundle,
+  LOCKFILE_VERSION,
+  type Lockfile,
+} from "../../core/lockfile.ts";
 import { readArtifact } from "../../core/oci/artifact.ts";
 import { fetchLockfile } from "../../core/oci/lockfile-artifact.ts";
 import { completeDigest } from "../../core/resource/reference.ts";
@@ -16,20 +21,32 @@ import { likelyPersonal } from "./personal.ts";
 import { withRepository } from "./repositories.ts";
 
 /** `reference` is the bundle's whole digest, or the tag that has it. */
-export function fromRegistry(name: string, reference: string, options: CopyOptions): Promise<Original> {
+export function fromRegistry(
+  name: string,
+  reference: string,
+  options: CopyOptions,
+): Promise<Original> {
   const digest = completeDigest([], reference.replace(/^bundle-/, ""));
   if (!digest) {
-    throw new PromoteError("usage", `A registry has no "${reference}": it knows bundles by their whole digest.`, {
-      hint: "Give the lockfile's digest, or the tag bundle-HEX.",
-    });
+    throw new PromoteError(
+      "usage",
+      `A registry has no "${reference}": it knows bundles by their whole digest.`,
+      {
+        hint: "Give the lockfile's digest, or the tag bundle-HEX.",
+      },
+    );
   }
   return withRepository(name, options.fromPlainHttp, async (repository) => {
     const bundle = await readArtifact(repository, digest);
     const stored = await fetchLockfile(repository, digest);
     if (!stored && !options.name) {
-      throw new PromoteError("usage", `${name} has ${shortDigest(digest)} without its lockfile, which has its name.`, {
-        hint: "Give --name.",
-      });
+      throw new PromoteError(
+        "usage",
+        `${name} has ${shortDigest(digest)} without its lockfile, which has its name.`,
+        {
+          hint: "Give --name.",
+        },
+      );
     }
     return {
       lockfile: stored ?? (await lockfileOf(bundle, options.name ?? "")),
@@ -46,7 +63,9 @@ async function lockfileOf({ digest, manifest, parts }: Bundle, name: string): Pr
   // The rest are skills, plugins and scripts, of which the manifest says enough.
   const privateParts = parts.slice(1).filter((part) => !isShared(part.name));
   const files = await Promise.all(
-    privateParts.map(async (part) => parsePart(part.name, await buffer(Readable.from(part.read())))),
+    privateParts.map(async (part) =>
+      parsePart(part.name, await buffer(Readable.from(part.read()))),
+    ),
   );
   const skillParts = new Set(manifest.skills.map(({ path }) => partOf(path)));
   return {
@@ -58,7 +77,9 @@ async function lockfileOf({ digest, manifest, parts }: Bundle, name: string): Pr
     binaries: [],
     ...describeBundle(manifest),
     ...describeAdditions(manifest, files.flat()),
-    parts: manifest.parts.filter((part) => !skillParts.has(part.name)).map((part) => ({ name: part.name, hash: part.hash })),
+    parts: manifest.parts
+      .filter((part) => !skillParts.has(part.name))
+      .map((part) => ({ name: part.name, hash: part.hash })),
     personalFiles: Object.values(likelyPersonal(manifest)).flat().length || undefined,
     dropped: [],
   };

@@ -40,12 +40,20 @@ export function settleCopyOptions(given: CopyOptions): CopyOptions {
     throw refuse("The copy has no target.", "Give --to-namespace, --to-context or --to-oci.");
   const idle = NEED_CLUSTER.find((key) => given[key] !== undefined);
   if (idle && !targetCluster(given))
-    throw refuse(`${flagOf(idle)} is about a cluster, and the target is a registry alone.`, "Add --to-namespace or --to-context.");
+    throw refuse(
+      `${flagOf(idle)} is about a cluster, and the target is a registry alone.`,
+      "Add --to-namespace or --to-context.",
+    );
   for (const key of ["name", "pool"] as const) {
     if (nameSchema.optional().safeParse(given[key]).success) continue;
-    throw refuse(`--${key} ${JSON.stringify(given[key])} is not a valid name.`, "Use up to 63 lower-case letters, digits and dashes.");
+    throw refuse(
+      `--${key} ${JSON.stringify(given[key])} is not a valid name.`,
+      "Use up to 63 lower-case letters, digits and dashes.",
+    );
   }
-  const [fromOci, toOci] = [given.fromOci, given.toOci].map((name) => name && parseRepository(name).name);
+  const [fromOci, toOci] = [given.fromOci, given.toOci].map(
+    (name) => name && parseRepository(name).name,
+  );
   if (fromOci && fromOci === toOci)
     throw refuse(`${toOci} is both the source and the target.`, "Check --to-oci.");
   return {

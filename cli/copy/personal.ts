@@ -14,7 +14,11 @@ export async function confirmNewReaders(
   if (readers.length === 0) return;
   const total = count(lockfile.personalFiles ?? 0, "personal file");
   const owner = origin.personalFilesOf ? ` of ${origin.personalFilesOf}` : "";
-  const lines = [`This copy holds ${total}${owner}.`, table(rowsOfGroups(likelyPersonal(manifest))), ...readers];
+  const lines = [
+    `This copy holds ${total}${owner}.`,
+    table(rowsOfGroups(likelyPersonal(manifest))),
+    ...readers,
+  ];
   process.stderr.write(`${printable(lines.filter(Boolean).join("\n"))}\n`);
   if (yes || (await askToSend())) return;
   throw new PromoteError("personal_files_declined", "Nothing was sent: there is nobody to ask.", {

@@ -67,17 +67,28 @@ function describeOriginal({ cluster, lockfile, source }: Original): string {
   return `${lockfile.options.name}${revision} in ${describePlace(cluster.api)}`;
 }
 
-function describeArtifact({ reference, digest, bytes, signatures }: CopiedArtifact, repository?: string) {
+function describeArtifact(
+  { reference, digest, bytes, signatures }: CopiedArtifact,
+  repository?: string,
+) {
   const signed = signatures === undefined ? "" : `, ${count(signatures, "signature")} copied`;
-  return [reference, `${repository}@${digest}`, `${formatBytes(bytes)} uploaded${signed}`].join("\n");
+  return [reference, `${repository}@${digest}`, `${formatBytes(bytes)} uploaded${signed}`].join(
+    "\n",
+  );
 }
 
 /** Where GitOps has written the spec, that counts, and not what the copy would have written. */
-function clusterRows({ api, upload, resource }: NonNullable<Copied["cluster"]>, { options }: Lockfile) {
+function clusterRows(
+  { api, upload, resource }: NonNullable<Copied["cluster"]>,
+  { options }: Lockfile,
+) {
   const pool = resource?.spec.pool ?? options.pool ?? "default";
   const repository = resource ? resource.spec.source?.oci.repository : options.oci;
   return [
-    ["to", `${options.name} in ${describePlace(api)}, pool "${pool}"\n${formatBytes(upload.bytes)} uploaded`],
+    [
+      "to",
+      `${options.name} in ${describePlace(api)}, pool "${pool}"\n${formatBytes(upload.bytes)} uploaded`,
+    ],
     ["source", repository ?? "none, so only Redis holds it there"],
   ];
 }

@@ -12,10 +12,15 @@ import { uploadBundle } from "../../core/store/upload.ts";
 import { applyBundle, mayWriteSpec, nudgeBundle } from "../cluster/apply.ts";
 import { refuseUnknownPool, refuseUnrunnable } from "../cluster/checks.ts";
 import { Progress } from "../output/progress.ts";
-import { ownerOf, personalIdentity, readersOfNamespace, refuseReplacing } from "../personal-files.ts";
+import {
+  ownerOf,
+  personalIdentity,
+  readersOfNamespace,
+  refuseReplacing,
+} from "../personal-files.ts";
 import { awaitArrival } from "../push/arrival.ts";
 import { isCandidate } from "../push/candidate.ts";
-import { Session } from "../push/session.ts";
+import type { Session } from "../push/session.ts";
 import { locate } from "../resolve/locations.ts";
 import { refuseRevoked } from "./from-cluster.ts";
 import type { CopyOptions } from "./options.ts";
@@ -53,7 +58,10 @@ export async function planForCluster(
     },
   };
   const me = personalIdentity({ locations: locate() }, pushedBy);
-  const owner = (existing?.spec.digest === digest && ownerOf(existing)) || original.origin.personalFilesOf || me;
+  const owner =
+    (existing?.spec.digest === digest && ownerOf(existing)) ||
+    original.origin.personalFilesOf ||
+    me;
   const writeSpec = options.apply && mayWriteSpecOf(existing, digest, options);
   if (writeSpec) {
     if (!options.takeOver && ownerOf(existing) !== owner) refuseReplacing(existing, { bundle }, me);
@@ -83,7 +91,9 @@ export async function toCluster(
 ) {
   using progress = new Progress();
   progress.show("Uploading");
-  const upload = await uploadBundle(await session.store, bundle, { awaitsResource: !options.apply });
+  const upload = await uploadBundle(await session.store, bundle, {
+    awaitsResource: !options.apply,
+  });
   if (!options.apply) return { upload, end: "no resource was applied" };
   const resource = await plan.apply();
   if (!options.wait) return { upload, resource, end: "not waited for" };
@@ -91,13 +101,22 @@ export async function toCluster(
   return { upload, resource, end };
 }
 
-function refuseSamePlace({ api }: Session, name: string, { cluster, lockfile }: Original, { toOci }: CopyOptions) {
+function refuseSamePlace(
+  { api }: Session,
+  name: string,
+  { cluster, lockfile }: Original,
+  { toOci }: CopyOptions,
+) {
   const isSame = cluster?.api.server === api.server && cluster.api.namespace === api.namespace;
   // With a registry, this gives the resource a durable copy.
   if (!isSame || name !== lockfile.options.name || toOci) return;
-  throw new PromoteError("usage", `The source and the target are both ${name} in "${api.namespace}".`, {
-    hint: "Check --to-namespace and --to-context. `promote rollback` makes an earlier revision current.",
-  });
+  throw new PromoteError(
+    "usage",
+    `The source and the target are both ${name} in "${api.namespace}".`,
+    {
+      hint: "Check --to-namespace and --to-context. `promote rollback` makes an earlier revision current.",
+    },
+  );
 }
 
 /** A resource that exists keeps its pool and what it asks of checks: the source cannot loosen them. */
@@ -132,12 +151,17 @@ function hostOf(repository: string): string {
   return parseRepository(repository).host;
 }
 
-function mayWriteSpecOf(existing: PromotedBundle | undefined, digest: string, { takeOver }: CopyOptions) {
+function mayWriteSpecOf(
+  existing: PromotedBundle | undefined,
+  digest: string,
+  { takeOver }: CopyOptions,
+) {
   try {
     return mayWriteSpec(existing, digest, takeOver);
   } catch (error) {
     if (!hasReason(error, "managed_elsewhere")) throw error;
-    const hint = "Copy with --no-apply --out FILE and commit `promote manifest FILE`, or pass --take-over.";
+    const hint =
+      "Copy with --no-apply --out FILE and commit `promote manifest FILE`, or pass --take-over.";
     throw new PromoteError(error.code, error.message.replace("this push", "this copy"), { hint });
   }
 }
@@ -149,12 +173,14 @@ function refuseUnusableSource(
   installation: Installation,
   options: CopyOptions,
 ): void {
-  const source = sourceOf(lockfile);
+  const source = sourceOf(lockfile.options);
   const before = existing?.spec.source?.oci.repository;
   const without = "Or pass --no-source, for a copy that only Redis holds.";
   if (!source && before && options.source) {
     const message = `The target keeps its revisions in ${before}, and no registry holds this one.`;
-    throw new PromoteError("registry_not_named", message, { hint: `Add --to-oci ${before}. ${without}` });
+    throw new PromoteError("registry_not_named", message, {
+      hint: `Add --to-oci ${before}. ${without}`,
+    });
   }
   try {
     if (source) checkSource(source.oci, installation.oci);
@@ -172,5 +198,5 @@ async function refuseMissingPool(
   { wait }: CopyOptions,
 ): Promise<void> {
   if (!wait || (existing?.spec.pool === pool && existing.status?.pods?.total)) return;
-  await refuseUnknownPool(session.api, await session.installation, pool);
+  await refuseUnknownPool(session.api, (await session.installation).poolLabel, pool);
 }

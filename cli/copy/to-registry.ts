@@ -15,7 +15,11 @@ export interface CopiedArtifact extends PushedArtifact {
 }
 
 /** Says who could read personal files in the repository, unless it has them already. */
-export async function newReadersOfRepository(name: string, digest: string, { toPlainHttp }: CopyOptions) {
+export async function newReadersOfRepository(
+  name: string,
+  digest: string,
+  { toPlainHttp }: CopyOptions,
+) {
   if (await withRepository(name, toPlainHttp, (to) => to.resolve(tagOf(digest)))) return undefined;
   return readersOf(name, await isOpenToAll(name, digest, { plainHttp: toPlainHttp }));
 }

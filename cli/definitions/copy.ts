@@ -23,12 +23,17 @@ export function defineCopyCommand(program: Command): void {
     .option("--to-kubeconfig <file>", "the target's kubeconfig (default: the source's)")
     .option("--to-context <name>", "the target's context (default: the source's)")
     .option("--to-namespace <name>", "the target's namespace (default: -n, or its context's)")
-    .option("--to-oci <repository>", "a registry, which a target namespace then names as its source")
+    .option(
+      "--to-oci <repository>",
+      "a registry, which a target namespace then names as its source",
+    )
     .option("--to-plain-http", "reach that registry without TLS")
     .option("--name <name>", "the name of the PromotedBundle there (default: the same)")
     .option("--pool <name>", "the pool to warm (default: the target's, or else the source's)")
     .option("--pull-secret <name>", "the Secret with which the target reads the registry")
-    .addOption(new Option("--no-source", "have the target name no registry").conflicts("pullSecret"))
+    .addOption(
+      new Option("--no-source", "have the target name no registry").conflicts("pullSecret"),
+    )
     .option("--no-signatures", "leave the signatures behind")
     .optionsGroup("Options:")
     .option("--plain-http", "reach both registries without TLS")
@@ -37,7 +42,10 @@ export function defineCopyCommand(program: Command): void {
     .option("--no-apply", "only upload the blob, for a resource that GitOps applies")
     .option("--take-over", "replace a resource that GitOps manages, or that holds another's files")
     .addOption(
-      new Option("--candidate", "warm it and check its start, but do not make it current").conflicts("apply"),
+      new Option(
+        "--candidate",
+        "warm it and check its start, but do not make it current",
+      ).conflicts("apply"),
     )
     .addOption(retryChecksOption().conflicts("apply"))
     .addOption(skipChecksOption().conflicts(["apply", "candidate"]))

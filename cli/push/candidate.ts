@@ -7,10 +7,10 @@ import type { PushOptions } from "./options.ts";
 
 /** Under `--watch` a save must cost no model call, nor get past the cases by deleting them. */
 export function isCandidate(
-  { bundle }: Built,
+  { bundle }: Pick<Built, "bundle">,
   existing: PromotedBundle | undefined,
   { version }: Installation,
-  { candidate, watch }: PushOptions,
+  { candidate, watch }: Pick<PushOptions, "candidate" | "watch">,
 ): boolean {
   // Its operator would overlook the field, and make the revision current.
   if (candidate && /^0\.[12]\./.test(version)) {

@@ -5,13 +5,7 @@ import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { type Upload, uploadBundle } from "../../core/store/upload.ts";
 import { headOf } from "../../workflow/git.ts";
 import type { Built } from "../build-bundle.ts";
-import {
-  annotateBundle,
-  applyBundle,
-  checkAnnotations,
-  mayWriteSpec,
-  pushAnnotations,
-} from "../cluster/apply.ts";
+import { applyBundle, mayWriteSpec, nudgeBundle } from "../cluster/apply.ts";
 import { writeLockfile } from "../lockfile-io.ts";
 import { clusterFlagsOf } from "../output/cases.ts";
 import { Progress } from "../output/progress.ts";
@@ -107,10 +101,7 @@ async function plan(local: Built, session: Session, options: PushOptions) {
   const personalFilesOf = personalFiles ? owner : undefined;
   const candidate = isCandidate(built, existing, await session.installation, options);
   const apply = async () => {
-    if (!writeSpec) {
-      const annotations = { ...pushAnnotations({}), ...checkAnnotations(digest, options) };
-      return annotateBundle(api, name, annotations);
-    }
+    if (!writeSpec) return nudgeBundle(api, name, digest, options);
     const origin = { commit: await commit, pushedBy, personalFilesOf };
     return applyBundle(api, built.lockfile, origin, { ...options, candidate });
   };

@@ -29,10 +29,18 @@ async function publish(path: string, files: object, { withLockfile = true } = {}
 test("a copy between registries has the same digests, the lockfile and the signature, and sends only what is missing", async () => {
   const { artifact, lockfile, args, user } = await publish("signed", FILES);
   const keys = tempDir();
-  const cosign = (...words) => runTool("cosign", words, { ...second.env, COSIGN_PASSWORD: "" }, keys);
+  const cosign = (...words) =>
+    runTool("cosign", words, { ...second.env, COSIGN_PASSWORD: "" }, keys);
   await cosign("generate-key-pair");
   const offline = ["--use-signing-config=false", "--tlog-upload=false"];
-  const signed = await cosign("sign", "-y", "--key", "cosign.key", ...offline, `${first.host}/signed@${artifact.digest}`);
+  const signed = await cosign(
+    "sign",
+    "-y",
+    "--key",
+    "cosign.key",
+    ...offline,
+    `${first.host}/signed@${artifact.digest}`,
+  );
   expect(signed.code, signed.stderr).toBe(0);
 
   expect((await user.json(...args)).oci).toMatchObject({ digest: artifact.digest, signatures: 1 });
@@ -42,7 +50,13 @@ test("a copy between registries has the same digests, the lockfile and the signa
     ...lockfile,
     options: { ...lockfile.options, oci: copied.name },
   });
-  const verified = await cosign("verify", "--key", "cosign.pub", "--insecure-ignore-tlog=true", `${copied.name}@${artifact.digest}`);
+  const verified = await cosign(
+    "verify",
+    "--key",
+    "cosign.pub",
+    "--insecure-ignore-tlog=true",
+    `${copied.name}@${artifact.digest}`,
+  );
   expect(verified.code, verified.stderr).toBe(0);
 
   const next = await publish("signed", { ...FILES, ".claude/skills/b/SKILL.md": skill("Edited") });
@@ -53,9 +67,16 @@ test("a copy between registries has the same digests, the lockfile and the signa
 });
 
 test("personal files go on only with consent, also when the registry has no lockfile that counts them", async () => {
-  const files = { ...FILES, "memory/MEMORY.md": "Mine", ".claude/settings.json": { env: { STAGE: "test" } } };
+  const files = {
+    ...FILES,
+    "memory/MEMORY.md": "Mine",
+    ".claude/settings.json": { env: { STAGE: "test" } },
+  };
   const { lockfile, args, user } = await publish("bare", files, { withLockfile: false });
-  expect(await user.promote(...args)).toMatchObject({ code: 2, stderr: expect.stringContaining("--name") });
+  expect(await user.promote(...args)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--name"),
+  });
   const refused = await user.promote(...args, "--name", "desk");
   expect(refused.code).toBe(1);
   expect(refused.stderr).toMatch(/1 personal file.*MEMORY\.md.*Anyone who may pull.*--yes/s);
@@ -63,7 +84,13 @@ test("personal files go on only with consent, also when the registry has no lock
 
   await user.json(...args, "--name", "desk", "--yes", "--out", "copied.json");
   const { skills, memory, parts, env } = lockfile;
-  expect(JSON.parse(readFileSync(user.path("copied.json"), "utf8"))).toMatchObject({ skills, memory, parts, env, options: { name: "desk" } });
+  expect(JSON.parse(readFileSync(user.path("copied.json"), "utf8"))).toMatchObject({
+    skills,
+    memory,
+    parts,
+    env,
+    options: { name: "desk" },
+  });
 });
 
 test.each([
@@ -79,5 +106,8 @@ test.each([
 test("the target is the source, but for what a --to option changes", () => {
   const source = { kubeconfig: "k", context: "c", namespace: "n" };
   expect(targetCluster({ ...source, toContext: "d" })).toEqual({ ...source, context: "d" });
-  expect(targetCluster({ ...source, toKubeconfig: "l" })).toEqual({ kubeconfig: "l", namespace: "n" });
+  expect(targetCluster({ ...source, toKubeconfig: "l" })).toEqual({
+    kubeconfig: "l",
+    namespace: "n",
+  });
 });

@@ -7,7 +7,9 @@ import { tempDir, writeTree } from "../support/files.ts";
 
 const FILES = ["f", "d/f", "d/d/f"];
 const LINKS = ["l", "d/l", "d/d/l"];
-const path = fc.array(fc.constantFrom("f", "d", "l", "..", "."), { minLength: 1, maxLength: 3 }).map((steps) => steps.join("/"));
+const path = fc
+  .array(fc.constantFrom("f", "d", "l", "..", "."), { minLength: 1, maxLength: 3 })
+  .map((steps) => steps.join("/"));
 
 /** A commit whose files hold their own paths. */
 function commitWith(targets: string[]) {
@@ -36,7 +38,12 @@ test("a link in a commit leads where it would in a checkout", () => {
       const root = join(tempDir(), "x/".repeat(16));
       writeTree(root, Object.fromEntries(FILES.map((file) => [file, file])));
       for (const [index, link] of LINKS.entries()) symlinkSync(targets[index], join(root, link));
-      for (const wanted of LINKS.flatMap((link) => [link, `${link}/f`, `${link}/../f`, `${link}/l`])) {
+      for (const wanted of LINKS.flatMap((link) => [
+        link,
+        `${link}/f`,
+        `${link}/../f`,
+        `${link}/l`,
+      ])) {
         const expected = onDisk(root + wanted);
         if (expected) found += 1;
         expect(fileOf(commitWith(targets), wanted)?.toString(), wanted).toBe(expected);

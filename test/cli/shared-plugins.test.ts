@@ -239,7 +239,13 @@ test("links are followed within the marketplace only, and a submodule or LFS fil
 
 test("a path in a plugin's own files brings nothing from outside it, and a missing dependency is told", async () => {
   const up = "./../../../../../private";
-  const paths = { skills: up, commands: up, outputStyles: up, workflows: up, mcpServers: `${up}/mcp.json` };
+  const paths = {
+    skills: up,
+    commands: up,
+    outputStyles: up,
+    workflows: up,
+    mcpServers: `${up}/mcp.json`,
+  };
   const { source } = await market({
     ...catalog(["kit", "needy"].map((name) => ({ name, source: `./${name}` }))),
     "kit/.claude-plugin/plugin.json": { name: "kit", ...paths },

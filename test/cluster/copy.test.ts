@@ -40,11 +40,23 @@ test("a copy is of the revision that is asked for, and the target keeps its own 
   expect((await ns.bundle(target)).spec).toMatchObject({ ...own, digest: first });
 
   const candidate = await push("third", "--candidate");
-  expect(await copy("desk")).toMatchObject({ digest: second, note: expect.stringContaining(candidate.slice(7, 19)) });
-  expect(await copy(candidate.slice(7, 19), "--candidate")).toMatchObject({ digest: candidate, candidate: true });
-  expect(await refusal("desk", "--revision", "9")).toMatchObject({ exit: 2, code: "unknown_revision" });
+  expect(await copy("desk")).toMatchObject({
+    digest: second,
+    note: expect.stringContaining(candidate.slice(7, 19)),
+  });
+  expect(await copy(candidate.slice(7, 19), "--candidate")).toMatchObject({
+    digest: candidate,
+    candidate: true,
+  });
+  expect(await refusal("desk", "--revision", "9")).toMatchObject({
+    exit: 2,
+    code: "unknown_revision",
+  });
   expect(await refusal("desk", "--pool", "typo")).toMatchObject({ exit: 2, code: "unknown_pool" });
-  expect(await refusal(target)).toMatchObject({ exit: 2, message: expect.stringContaining("both") });
+  expect(await refusal(target)).toMatchObject({
+    exit: 2,
+    message: expect.stringContaining("both"),
+  });
   await json("revoke", first);
   expect(await refusal("desk", "--revision", "1")).toMatchObject({ exit: 1, code: "Revoked" });
 });
@@ -54,14 +66,22 @@ test("personal files need consent and keep their owner, and a spec that GitOps o
   await push("first");
   expect(await refusal("notes")).toMatchObject({ exit: 1, code: "personal_files_declined" });
   await ns.laptop().json("copy", "notes", "--to-namespace", ns.name, "--name", target, "--yes");
-  const ownerOf = async (name) => (await ns.bundle(name)).metadata.annotations["promote.dev/personal-files-of"];
+  const ownerOf = async (name) =>
+    (await ns.bundle(name)).metadata.annotations["promote.dev/personal-files-of"];
   expect(await ownerOf(target)).toBe(await ownerOf("notes"));
 
   await ns.kubectl("label", "pb", target, "kustomize.toolkit.fluxcd.io/name=apps");
   const digest = await push("second");
   expect(await refusal("notes", "--yes")).toMatchObject({ exit: 2, code: "managed_elsewhere" });
-  expect(await copy("notes", "--yes", "--no-apply", "--out", "lock.json")).toMatchObject({ ready: false });
-  const sync = ["apply", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller"];
+  expect(await copy("notes", "--yes", "--no-apply", "--out", "lock.json")).toMatchObject({
+    ready: false,
+  });
+  const sync = [
+    "apply",
+    "--server-side",
+    "--force-conflicts",
+    "--field-manager=kustomize-controller",
+  ];
   const input = (await promote("manifest", "lock.json")).stdout;
   await output("kubectl", [...sync, "-n", ns.name, "-f", "-"], { input });
   expect(await copy("notes")).toMatchObject({ digest, ready: true });

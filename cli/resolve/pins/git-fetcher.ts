@@ -147,7 +147,9 @@ export class GitFetcher {
     );
     const code = (error as NodeJS.ErrnoException | undefined)?.code;
     if (code === "ENOENT") {
-      throw new PromoteError("plugin_unreachable", "This machine has no git.", { hint: "Install git." });
+      throw new PromoteError("plugin_unreachable", "This machine has no git.", {
+        hint: "Install git.",
+      });
     }
     const said = error?.message ?? (stderr.toString().trim() || `git ended with ${status}`);
     const timedOut = code === "ETIMEDOUT";
