@@ -30,9 +30,9 @@ function onDisk(file: string): string | undefined {
   }
 }
 
-test("a link in a commit leads where it would in a checkout", () => {
+test("a link in a commit leads where it would in a checkout", async () => {
   let found = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(fc.tuple(path, path, path), (targets) => {
       // Deep enough that no path which leaves the checkout finds anything.
       const root = join(tempDir(), "x/".repeat(16));
