@@ -6,6 +6,7 @@ import type { KubeApi } from "../../core/kube/api.ts";
 import { execInPod } from "../../core/kube/pod-stream.ts";
 import { podsOf } from "../../core/kube/pods.ts";
 import { protocolFor } from "../../core/model-provider.ts";
+import type { PromotedBundle } from "../../core/resource/schema.ts";
 import { Channel } from "../../core/sandbox/channel.ts";
 import { readySandbox } from "../../core/sandbox/pod.ts";
 
@@ -29,8 +30,15 @@ export function refuseUnsupportedFormat(
 }
 
 /** A mistyped pool must not move a working resource to where nothing runs. */
-export async function refuseUnknownPool(api: KubeApi, installation: Installation, pool: string) {
+export async function refuseUnknownPool(
+  api: KubeApi,
+  installation: Installation,
+  pool: string,
+  existing: PromotedBundle | undefined,
+) {
   const { poolLabel, elasticPools = [] } = installation;
+  const isInUse = existing?.spec.pool === pool && Boolean(existing.status?.pods?.total);
+  if (isInUse || elasticPools.includes(pool)) return;
   if ((await podsOf(api, `${poolLabel}=${pool}`, { limit: "1" })).length > 0) return;
   const pods = await podsOf(api, poolLabel);
   const others = [...elasticPools, ...pods.map((pod) => pod.metadata?.labels?.[poolLabel])];

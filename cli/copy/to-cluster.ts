@@ -66,7 +66,8 @@ export async function planForCluster(
   if (writeSpec) {
     if (!options.takeOver && ownerOf(existing) !== owner) refuseReplacing(existing, { bundle }, me);
     refuseUnusableSource(lockfile, existing, installation, options);
-    await refuseMissingPool(session, lockfile, existing, options);
+    const { pool = "default" } = lockfile.options;
+    if (options.wait) await refuseUnknownPool(api, installation, pool, existing);
   }
   const candidate = isCandidate({ bundle }, existing, installation, options);
   const personalFilesOf = lockfile.personalFiles ? owner : undefined;
@@ -189,14 +190,4 @@ function refuseUnusableSource(
     const hint = `Add it to the target's oci.allowedRegistries, or name one of those with --to-oci. ${without}`;
     throw new PromoteError(error.code, error.message, { hint });
   }
-}
-
-async function refuseMissingPool(
-  session: Session,
-  { options: { pool = "default" } }: Lockfile,
-  existing: PromotedBundle | undefined,
-  { wait }: CopyOptions,
-): Promise<void> {
-  if (!wait || (existing?.spec.pool === pool && existing.status?.pods?.total)) return;
-  await refuseUnknownPool(session.api, (await session.installation).poolLabel, pool);
 }

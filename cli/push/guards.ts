@@ -37,13 +37,11 @@ export async function checkAgainstCluster(
   const pool = built.lockfile.options.pool ?? existing?.spec.pool ?? "default";
   refuseUnrunnable(installation, built.bundle.manifest);
   const isElastic = installation.elasticPools?.includes(pool);
-  const isKnown =
-    isElastic || (existing?.spec.pool === pool && Boolean(existing.status?.pods?.total));
   const probe = async (asked: Probe) => {
     const { probeAwake } = await import("../cluster/elastic-pool.ts");
     return probeAwake(api, installation, asked, wait || verify ? timeout : 0);
   };
-  if (apply && wait && !isKnown) await refuseUnknownPool(api, installation, pool);
+  if (apply && wait) await refuseUnknownPool(api, installation, pool, existing);
   if (apply && !skipChecks && hasUnprovenNeeds(built, existing, pool)) {
     await (await import("./pool-needs.ts")).refuseUnfitPool(built, api, pool, probe);
   }
