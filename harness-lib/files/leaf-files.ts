@@ -61,9 +61,13 @@ export class LeafFiles {
     ].filter((note) => typeof note === "string");
   }
 
-  async collectOutputs(workspace: Workspace): Promise<void> {
+  /** `beforeLarge` is awaited before large outputs are read. */
+  async collectOutputs(
+    workspace: Workspace,
+    beforeLarge?: () => Promise<void> | undefined,
+  ): Promise<void> {
     const { outputs = [] } = this.#envelope;
-    if (outputs.length > 0) this.outputs = await collectOutputs(workspace, outputs);
+    if (outputs.length > 0) this.outputs = await collectOutputs(workspace, outputs, beforeLarge);
   }
 
   /** Gives what a follow-up needs, as it is stored. `conversation` must be masked. */

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { MiB } from "../../core/bundle/limits.ts";
 import { PromoteError } from "../../core/error.ts";
 import { formatBytes } from "../../core/format-bytes.ts";
 import { FILE_LIMITS, filePathProblem, nameSome, plainGlob } from "../../core/leaf/files.ts";
@@ -6,6 +7,8 @@ import { MASK } from "../workspace/mask.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { bytesIn, type Entry } from "./archive.ts";
 import { FilesError, listBelow, readFiles, sizesOf } from "./pod.ts";
+
+const LARGE_BYTES = 2 * MiB;
 
 export interface Outputs {
   /** Each is exact. */
@@ -15,12 +18,17 @@ export interface Outputs {
 }
 
 /** Gives the files that match, as far as they fit the limits and show no secret. */
-export async function collectOutputs(workspace: Workspace, globs: string[]): Promise<Outputs> {
+export async function collectOutputs(
+  workspace: Workspace,
+  globs: string[],
+  beforeLarge?: () => Promise<void> | undefined,
+): Promise<Outputs> {
   const faults: string[] = [];
   let files: Entry[] = [];
   try {
     const matched = await findMatches(workspace, globs, faults);
-    const paths = await thoseThatFit(workspace, matched, faults);
+    const { paths, bytes } = await thoseThatFit(workspace, matched, faults);
+    if (bytes > LARGE_BYTES) await beforeLarge?.();
     files = screen(workspace, await readWhole(workspace, paths), faults);
   } catch (error) {
     if (!(error instanceof FilesError)) throw error;
@@ -79,7 +87,8 @@ async function thoseThatFit(workspace: Workspace, paths: string[], faults: strin
     else faults.push(`${path} (${formatBytes(size)}) takes them over the limit of 16 MiB`);
   }
   for (const path of paths) if (!sizes.has(path)) faults.push(`${path} is not a regular file`);
-  return paths.filter((path) => fitting.has(path));
+  const bytes = [...fitting].reduce((sum, path) => sum + (sizes.get(path) ?? 0), 0);
+  return { paths: paths.filter((path) => fitting.has(path)), bytes };
 }
 
 async function readWhole(workspace: Workspace, paths: string[]): Promise<Entry[]> {

@@ -6,6 +6,7 @@ import type { EventBody, LeafResult, Usage } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import type { Entry } from "../files/archive.ts";
 import { LeafFiles } from "../files/leaf-files.ts";
+import type { FilesTurn } from "../files/turn.ts";
 import { type Budget, LimitReached, Spending } from "../spending/spending.ts";
 import { requirePrerequisites } from "../workspace/prerequisites.ts";
 import type { Purpose } from "../workspace/stock.ts";
@@ -38,6 +39,8 @@ export interface RunOptions {
   earlier?: string;
   /** Whether to give the outcome what a follow-up needs. */
   keep?: boolean;
+  /** Taken before large outputs are read. The caller ends it once it has stored the outcome. */
+  filesTurn?: FilesTurn;
   /** Abort it with a PromoteError, whose code becomes the outcome's reason. */
   signal?: AbortSignal;
   onEvent?(event: EventBody): void;
@@ -100,7 +103,7 @@ export async function runLeaf(plan: LeafPlan, options: RunOptions): Promise<Outc
       report: (finding) => recorder.report(finding),
       grade: (grade) => recorder.grade(grade),
     });
-    await work.collect(workspace);
+    await work.collect(workspace, () => options.filesTurn?.take(stop.signal));
     const { patch, otherWork, notices = [], incomplete } = work.changes ?? {};
     for (const message of notices) notify(message);
     if (incomplete) throw incomplete;

@@ -30,9 +30,12 @@ export class Work {
   }
 
   /** Takes the patch and the outputs from the pod. */
-  async collect(workspace: Workspace): Promise<void> {
+  async collect(
+    workspace: Workspace,
+    beforeLarge?: () => Promise<void> | undefined,
+  ): Promise<void> {
     this.changes = this.start && (await changesSince(workspace, this.start));
-    await this.files.collectOutputs(workspace);
+    await this.files.collectOutputs(workspace, beforeLarge);
   }
 
   /** Comes after `collect`. It does not throw: a failure costs the leaf only its follow-ups. */

@@ -3,6 +3,7 @@ import { messageOf, PromoteError } from "../../core/error.ts";
 import type { EventBody } from "../../core/leaf/result.ts";
 import { isOfKind } from "../../core/reasons/index.ts";
 import { pack } from "../files/archive.ts";
+import { FilesTurn } from "../files/turn.ts";
 import { executeLeaf, MAX_STARTS } from "../leaf/execute.ts";
 import type { Progress } from "../leaf/recorder.ts";
 import { endingFor, type Outcome } from "../leaf/run.ts";
@@ -42,6 +43,7 @@ export class Attempt {
   readonly #takenAt: number;
   readonly #stop = new AbortController();
   readonly #writer: RecordWriter;
+  readonly #filesTurn = new FilesTurn();
   #record!: LeafRecord;
   /** Until the leaf uses it. */
   #place?: Lease | Error;
@@ -60,6 +62,7 @@ export class Attempt {
   async run(): Promise<void> {
     const { holds, changes, settings } = this.#services;
     const sessionId = this.#sessionId;
+    using _turn = this.#filesTurn;
     const check = () => void this.#isOwner().catch(() => {});
     const stopBeating = heartbeat(
       settings.leaseSeconds * 1000,
@@ -109,6 +112,7 @@ export class Attempt {
       spent: summary.usage,
       earlier,
       keep: true,
+      filesTurn: this.#filesTurn,
       signal: this.#stop.signal,
       onStart: (lease, starts) => this.#recordStart(lease, starts),
       beforeFirstRun: () => this.#write({ began: true }),
