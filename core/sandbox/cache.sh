@@ -35,9 +35,8 @@ cache_fingerprints() {
     sums=$(cache_sums 2>&1) previous=$cache/$copy
     {
       [ -z "$sums" ] || printf '%s\n' "$sums"
-      find . -type f -perm -100
       find . \( -name "*$newline*" -o ! -type d ! \( -type f -perm -444 \) -o -type d ! -perm -555 \) \
-        -exec echo odd {} +
+        -exec echo odd {} + -o -type f -perm -100 -print
     } 2>&1 | sort | sha256sum
   done
 }
