@@ -50,11 +50,11 @@ operator:
   # How long a revision past revisionHistoryLimit must be unused before it retires. One that no
   # leaf has used retires after two minutes.
   retireAfterSeconds: 3600
-  # Warming pods holds a bundle in memory, compressed, so the limit allows for four revisions of the
-  # largest while another is verified.
+  # The largest bundle takes it to about 350 MiB. The limit also allows for two such bundles being
+  # fetched from a registry, each of which is held compressed.
   resources:
-    requests: { cpu: 50m, memory: 128Mi }
-    limits: { memory: 2560Mi }
+    requests: { cpu: 50m, memory: 256Mi }
+    limits: { memory: 1536Mi }
 
   # From here on, the values are also those of harness, redis, relay, sandbox and each pool.
   # For the Deployment or StatefulSet, and for its pods.
@@ -102,6 +102,8 @@ harness:
   envFrom: []
   # Such as eks.amazonaws.com/role-arn.
   serviceAccountAnnotations: {}
+  # A leaf of the largest bundle takes it to about 250 MiB. The limit allows for many leaves that end
+  # at once with the largest outputs.
   resources:
     requests: { cpu: 100m, memory: 256Mi }
     limits: { memory: 2Gi }
