@@ -29,16 +29,20 @@ const savingFor = onceForEach((target: Copy) => {
   });
 });
 
-/** A pod does nothing else while it hashes these. */
-const HASHED_AT_ONCE = 16;
+/** A push waits while a pod hashes, so the pod takes on only so much besides the first copy. */
+const MAX_RELATIVES = { copies: 15, files: 20_000 };
 
 /** `first`, then those of `others` that are likely to share most of their files with the one before. */
 export function relativesOf(first: Copy, others: Copy[]): Copy[] {
   const chain = [first];
+  let files = 0;
   for (const copy of others) {
-    if (chain.length === HASHED_AT_ONCE) break;
+    if (chain.length > MAX_RELATIVES.copies) break;
     const isListed = chain.some(({ digest }) => digest === copy.digest);
-    if (!isListed && bestBase(copy, chain.slice(-1))) chain.push(copy);
+    const fits = files + copy.files <= MAX_RELATIVES.files;
+    if (isListed || !fits || !bestBase(copy, chain.slice(-1))) continue;
+    chain.push(copy);
+    files += copy.files;
   }
   return chain;
 }
