@@ -52,8 +52,6 @@ need_redis() {
 need_registry_tools() {
   local prefix=$CACHE/registry-tools
   export PATH=$prefix/bin:$CACHE/docker-registry/usr/bin:$PATH
-  { has oras && has crane && has cosign; } || conda_install "$prefix" oras=1 crane cosign=3 ||
-    die "Install oras, crane and cosign 3 (or micromamba), then run this again."
-  has docker-registry || apt_unpack "$CACHE/docker-registry" docker-registry ||
-    die "Put the registry of the Distribution project on the PATH as docker-registry, then run this again."
+  { has oras && has crane && has cosign; } || conda_install "$prefix" oras=1 crane cosign=3 || return
+  has docker-registry || apt_unpack "$CACHE/docker-registry" docker-registry
 }

@@ -302,3 +302,24 @@ test.each([
 ])("the pool %j is refused", async (pool, message) => {
   await expect(render({ pools: { odd: pool } })).rejects.toThrow(message);
 });
+
+test("the operator reads only the pull Secrets, and no policy keeps it from a registry", async () => {
+  const oci = { pullSecrets: ["pull"], ca: "A\nB", proxy: "http://me:$$@localhost:3128" };
+  const [plain, objects] = await Promise.all([render({}), render({ oci })]);
+  const secretRules = (from) =>
+    from["Role/promote-operator"].rules.filter(({ resources }) => resources.includes("secrets"));
+  expect(secretRules(plain)).toEqual([]);
+  expect(secretRules(objects)).toMatchObject([{ resourceNames: ["pull"], verbs: ["get"] }]);
+
+  const { metadata, spec } = objects["Deployment/promote-operator"].spec.template;
+  expect(spec.containers[0].env.filter(({ name }) => name.startsWith("PROMOTE_OCI"))).toEqual([
+    { name: "PROMOTE_OCI_CA", value: "A\nB" },
+    { name: "PROMOTE_OCI_PROXY", value: "http://me:$$$$@localhost:3128" },
+  ]);
+  const onEgress = Object.values(objects).filter((each) =>
+    each.spec?.policyTypes?.includes("Egress"),
+  );
+  expect(onEgress.length).toBeGreaterThan(0);
+  for (const policy of onEgress)
+    expect(metadata.labels).not.toMatchObject(policy.spec.podSelector.matchLabels);
+});

@@ -1,4 +1,5 @@
-{{- /* Exec and port-forward come through the kubelet, which no policy stops. */ -}}
+{{- /* Exec and port-forward come through the kubelet, which no policy stops. None selects the
+operator, which must reach the API server and any registry. */ -}}
 {{- if .Values.networkPolicies }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -33,10 +33,10 @@ spec:
             - { name: PROMOTE_RETIRE_AFTER_SECONDS, value: {{ .Values.operator.retireAfterSeconds | int | quote }} }
             - { name: PROMOTE_REDIS_MAXMEMORY, value: {{ .Values.redis.maxmemory | quote }} }
             - { name: PROMOTE_KEEP_UNNAMED_SECONDS, value: {{ .Values.redis.keepUnnamedSeconds | default 86400 | int | quote }} }
-            {{- with .Values.oci }}
-            - { name: PROMOTE_OCI_CA, value: {{ .ca | default "" | quote }} }
-            - { name: PROMOTE_OCI_PROXY, value: {{ .proxy | default "" | quote }} }
-            - { name: PROMOTE_OCI_NO_PROXY, value: {{ .noProxy | default "" | quote }} }
+            {{- range $key, $name := dict "ca" "CA" "proxy" "PROXY" "noProxy" "NO_PROXY" }}
+            {{- with get ($.Values.oci | default dict) $key }}
+            - { name: PROMOTE_OCI_{{ $name }}, value: {{ replace "$" "$$" . | quote }} }
+            {{- end }}
             {{- end }}
           ports:
             - { name: http, containerPort: 8080 }
