@@ -13,11 +13,15 @@ data:
     local ready = conditions.Ready or { message = "Waiting for the operator" }
     local health = "Progressing"
     local checked = conditions.Checked or {}
+    local restorable = conditions.Restorable or {}
     if obj.spec.suspend or ready.reason == "Candidate" then
       health = "Suspended"
     elseif checked.status == "False" then
       -- Also a current revision that no longer starts in its pool, which stays Ready.
       health = "Degraded"
+    elseif ready.status == "True" and restorable.status == "False" then
+      -- It runs, and would not come back if Redis were lost.
+      return { status = "Degraded", message = restorable.message }
     elseif ready.status == "True" then
       health = "Healthy"
     elseif conditions.Stalled ~= nil or ready.reason == "BlobCorrupt" then

@@ -1,11 +1,13 @@
-# Checks the lockfile and the manifest on every change, and uploads the blob from main.
-# The lockfile must come from `promote build --scope project`, so that CI gets the same digest.
+# Checks the lockfile and the manifest on every change, and pushes the bundle from main.
+# The lockfile must come from `promote build --scope project --oci ghcr.io/OWNER/billing`, so that
+# CI gets the same digest and knows the repository. The job needs no access to the cluster.
 name: promote
 on:
   pull_request:
   push: { branches: [main] }
 permissions:
   contents: read
+  packages: write
 jobs:
   promote:
     runs-on: ubuntu-24.04
@@ -19,8 +21,7 @@ jobs:
       - run: npx --no promote manifest | diff deploy/promote/billing.yaml -
       - if: github.ref == 'refs/heads/main'
         env:
-          # A kubeconfig for an account that is bound to the Role promote-pusher.
-          CLUSTER_ACCESS: ${{ secrets.PROMOTE_KUBECONFIG }}
+          TOKEN: ${{ secrets.GITHUB_TOKEN }}
         run: |
-          printf %s "$CLUSTER_ACCESS" >"$RUNNER_TEMP/kubeconfig"
-          npx --no promote push --locked --no-apply --kubeconfig "$RUNNER_TEMP/kubeconfig" -n agents
+          printf %s "$TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
+          npx --no promote push --locked --no-apply
