@@ -25,8 +25,8 @@ leaf_checkout() {
   else
     [ -z "$spare" ] || { spare_await "$spare" >/dev/null && stock_delete "$spare"; } || exit
     git_in_parallel checkout -q --detach "$commit" || exit
-    stock_make_way "${1%/*}" "$2"
   fi
+  [ "$spare_commit" = "$commit" ] || stock_make_way "${1%/*}" "$2"
   git update-ref -d refs/promote/start || exit
   printf '[user]\nname = promote\nemail = promote@localhost\n' >"$HOME/.gitconfig"
   echo "$commit $(git rev-parse --quiet --verify refs/remotes/origin/HEAD)"

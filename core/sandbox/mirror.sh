@@ -5,7 +5,11 @@
 # MIRROR VOLUME_KIB OTHERS, in a fresh clone and with the lock on MIRROR. Prints the new fingerprint.
 mirror_save() {
   # A shallow clone would claim history that it lacks.
-  [ -e .git/shallow ] || saved=$(stock_save "$@" .git HEAD config refs packed-refs objects)
+  if [ ! -e .git/shallow ]; then
+    spare_has_room "$2" || : >.git/no-spare
+    saved=$(stock_save "$@" .git HEAD config refs packed-refs objects no-spare)
+    rm -f .git/no-spare
+  fi
   # A mirror that could not be saved costs only a download.
   echo "saved ${saved:-nothing}"
 }

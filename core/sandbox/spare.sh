@@ -4,9 +4,17 @@
 # killed, and the next leaf either takes it before it runs anything, or starts with a sweep, which
 # deletes it. A tree that a leaf has had is never used again.
 
+# VOLUME_KIB, in a clone. Leaves may use a small branch, of a repository whose default one would fill
+# the volume. A file is counted in blocks of 4 KiB.
+spare_has_room() {
+  git ls-tree -r -l HEAD 2>/dev/null |
+    awk -v room=$(($1 / 4)) '{ kib += int(($4 + 4095) / 4096) * 4 } END { exit (kib > room + 0) }'
+}
+
 # SPARE MIRROR FINGERPRINT, with the lock on SPARE.
 spare_build() (
-  stock_is_intact "$2" "$3" && mkdir "$1/tree" && cp -R "$2" "$1/tree/.git" && cd "$1/tree" || exit
+  stock_is_intact "$2" "$3" && [ ! -e "$2/no-spare" ] || exit
+  mkdir "$1/tree" && cp -R "$2" "$1/tree/.git" && cd "$1/tree" || exit
   export HOME="$1" GIT_TERMINAL_PROMPT=0
   git_in_parallel read-tree --reset -u HEAD && commit=$(git rev-parse HEAD) || exit
   read -r boot </proc/sys/kernel/random/boot_id

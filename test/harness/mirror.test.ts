@@ -125,6 +125,21 @@ test.each([
   expect(pod.kept()).toEqual([]);
 });
 
+test.each(SHELLS)(
+  "with %s, a default branch over a quarter of the volume has no spare tree",
+  async (_, tools) => {
+    const remote = await serveRepository({ a: "a\n", z: "z".repeat(2 ** 20) });
+    remote.sh("git checkout -qb small; git rm -q z; git commit -m small; git checkout -q main");
+    const pod = stockedPod({ tools, volumeBytes: 2 * 2 ** 20 });
+    await pod.checkOut(remote, "small");
+    await pod.buildSpare();
+    expect([await pod.countIntact(), shellIn(pod.root)("ls .spare")]).toEqual([1, ""]);
+    expect((await pod.checkOut(remote, "small"))("ls; ls .git | grep -c spare || :")).toBe(
+      "a\n0\n",
+    );
+  },
+);
+
 const FILES = `git status --short --ignored; git rev-parse HEAD; git ls-files -sv
   find . -name .git -prune -o -printf '%p %y %m %l\\n' | sort
   find . -name .git -prune -o -type f -exec cksum {} + | sort`;
