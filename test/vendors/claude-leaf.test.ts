@@ -338,6 +338,15 @@ describe("credentials", () => {
     expect(result.partialPatch.match(/(?<=^\+\+\+ b\/).*/gm)).toEqual(["new.txt"]);
   });
 
+  test("a pool's set-up has run, and what it made is in no patch", async () => {
+    const on = claudeSandboxes({ PROMOTE_SETUP_COMMAND: "echo installed | tee made >~/cached" });
+    const { repoUrl } = await serveRepository({ "old.txt": "Old.\n" });
+    const prompt = orders(bash("cat made ~/cached"), write("new.txt"));
+    const result = await local.run({ prompt, repoUrl }, { on });
+    expect(outputsOf(result)[0]).toBe("installed\ninstalled");
+    expect(result.patch.match(/(?<=^\+\+\+ b\/).*/gm)).toEqual(["new.txt"]);
+  });
+
   test("neither the key nor the token reaches a hook or Bash, whatever the pool sets", async () => {
     const pool = { ANTHROPIC_API_KEY: "the-pool's", HTTP_PROXY: "http://127.0.0.1:1" };
     const bundle = await withSettings({ hooks: { SessionStart: hook("env >$TMPDIR/hook") } });
