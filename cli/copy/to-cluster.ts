@@ -93,6 +93,7 @@ export async function toCluster(
   using progress = new Progress();
   progress.show("Uploading");
   const upload = await uploadBundle(await session.store, bundle, {
+    mayStream: true,
     awaitsResource: !options.apply,
   });
   if (!options.apply) return { upload, end: "no resource was applied" };

@@ -27,7 +27,7 @@ export async function awaitArrival(
   options: ArrivalOptions,
 ): Promise<PromotedBundle> {
   const repair = async () => {
-    const again = await uploadBundle(await session.store, bundle);
+    const again = await uploadBundle(await session.store, bundle, { mayStream: true });
     upload.bytes += again.bytes;
     upload.parts.push(...again.parts);
   };

@@ -34,7 +34,10 @@ export async function send(local: Built, session: Session, options: PushOptions)
   const artifact = await sendToAnyRegistry(built, options);
   using progress = new Progress();
   progress.show("Uploading");
-  const upload = await uploadBundle(store, bundle, { awaitsResource: !options.apply });
+  const upload = await uploadBundle(store, bundle, {
+    awaitsResource: !options.apply,
+    mayStream: true,
+  });
   const resource = options.apply ? await apply() : undefined;
   const done = { upload, artifact, resource, lockfileState: saveLockfile(built, options) };
   if (!resource) return summarize(built, options, done, "no resource was applied");

@@ -65,7 +65,9 @@ export function dropWhenSilent(redis: Redis): void {
     whileOpen(redis, 1000, () => {
       const oldest = redis.commandQueue.peekFront()?.command;
       seconds = oldest ? seconds + 1 : 0;
-      const bytes = (oldest?.args ?? []).reduce<number>((sum, arg) => sum + sizeOf(arg), 0);
+      // `setPieces` keeps its value out of the arguments.
+      const { args = [], valueBytes = 0 }: { args?: unknown[]; valueBytes?: number } = oldest ?? {};
+      const bytes = args.reduce<number>((sum, arg) => sum + sizeOf(arg), valueBytes);
       if (seconds <= SILENCE_SECONDS + bytes / SLOWEST_BYTES_PER_SECOND) return;
       stream.destroy(new Error(`Redis has not answered for ${seconds} s.`));
     });

@@ -1,5 +1,7 @@
+import pLimit from "p-limit";
 import pMap from "p-map";
-import { compressPart } from "../bundle/compress.ts";
+import { type Compressed, compressPart, SMALL_PART_BYTES } from "../bundle/compress.ts";
+import { MiB } from "../bundle/limits.ts";
 import type { Bundle, Part } from "../bundle/pack.ts";
 import {
   holdKey,
@@ -23,9 +25,16 @@ export interface Upload {
 export interface UploadOptions {
   /** The resource comes later, by other means, so the bundle must not make way for another. */
   awaitsResource?: boolean;
+  /**
+   * Nothing else needs the connection meanwhile. A part that stays large when compressed is then not
+   * held in memory: it is compressed once to find its length, and again as it is sent.
+   */
+  mayStream?: boolean;
 }
 
 const PARTS_AT_ONCE = 16;
+const LARGE_PARTS_AT_ONCE = 2;
+const MAX_HELD_BYTES = 24 * MiB;
 /** Long enough to upload a bundle and apply its resource. */
 const HOLD_SECONDS = 15 * 60;
 /** Another push may take the room that was made for this one. */
@@ -35,13 +44,13 @@ const REQUESTS_FOR_ROOM = 3;
 export async function uploadBundle(
   store: Store,
   bundle: Bundle,
-  { awaitsResource }: UploadOptions = {},
+  { awaitsResource, mayStream }: UploadOptions = {},
 ): Promise<Upload> {
   const { redis } = store;
   const [manifest] = bundle.parts;
   let sentBytes = 0;
-  const send = (part: Part, gzipped: Buffer[]) => {
-    sentBytes += lengthOf(gzipped);
+  const send = (part: Part, gzipped: Compressed) => {
+    sentBytes += gzipped.length;
     return fromStore(setPieces(redis, partKey(store, part.hash), gzipped, KEY_LIFETIME_SECONDS));
   };
   const set = (key: string, value: string, seconds = KEY_LIFETIME_SECONDS) =>
@@ -61,10 +70,9 @@ export async function uploadBundle(
     hold(incoming, HOLD_SECONDS),
     missing.includes(manifest) && send(manifest, gzippedManifest),
     unlockBudget(store, room, bytes),
-    pMap(
+    forEachPart(
       missing.filter((part) => part !== manifest),
-      async (part) => send(part, await compressPart(part)),
-      { concurrency: PARTS_AT_ONCE },
+      async (part) => send(part, await compressPart(part, mayStream ? MAX_HELD_BYTES : undefined)),
     ),
   ]);
   // With nothing to send, the index need not wait for a round trip.
@@ -96,9 +104,9 @@ async function lockWithRoom(store: Store, bundle: Bundle) {
     await unlockBudget(store, room, 0);
 
     if (missing.some((part) => !exactSizes.has(part))) {
-      const measure = async (part: Part) =>
-        exactSizes.set(part, lengthOf(await compressPart(part)));
-      await pMap(missing, measure, { concurrency: PARTS_AT_ONCE });
+      await forEachPart(missing, async (part) =>
+        exactSizes.set(part, (await compressPart(part, 0)).length),
+      );
       continue;
     }
     if (requests++ === REQUESTS_FOR_ROOM) throw noRoom(bytes, room, true);
@@ -117,8 +125,11 @@ export async function renew({ redis }: Store, keys: string[]): Promise<boolean[]
   return replies.map(([, existed]) => existed === 1);
 }
 
-function lengthOf(pieces: Buffer[]): number {
-  return sum(pieces.map(({ length }) => length));
+function forEachPart(parts: Part[], work: (part: Part) => Promise<unknown>): Promise<unknown> {
+  const large = pLimit(LARGE_PARTS_AT_ONCE);
+  const inTurn = (part: Part) => (part.size > SMALL_PART_BYTES ? large(work, part) : work(part));
+  // After a failure, the parts that wait for their turn are not started.
+  return pMap(parts, inTurn, { concurrency: PARTS_AT_ONCE }).finally(() => large.clearQueue());
 }
 
 function sum(numbers: number[]): number {

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { connectOnce, connectService, fromStore } from "../../core/store/redis.ts";
+import { setPieces } from "../../core/store/set-pieces.ts";
 import { startRedisPair } from "../support/failover.ts";
 
 const KEY = "promote:team:bundle:x";
@@ -77,7 +78,8 @@ test("a silent connection is given up, though not while a large part could be on
   onTestFinished(() => idle.disconnect());
 
   pair.silence();
-  const sent = [small.set(KEY, "1"), large.set(KEY, Buffer.alloc(1_000_000))];
+  const part = { length: 1_000_000, pieces: [Buffer.alloc(1_000_000)] };
+  const sent = [small.set(KEY, "1"), setPieces(large, KEY, part, 60)];
   const outcomes = Promise.allSettled(sent.map(fromStore));
   const areClosed = () => [subscriber, small, large, idle].map(({ stream }) => stream.destroyed);
   vi.advanceTimersByTime(14_000);
