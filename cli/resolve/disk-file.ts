@@ -1,5 +1,5 @@
 import { closeSync, fstatSync, openSync, readFileSync, readSync, type Stats } from "node:fs";
-import { MiB } from "../../core/bundle/limits.ts";
+import { LIMITS, MiB } from "../../core/bundle/limits.ts";
 import type { BundleFile } from "../../core/bundle/tar.ts";
 import { digestOf } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
@@ -74,7 +74,9 @@ export class DiskFile implements SourceFile {
     this.#takeRoom = takeRoom;
     this.#stamp = isSettled(stats) ? stampOf(stats) : undefined;
     const look = () => {
-      const bytes = this.#offer(this.#read());
+      const bytes = this.#offer(
+        this.#read(stats.size > HELD_BYTES ? readIntoShared : readFileSync),
+      );
       return [digestOf(bytes), bytes.length, bytes.toString("latin1", 0, 2) === "#!"] as const;
     };
     const [hash, size, hasShebang] = this.#stamp
@@ -94,18 +96,19 @@ export class DiskFile implements SourceFile {
   }
 
   hold(): Buffer {
-    this.#held ??= this.#readAgain();
+    this.#held ??= this.#readAgain(readFileSync);
     return this.#held;
   }
 
-  /** The bytes, which it holds on to only if the build has room. */
+  /** The bytes, for a look that ends before another file is opened or read. */
   peek(): Buffer {
-    return this.#held ?? this.#offer(this.#readAgain());
+    const read = this.size > HELD_BYTES ? readIntoShared : readFileSync;
+    return this.#held ?? this.#offer(this.#readAgain(read));
   }
 
   /** With `scratch`, each piece overwrites the one before. */
   *pieces(scratch?: Buffer): Generator<Buffer> {
-    if (this.#held || !this.#stamp) return yield this.peek();
+    if (this.#held || !this.#stamp) return yield this.#held ?? this.#readAgain(readFileSync);
     const fd = this.#open();
     try {
       for (let left = this.size; left > 0; ) {
@@ -122,20 +125,21 @@ export class DiskFile implements SourceFile {
   }
 
   #offer(bytes: Buffer): Buffer {
-    if (this.#takeRoom(bytes.length)) this.#held = bytes;
+    if (bytes.buffer !== shared?.deref()?.buffer && this.#takeRoom(bytes.length))
+      this.#held = bytes;
     return bytes;
   }
 
-  #readAgain(): Buffer {
-    const bytes = this.#read();
+  #readAgain(read: (fd: number) => Buffer): Buffer {
+    const bytes = this.#read(read);
     if (!this.#stamp && digestOf(bytes) !== this.hash) throw this.#changed();
     return bytes;
   }
 
-  #read(): Buffer {
+  #read(read: (fd: number) => Buffer): Buffer {
     const fd = this.#open();
     try {
-      const bytes = reading(this.origin, () => readFileSync(fd));
+      const bytes = reading(this.origin, () => read(fd));
       if (this.#stamp) this.#refuseIfTouched(fd);
       return bytes;
     } finally {
@@ -159,6 +163,19 @@ export class DiskFile implements SourceFile {
 
   #changed(): PromoteError {
     return new PromoteError("file_changed", `${this.origin} changed while it was being promoted.`);
+  }
+}
+
+/** Garbage is collected so late that several large files would be in memory at once. */
+let shared: WeakRef<Buffer> | undefined;
+
+function readIntoShared(fd: number): Buffer {
+  const buffer = shared?.deref() ?? Buffer.allocUnsafeSlow(LIMITS.fileBytes);
+  shared = new WeakRef(buffer);
+  for (let length = 0; ; ) {
+    const more = readSync(fd, buffer, length, buffer.length - length, null);
+    if (more === 0) return buffer.subarray(0, length);
+    length += more;
   }
 }
 

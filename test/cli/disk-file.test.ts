@@ -17,8 +17,8 @@ async function fileWith(content: string | Buffer) {
   let ctimeMs = 0;
   /** Keeps the modification time, and waits for a ctime that is new and has a fraction. */
   const save = async (next: string | Buffer) => {
+    writeFileSync(origin, next);
     await vi.waitUntil(() => {
-      writeFileSync(origin, next);
       utimesSync(origin, 1, 1);
       const now = statSync(origin).ctimeMs;
       return now !== ctimeMs && !Number.isInteger(now);
@@ -82,4 +82,15 @@ test("no piece of a large file is given out after it has changed", async () => {
   expect(pieces.next().value).toHaveLength(1 << 20);
   await save(Buffer.alloc(3 << 20, "b"));
   expect(() => pieces.next()).toThrow(changed);
+});
+
+test("large files, which are looked at in one buffer, each give their own bytes", async () => {
+  const contents = [Buffer.alloc(64 << 20, "a"), Buffer.alloc(33 << 20, "b")];
+  const files = [(await fileWith(contents[0])).open(), (await fileWith(contents[1])).open()];
+  const kept = files.map((file) => [...file.pieces()]);
+  for (const [index, file] of files.entries()) {
+    expect(file.hash).toBe(digestOf(contents[index]));
+    expect(file.peek().equals(contents[index])).toBe(true);
+  }
+  expect(kept.map((pieces) => digestOf(...pieces))).toEqual(files.map(({ hash }) => hash));
 });
