@@ -79,16 +79,11 @@ data:
 {{- $provider := dict "name" .Values.model.provider "api" (.Values.model.api | default "") -}}
 {{- $capabilities := .Files.Get "files/capabilities.json" | fromJson -}}
 {{- $spending := .Values.spending | default (dict "leafUsd" 25 "maxLeafUsd" 250 "maxRunUsd" "unlimited" "dayUsd" "unlimited" "unpricedTokensPerUsd" 200000) -}}
-<<<<<<< HEAD
-{{- $oci := pick (.Values.oci | default dict) "allowedRegistries" "insecureRegistries" "otherHosts" "pullSecrets" -}}
-{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "elasticPools" (include "promote.elasticPools" . | fromJsonArray) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending "oci" $oci) $capabilities | toJson }}
-=======
 {{- $oci := dict -}}
 {{- range list "allowedRegistries" "insecureRegistries" "otherHosts" "pullSecrets" -}}
 {{- $_ := set $oci . (get ($.Values.oci | default dict) . | default list) -}}
 {{- end -}}
-{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending "oci" $oci) $capabilities | toJson }}
->>>>>>> e9d5b01 (Test the way from a registry back into a wiped cluster)
+{{ merge (dict "version" .Chart.AppVersion "poolLabel" .Values.poolLabel "pools" (keys .Values.pools | sortAlpha) "elasticPools" (include "promote.elasticPools" . | fromJsonArray) "redis" $redis "harness" $harness "modelProvider" $provider "spending" $spending "oci" $oci) $capabilities | toJson }}
 {{- end }}
 
 {{/* How a service finds its installation and Redis. */}}
