@@ -28,11 +28,15 @@ interface ListOptions extends ClusterOptions {
   limit: number;
 }
 
-type CancelOptions = Omit<ListOptions, "status" | "user" | "since" | "limit">;
+interface CancelOptions extends ClusterOptions {
+  bundle?: string;
+  run?: string;
+  label?: string[];
+}
 
 export async function list(options: ListOptions): Promise<Outcome> {
   const { status, bundle, user, run, limit } = options;
-  const label = labelOf(options);
+  const [label] = formatLabels(parseLabels(options.label === undefined ? [] : [options.label]));
   const since = options.since === undefined ? undefined : parseDay("--since", options.since);
   const filter = bundle === undefined ? {} : await filterFor(connect(options), bundle);
   const { leaves, droppedUntil } = await withHarness(options, (harness) =>
@@ -127,10 +131,10 @@ export async function cancel(options: CancelOptions, sessionIds: string[]): Prom
 
 async function cancelMatching(options: CancelOptions): Promise<Outcome> {
   const { bundle, run } = options;
-  const label = labelOf(options);
+  const labels = parseLabels(options.label);
   const filter = bundle === undefined ? {} : await filterFor(connect(options), bundle);
   return withHarness(options, async (harness) => {
-    const asked = await harness.cancelAll({ run, label, ...filter });
+    const asked = await harness.cancelAll({ run, labels, ...filter });
     const leaves = await Promise.all(
       asked.map(async (leaf) => {
         const { sessionId, status } = hasEnded(leaf) ? leaf : await harness.wait(leaf.sessionId);
@@ -145,10 +149,6 @@ async function cancelMatching(options: CancelOptions): Promise<Outcome> {
       text: leaves.length > 0 ? done : "No such leaf is queued or running.",
     };
   });
-}
-
-function labelOf({ label }: { label?: string }): string | undefined {
-  return formatLabels(parseLabels(label === undefined ? [] : [label]))[0];
 }
 
 function cancelNamed(options: ClusterOptions, sessionIds: string[]): Promise<Outcome> {

@@ -131,9 +131,13 @@ function defineLeavesCommands(leaves: Command): void {
   const cancel = withClusterOptions(leaves.command("cancel"))
     .description("Cancel leaves, and wait until they have stopped")
     .argument("[session-id...]")
-    .option("--bundle <name>", `all that are queued or running of ${BUNDLE}`)
-    .option("--run <id>", "all of this workflow run")
-    .option("--label <name=value>", "all with this label")
+    .option("--bundle <name>", `all that are queued or running of ${BUNDLE}`, onlyOnce)
+    .option("--run <id>", "all of this workflow run", onlyOnce)
+    .option(
+      "--label <name=value>",
+      "all with this label, and with any others that are given",
+      collect,
+    )
     .addHelpText(
       "after",
       examples(
@@ -142,6 +146,13 @@ function defineLeavesCommands(leaves: Command): void {
       ),
     );
   runs(cancel, async () => (await load()).cancel);
+}
+
+/** Commander would keep only the last, and the command would cancel less than it was asked to. */
+function onlyOnce(value: string, earlier?: string): string {
+  if (earlier !== undefined)
+    throw new InvalidArgumentError("Give it once, and run the command for each.");
+  return value;
 }
 
 function parseCount(text: string): number {

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { Labels } from "./labels.ts";
 import { summarySchema } from "./result.ts";
 
 export interface LeafFilter {
@@ -16,7 +17,7 @@ export interface LeafFilter {
 }
 
 /** A leaf must match all that is given. */
-export type CancelFilter = Pick<LeafFilter, "configRef" | "bundle" | "run" | "label">;
+export type CancelFilter = Pick<LeafFilter, "configRef" | "bundle" | "run"> & { labels?: Labels };
 
 export const cancelledSchema = z.object({
   leaves: z.array(summarySchema.pick({ sessionId: true, status: true })),

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { digestSchema } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { formatLabels } from "../../core/leaf/labels.ts";
-import type { LeafDetails, LeafList, PoolLoad } from "../../core/leaf/listing.ts";
+import type { CancelFilter, LeafDetails, LeafList, PoolLoad } from "../../core/leaf/listing.ts";
 import { hasEnded, type LeafSummary, resultSchema } from "../../core/leaf/result.ts";
 import { nameSchema } from "../../core/lockfile.ts";
 import { readDemand } from "../../core/store/demand.ts";
@@ -38,10 +38,15 @@ export async function listLeaves(services: Services, query: ListQuery): Promise<
 }
 
 /** The open leaves that match, the oldest first. */
-export async function findOpen(services: Services, filter: Filter): Promise<LeafSummary[]> {
+export async function findOpen(services: Services, filter: CancelFilter): Promise<LeafSummary[]> {
   const { records } = services;
   const open = await records.summariesOf((await records.open()).map(([sessionId]) => sessionId));
-  return open.filter((leaf) => matches(services, leaf, filter)).sort(oldestFirst);
+  const labels = Object.entries(filter.labels ?? {});
+  const hasLabels = (leaf: LeafSummary) =>
+    labels.every(([name, value]) => leaf.labels?.[name] === value);
+  return open
+    .filter((leaf) => matches(services, leaf, filter) && hasLabels(leaf))
+    .sort(oldestFirst);
 }
 
 function oldestFirst(a: LeafSummary, b: LeafSummary): number {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { digestSchema } from "../../core/digest.ts";
 import { envelopeSchema, sessionIdSchema } from "../../core/leaf/envelope.ts";
-import { shortTextSchema } from "../../core/leaf/labels.ts";
+import { labelsSchema, shortTextSchema } from "../../core/leaf/labels.ts";
 import { probeSchema } from "../../core/leaf/pool-needs.ts";
 import { hasEnded } from "../../core/leaf/result.ts";
 import { usageQuerySchema } from "../../core/leaf/usage-report.ts";
@@ -31,10 +31,10 @@ const cancelSchema = z
     configRef: digestSchema,
     bundle: nameSchema,
     run: sessionIdSchema,
-    label: z.string().regex(/^[^=]+=./, "must be NAME=VALUE"),
+    labels: labelsSchema.refine((labels) => Object.keys(labels).length > 0, "must not be empty"),
   })
   .partial()
-  .refine((filter) => Object.keys(filter).length > 0, "give a configRef, bundle, run or label");
+  .refine((filter) => Object.keys(filter).length > 0, "give a configRef, bundle, run or labels");
 const submitQuery = z.object({ submittedBy: shortTextSchema.optional() });
 const casesQuery = z.object({ configRef: digestSchema });
 const pinQuery = z.object({

@@ -136,7 +136,7 @@ export async function cancelLeaves(world: World, prefix: string, signal: AbortSi
   const cancelAll = async () => {
     // In this order, so that a leaf which starts meanwhile is in one of the lists.
     for (const status of ["queued", "running"]) {
-      const open = await harness.list({ status, limit: 100_000 });
+      const open = await harness.list({ status, search: prefix, limit: 100_000 });
       const ours = open.filter(({ sessionId }) => sessionId.startsWith(`${prefix}/`));
       await Promise.all(ours.map(({ sessionId }) => harness.cancel(sessionId)));
     }

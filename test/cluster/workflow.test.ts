@@ -167,6 +167,34 @@ test("agents that queue for longer than their time limit all succeed", async () 
   expect(run).toMatchObject({ code: 0, agents: { succeeded: 12 } });
 });
 
+test("a waiting run shows its place, and a workflow's leaves are cancelled together", async () => {
+  release.model.script = ({ prompt }) => (prompt === "Hold." ? new Promise(() => {}) : "Done.");
+  p.write({ "hold.mjs": flow(`return pipeline(Array(20).fill("Hold."), (text) => agent(text))`) });
+  const options = ["--concurrency", "20", "--priority", "-5", "--label", "job=hold"];
+  const held = p.launch("hold.mjs", ...ON_LEAVES, ...options).done;
+  held.catch(() => {});
+  const running = (await release.pods()).length;
+  await expect
+    .poll(() => release.client.queue())
+    .toEqual([{ pool: "default", running, queued: 20 - running }]);
+
+  const last = p.start("run", "--prompt", "Last.", "--priority", "-6", "--session-id", "last");
+  const exited = new Promise((resolve) => last.on("close", resolve));
+  let stderr = "";
+  last.stderr.on("data", (chunk) => {
+    stderr += chunk;
+  });
+  await expect.poll(() => stderr).toContain(`waiting: place ${21 - running} in the line`);
+  const listed = await p.promote("leaves", "list", "--status", "queued", "--limit", "1");
+  expect(listed.stdout).toContain(`queued (place ${21 - running})`);
+
+  expect(await p.promote("leaves", "cancel")).toMatchObject({ code: 2 });
+  const cancel = ["leaves", "cancel", "--bundle", "billing", "--label", "job=hold"];
+  expect(await p.promote(...cancel)).toMatchObject({ code: 0, stdout: "Cancelled 20 leaves.\n" });
+  expect(await exited).toBe(0);
+  expect(await held).toMatchObject({ agents: { total: 20, succeeded: 0 } });
+});
+
 test("a Claude Code script is refused on leaves, unless it is said to need no checkout", async () => {
   release.model.script = () => "Done.";
   p.write({

@@ -100,10 +100,10 @@ test("behind 2,000 leaves of another run, a single leaf starts on the next free 
   started.get("bulk-0")();
   await expect.poll(() => [...started.keys()].slice(2)).toEqual(["single"]);
 
-  expect(await client.cancelAll({ run: "bulk", label: "batch=8" })).toEqual([]);
-  await expect(client.cancelAll({})).rejects.toMatchObject({ code: "invalid_request" });
-  await expect(client.cancelAll({ run: "" })).rejects.toMatchObject({ code: "invalid_request" });
-  expect(await client.cancelAll({ label: "batch=7" })).toHaveLength(1999);
+  expect(await client.cancelAll({ run: "bulk", labels: { batch: "7", other: "1" } })).toEqual([]);
+  for (const filter of [{}, { run: "" }, { labels: {} }, { lables: { batch: "7" } }])
+    await expect(client.cancelAll(filter)).rejects.toMatchObject({ code: "invalid_request" });
+  expect(await client.cancelAll({ labels: { batch: "7" } })).toHaveLength(1999);
   expect(await client.wait("bulk-1")).toMatchObject({ reason: "cancelled" });
   expect(await client.queue()).toEqual([{ pool: "default", running: 1, queued: 0 }]);
   expect(started.size).toBe(3);
