@@ -47,15 +47,24 @@ pod_receive() {
     mv "$1/.found.$$" "$1/.found"
 }
 
-# LEAVES_ROOT [NAME=FINGERPRINT...], after a leaf that had the pod to itself. Only intact entries stay.
-pod_clear() {
-  sweep_workspace "$1" || exit
-  # Most leaves leave nothing, in a pod that has no stock, which one `find` shows.
-  if [ $# -gt 1 ] || [ -n "$(find "$1" $scratch -mindepth 1 -maxdepth 1 2>/dev/null)" ]; then
+# DIR LEAVES_ROOT [NAME=FINGERPRINT...], after a leaf that had the pod to itself. Only intact entries stay.
+pod_leave() {
+  (leaf_remove "$1") && shift && sweep_workspace "$1" || exit
+  # Most leaves leave nothing, in a pod that has no stock.
+  if [ $# -gt 1 ] || ! are_empty "$1" $scratch; then
     sweep_folder "$1" $(stock_except_intact "$@") && sweep_scratch
   else
     sweep_kernel
   fi
+}
+
+# FOLDER...
+are_empty() {
+  for folder; do
+    for entry in "$folder"/* "$folder"/.[!.]* "$folder"/..?*; do
+      [ ! -e "$entry" ] && [ ! -L "$entry" ] || return
+    done
+  done
 }
 
 # SPARED LEAVES_ROOT [NAME=FINGERPRINT...]. SPARED is empty, or a further name that stays.

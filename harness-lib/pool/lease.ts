@@ -119,9 +119,10 @@ export class HeldLease implements Lease {
     const mustRestock = this.pod.cap === 1 && (this.#stock.repository || this.#grant.restockedFor);
     if (mustRestock && !reason && (await this.#isAlone()) && (await this.restock())) return;
     const nodeGone = reason instanceof PodLost && reason.lossCause === "node_gone";
-    const removed = !nodeGone && (await removeWorkspace(this));
-    if (!removed || mustRestock) return this.free(false);
-    await this.free(this.pod.cap > 1 || (await this.#clear()));
+    if (nodeGone) return this.free(false);
+    const isShared = this.pod.cap > 1;
+    if (!isShared && !mustRestock && (await this.#clear())) return this.free(true);
+    await this.free((await removeWorkspace(this)) && isShared);
   };
 
   /**
@@ -171,12 +172,12 @@ export class HeldLease implements Lease {
   }
 
   /**
-   * A leaf that was alone in its pod owns what is around its directory too. This is not tried again after a
+   * Removes a lone leaf's directory, and what is around it, in one call. This is not tried again after a
    * break, since by then the pod might be someone else's.
    */
   async #clear(): Promise<boolean> {
     if (!(await this.#isAlone())) return false;
-    const argv = ["pod_clear", LEAVES_ROOT, ...this.#stock.entries];
+    const argv = ["pod_leave", this.dir, LEAVES_ROOT, ...this.#stock.entries];
     const result = await this.plainShell.call(argv, SWEEP).catch(() => undefined);
     return result?.exitCode === 0;
   }

@@ -58,8 +58,8 @@ local function save(uid, state)
 end
 `;
 
-// A tenant that has no pod at all leaves its name in KEYS[2]. The others then keep out of the
-// emptiest pod until it drains, or a long fan-out would hold every pod for ever.
+// A tenant that has no pod, or two fewer than another, leaves its name in KEYS[2]. The others then
+// keep out of their emptiest pod until it drains, or a long fan-out would hold every pod for ever.
 //
 // A leaf with a repository starts in a pod that was swept since the last leaf, unless leaves share it.
 // Among the pods that are free, the cost prefers one that has the repository, and then one that has
@@ -76,12 +76,15 @@ local function costOf(pod)
   return (string.find(state.stock, claim.repository, 1, true) and 0.05 or 0.6) + cost
 end
 local starved = redis.call('GET', KEYS[2])
-local pods, emptiest, served = {}, nil, false
+local pods, emptiest, held, mostHeld = {}, nil, {}, 0
 for _, pod in ipairs(claim.pods) do
   pod.state, pod.count = load(pod.uid)
   pod.joinable = pod.state.tenant == claim.tenant and pod.state.open and (pod.cap > 1 or not claim.repository)
-  served = served or pod.state.tenant == claim.tenant
-  if not emptiest or pod.count < emptiest.count then emptiest = pod end
+  local tenant = pod.state.tenant or ''
+  held[tenant] = (held[tenant] or 0) + 1
+  mostHeld = math.max(mostHeld, held[tenant])
+  local isStarvedOwn = tenant == starved and pod.count > 0
+  if not isStarvedOwn and (not emptiest or pod.count < emptiest.count) then emptiest = pod end
   table.insert(pods, pod)
 end
 local best
@@ -95,6 +98,7 @@ for _, pod in ipairs(pods) do
   end
 end
 if not best then
+  local served = held[claim.tenant] and held[claim.tenant] + 2 > mostHeld
   if not served and (not starved or starved == claim.tenant) then
     redis.call('SET', KEYS[2], claim.tenant, 'PX', 2000)
   end

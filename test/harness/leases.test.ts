@@ -62,6 +62,20 @@ test("a fan-out leaves a pod to a tenant that has none", async () => {
   expect(await take("b", "5", pods)).toMatchObject({ uid: "p" });
 });
 
+test("a fan-out also leaves a pod to a tenant that has two fewer, and none to an equal", async () => {
+  const uids = ["p", "q", "r", "s"];
+  for (const holder of ["1", "2"]) await take("few", holder, ["p"]);
+  for (const uid of uids.slice(1)) for (const at of "12") await take("many", uid + at, [uid]);
+  await leases.release("q", "q1", true);
+  expect(await take("few", "3", ["p", "q"])).toBeUndefined();
+  expect(await store.redis.keys("*:starved:*")).toEqual([]);
+  expect(await take("few", "3", uids)).toBeUndefined();
+  await store.redis.persist("test:lease:v1:starved:default");
+  expect(await take("many", "more", uids)).toBeUndefined();
+  await leases.release("q", "q2", true);
+  expect(await take("few", "3", uids)).toMatchObject({ uid: "q" });
+});
+
 test("a lease does not lapse for the time that Redis was away, and a dead holder's does after", async () => {
   const turnClockBack = async (field: string) => {
     const key = `${store.prefix}:lease:v1:clock`;
