@@ -80,7 +80,7 @@ export async function* sizeCases(rig: Rig, seed: number): AsyncGenerator<Case> {
     baseline: { name: "one in 8.6 MB", run: editIn("small", 8_600_000) },
     ours: editIn("large", 86_000_000),
   };
-  await rig.kubectl("delete", "pb", "small", "large");
+  await rig.kubectl("delete", "pb", "small", "large", "--ignore-not-found");
 }
 
 export async function* busyBoxCases(rig: Rig, input: Input): AsyncGenerator<Case> {
