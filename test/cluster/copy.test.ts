@@ -48,6 +48,8 @@ test("a copy is of the revision that is asked for, and the target keeps its own 
     digest: candidate,
     candidate: true,
   });
+  // The lockfile of both has the threshold 0.5.
+  expect((await ns.bundle(target)).spec).toMatchObject(own);
   expect(await refusal("desk", "--revision", "9")).toMatchObject({
     exit: 2,
     code: "unknown_revision",
