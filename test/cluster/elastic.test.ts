@@ -56,6 +56,7 @@ test("a pool goes from zero to its maximum and back, by idle pods alone, and sta
 
   const [held, ...others] = answers.keys();
   const { pod } = await release.client.status(held);
+  await expect(release.sh(pod, "ls /workspace/.sh-config")).rejects.toThrow("Permission denied");
   isHolding = false;
   for (const name of others) answers.get(name)();
   await expect.poll(() => release.pods()).toEqual([pod]);
@@ -65,6 +66,7 @@ test("a pool goes from zero to its maximum and back, by idle pods alone, and sta
 
   await expectAsleep();
   await expect.poll(() => release.state("app")).toMatchObject({ reason: "PoolAsleep" });
+  expect(conditionOf((await release.bundle("app")).status, "Isolated").status).toBe("True");
   expect([...readiness]).toEqual(["True"]);
 });
 

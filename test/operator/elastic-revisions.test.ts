@@ -59,9 +59,15 @@ test("a sleeping pool's revision stays Ready, and no round, restart or outage wa
 });
 
 test("it stays Ready while its first pod is slow to warm, but not once that has failed", async () => {
-  events.createPod(model, "p1", "main", true);
-  await after(20, "breakPod", "p1", "hang");
-  expect(condition("Ready").status).toBe("True");
+  await after(0, "createPod", "p1", "main", true);
+  // The pod hangs once it has been listed, in the middle of the copy.
+  const pod = model.pods.get("p1");
+  vi.spyOn(pod.copies, "keys").mockImplementation(() => {
+    pod.fault = "hang";
+    return [].values();
+  });
+  await vi.advanceTimersByTimeAsync(20_000);
+  expect([condition("Ready").status, resource().status.pods.summary]).toEqual(["True", "0/1"]);
   await vi.advanceTimersByTimeAsync(30_000);
   expect(condition("Ready").reason).toBe("TooFewWarm");
 });

@@ -1,8 +1,5 @@
-{{- /* As process 1 it must reap orphans and end on SIGTERM, and `sleep` does neither. */ -}}
-{{- $idle := list "sh" "-c" "trap 'exit 0' TERM; while :; do sleep 86400 & wait; done" | toJson }}
 {{- /* Kubernetes reads $$ as $, and $(NAME) as a variable. */ -}}
 {{- $main := list "sh" "-c" (.Files.Get "files/sandbox-main.sh" | replace "$" "$$") | toJson }}
-{{- $cacheResources := dict "requests" (dict "cpu" "1m" "memory" "8Mi") "limits" (dict "memory" "256Mi") }}
 {{- range $name, $overrides := .Values.pools }}
 {{- $pool := mergeOverwrite (deepCopy $.Values.sandbox) $overrides }}
 {{- $annotations := dict "kubectl.kubernetes.io/default-container" "sandbox" "promote.dev/cache-container" "cache" }}
@@ -29,16 +26,14 @@ spec:
       automountServiceAccountToken: false
       # The pod ends by itself as soon as it has no leaf.
       terminationGracePeriodSeconds: {{ add (dig "drainSeconds" 86400 $pool) 5 }}
-      # An emptyDir's root is open to all, so the cache is a folder in it that others cannot list.
+      {{- if not $scale }}
       initContainers:
-        - name: make-cache
-          image: {{ quote $pool.image }}
-          {{- include "promote.securityContext" (list $workload 10002 $pool.cacheSecurityContext) | nindent 10 }}
-          command: [mkdir, -p, -m, "711", /volume/bundles]
-          resources: {{ $pool.cacheResources | default $cacheResources | toJson }}
-          volumeMounts:
-            - { name: cache, mountPath: /volume }
+        {{- include "promote.makeCacheContainer" $workload | nindent 8 }}
+      {{- end }}
       containers:
+        {{- if $scale }}
+        {{- include "promote.firstCacheContainer" $workload | nindent 8 }}
+        {{- end }}
         - name: sandbox
           image: {{ quote $pool.image }}
           {{- include "promote.securityContext" (list $workload 10003 $pool.securityContext) | nindent 10 }}
@@ -50,14 +45,10 @@ spec:
             # A leaf can write only where a sweep reaches.
             - { name: workspace, mountPath: /workspace/leaves }
             - { name: tmp, mountPath: /tmp }
-            - { name: cache, subPath: bundles, mountPath: /workspace/.sh-config, readOnly: true }
-        - name: cache
-          image: {{ quote $pool.image }}
-          {{- include "promote.securityContext" (list $workload 10002 $pool.cacheSecurityContext) | nindent 10 }}
-          command: {{ $idle }}
-          resources: {{ $pool.cacheResources | default $cacheResources | toJson }}
-          volumeMounts:
-            - { name: cache, subPath: bundles, mountPath: /workspace/.sh-config }
+            - { name: cache, subPath: {{ empty $scale | ternary "bundles" ".sh-config" }}, mountPath: /workspace/.sh-config, readOnly: true }
+        {{- if not $scale }}
+        {{- include "promote.cacheContainer" $workload | nindent 8 }}
+        {{- end }}
       volumes:
         - { name: workspace, emptyDir: { sizeLimit: {{ $pool.workspaceSize }} } }
         - { name: tmp, emptyDir: { sizeLimit: {{ $pool.workspaceSize }} } }
