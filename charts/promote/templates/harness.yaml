@@ -59,7 +59,7 @@ spec:
             # A leaf calls the model gateway of the replica that runs it, also while that drains.
             - name: PROMOTE_POD_IP
               valueFrom:
-                fieldRef: { fieldPath: status.podIP }
+                fieldRef: { apiVersion: v1, fieldPath: status.podIP }
             - name: PROMOTE_TOKEN
               valueFrom:
                 secretKeyRef: { name: {{ include "promote.harnessSecret" . | quote }}, key: token }
