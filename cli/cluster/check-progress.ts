@@ -2,6 +2,7 @@ import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
 import { isOfKind, isReason } from "../../core/reasons/index.ts";
 import type { Condition, PromotedBundle } from "../../core/resource/schema.ts";
+import { isWithheld } from "../../core/resource/signer.ts";
 import { caseLine } from "../output/cases.ts";
 import { describeFailedCases, finishedCases } from "../output/checks.ts";
 import type { Progress } from "../output/progress.ts";
@@ -35,13 +36,18 @@ export class CheckProgress {
   }
 }
 
-/** The error for a check that has failed or has no verdict, or nothing for any other condition. */
+/** The error for a revision that a check or its signature holds back, or nothing for any other condition. */
 export function checkError(
   bundle: PromotedBundle,
   { reason, message }: Condition,
   clusterFlags?: string,
 ): PromoteError | undefined {
-  if (!isReason(reason) || !isOfKind(reason, "check_failed", "checking")) return undefined;
+  if (!isReason(reason)) return undefined;
+  if (bundle.status?.withheld?.some((each) => each.message === message)) {
+    const goesOn = "The operator goes on by itself once it finds a trusted signature.";
+    return new PromoteError(reason, [message, goesOn, describeServing(bundle)].join("\n  "));
+  }
+  if (!isOfKind(reason, "check_failed", "checking")) return undefined;
   const cases = describeFailedCases(bundle, clusterFlags);
   const lines = [
     message,
@@ -53,8 +59,11 @@ export function checkError(
   return new PromoteError(reason, lines.join("\n  "));
 }
 
-function describeServing({ metadata: { name }, spec, status }: PromotedBundle): string {
+function describeServing(bundle: PromotedBundle): string {
+  const { spec, status } = bundle;
+  const { name } = bundle.metadata;
   if (!status?.digest) return `${name} has no current revision yet.`;
+  if (isWithheld(bundle, status.digest)) return `${name} serves nothing until then.`;
   const { pool = spec.pool } = status.revisions?.[0] ?? {};
   const where = pool === spec.pool ? "" : ` in the pool "${pool}"`;
   return `${name} still serves ${shortDigest(status.digest)}${where}.`;
