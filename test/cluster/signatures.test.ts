@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
+import { html } from "../../cli/ui/html.ts";
+import { bundlePage } from "../../cli/ui/pages/bundle.ts";
 import { shortDigest } from "../../core/digest.ts";
 import { loadKubeConfig } from "../../core/kube/config.ts";
 import { tagOf } from "../../core/oci/artifact.ts";
@@ -10,7 +12,7 @@ import { tempDir } from "../support/files.ts";
 import { useHarness } from "../support/harness.ts";
 import { skill } from "../support/laptop.ts";
 import { type Registry, runTool, startRegistry } from "../support/registry.ts";
-import { output, run } from "../support/run.ts";
+import { run } from "../support/run.ts";
 
 /** With these, cosign asks no service but the registry. */
 const OFFLINE = ["--use-signing-config=false", "--tlog-upload=false", "--allow-http-registry"];
@@ -82,6 +84,8 @@ test("a push says what to sign, and is admitted once a trusted key has", async (
   expect(verified).toContain(signed.artifact.split("@")[1]);
   expect((await pusher.promote("status", "billing")).stdout).toMatch(/signed by +release \(key /);
   expect((await pusher.promote("history")).stdout).toMatch(/SIGNED BY\n1 .* release \(key /);
+  const { content } = await bundlePage(production, "billing");
+  expect(html`${content}`.markup).toMatch(/Signed by.*release \(key /s);
   expect(await pusher.json("run", "greet")).toMatchObject({ text: "Done." });
 });
 
@@ -93,7 +97,7 @@ test("a push straight into Redis is not admitted, and the revision before goes o
     expect(stderr).toContain(`billing still serves ${shortDigest(signed.digest)}. [NoSource]`);
   }
   const configRef = digestIn(pusher);
-  for (const leaf of [{ prompt: "Hi." }, { check: "start" }]) {
+  for (const leaf of [{ prompt: "Hi." }, { startCheck: true }]) {
     const refusal = { code: "config_not_ready" };
     await expect(production.leaf({ configRef, ...leaf })).rejects.toMatchObject(refusal);
   }
@@ -119,7 +123,8 @@ test("a crane copy is admitted from a second registry once its signature is copi
   const { digest, artifact } = await pushUnsigned("Is mirrored");
   await sign(artifact);
   const [from, to] = [`${first.host}/billing`, `${second.host}/mirror`];
-  const copy = (tag: string) => tool("crane", "copy", "--insecure", `${from}:${tag}`, `${to}:${tag}`);
+  const copy = (tag: string) =>
+    tool("crane", "copy", "--insecure", `${from}:${tag}`, `${to}:${tag}`);
   await copy(tagOf(digest));
   const resource = await pusher.json("manifest", "--oci", to);
   await production.apply({ ...resource, metadata: { name: "mirrored" } });
