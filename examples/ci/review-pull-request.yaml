@@ -13,7 +13,8 @@ jobs:
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-24.04
     container:
-      image: ${{ vars.PROMOTE_REGISTRY }}/promote-cli:0.3.0
+      # The image promote-cli, with its tag, as in the chart's runs.image.
+      image: ${{ vars.PROMOTE_IMAGE }}
       # The runner's folders belong to another user than the image's.
       options: --user root
     steps:
