@@ -32,7 +32,7 @@ async function setUp(settings = {}, options = {}) {
     const answer = await leaf.call({ model: undefined, ...body }, { path, headers });
     return { status: answer.status, bytes: Buffer.from(await answer.arrayBuffer()) };
   };
-  return { provider, leaf, invoke };
+  return { provider, leaf, invoke, models: gateway.models };
 }
 
 test("a call is signed for its model's region, streamed and metered", async () => {
@@ -48,6 +48,14 @@ test("a call is signed for its model's region, streamed and metered", async () =
   expect(byArn.url).toBe(`/model/${encodeURIComponent(ARN)}/invoke-with-response-stream`);
   expect(JSON.stringify(leaf.grant.variables)).not.toMatch(/made-?up/i);
   expect((await leaf.end()).usage).toMatchObject({ inputTokens: 200, outputTokens: 20, turns: 2 });
+});
+
+test("a key that is left in promote-model is not sent to Bedrock", async () => {
+  const { provider, invoke, models } = await setUp();
+  models.useKey("made-up-anthropic-key");
+  await invoke();
+  expect(JSON.stringify(provider.requests[0].headers)).not.toContain("made-up-anthropic-key");
+  expect(provider.requests.map(isSigned)).toEqual([true]);
 });
 
 test("a Bedrock API key takes the place of the signature", async () => {

@@ -47,7 +47,7 @@ export async function startGateway(baseUrl: string, settings = {}) {
     host: "127.0.0.1",
   });
   onTestFinished(() => gateway.close());
-  return gateway;
+  return Object.assign(gateway, { models });
 }
 
 /** A running leaf whose model calls the test makes, in the place of Claude Code. */

@@ -96,8 +96,12 @@ export class Models implements ModelCatalogue {
     return new Models(runtime, settings, known);
   }
 
-  /** Model calls carry this key from now on. */
+  /**
+   * Model calls carry this key from now on. A provider that needs no key takes one only from the
+   * settings: this one may be left over from another provider, and must not be sent to this one.
+   */
   useKey(apiKey: string | undefined): void {
+    if (KEYLESS_PROVIDERS.includes(this.#settings.provider)) return;
     if (this.#settings.apiKey) this.#earlierKeys.add(this.#settings.apiKey);
     this.#settings.apiKey = apiKey;
     this.#secrets = undefined;
