@@ -112,7 +112,8 @@ test("a harness fetches a skill that is larger than its cache only once", async 
     digest: bundle.digest,
     manifestDigest: bundle.parts[0].hash,
   });
-  using reads = vi.spyOn(store.redis, "getBuffer");
-  expect([await config.text({ path }), await config.text({ path })]).toEqual(["text", "text"]);
-  expect(reads).toHaveBeenCalledTimes(1);
+  expect(await config.text({ path })).toBe("text");
+  using commands = vi.spyOn(store.redis, "sendCommand");
+  expect(await config.text({ path })).toBe("text");
+  expect(commands).not.toHaveBeenCalled();
 });
