@@ -14,6 +14,8 @@ export function cacheDir(
 
 /** Gives nothing unless the file is whole, of this `version`, and one that only this user can write. */
 export function readCacheFile(path: string, version: string): Buffer | undefined {
+  // With an empty HOME the path leads into the current folder, which may be a stranger's checkout.
+  if (!isAbsolute(path)) return undefined;
   try {
     const { uid, mode } = statSync(path);
     // Windows has no such modes.
@@ -30,6 +32,7 @@ export function readCacheFile(path: string, version: string): Buffer | undefined
 
 /** Only this user can read it. Processes that run at once each write a whole file, and the last stays. */
 export function writeCacheFile(path: string, version: string, content: Buffer): void {
+  if (!isAbsolute(path)) return;
   const staged = `${path}.${process.pid}`;
   const bytes = Buffer.concat([Buffer.from(`${checksumOf(version, content)}\n`), content]);
   try {

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROOT } from "../support/files.ts";
@@ -25,6 +25,12 @@ test("a push keeps its bytecode for the next, and replaces what is damaged", asy
 test("a push goes on where nothing can be kept", async () => {
   const user = laptop({ "~/.cache": "A file" });
   expect(await user.promote("push", "--help")).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("with an empty HOME, no bytecode is kept in the project", async () => {
+  const user = laptop({}, { HOME: "" });
+  expect(await user.promote("push", "--help")).toMatchObject({ code: 0, stderr: "" });
+  expect(existsSync(user.path(".cache"))).toBe(false);
 });
 
 test("the built CLI imports none of Node's modules with import(), which a push would lack", () => {
