@@ -131,7 +131,7 @@ async function trackFilesOf(outer: Repository, { path, repository }: Nested): Pr
 }
 
 /** Puts paths in the index as empty files, which the next `git add` corrects. */
-async function enterFiles(repository: Repository, paths: Buffer[]): Promise<void> {
+export async function enterFiles(repository: Repository, paths: Buffer[]): Promise<void> {
   if (paths.length === 0) return;
   const start = Buffer.from(`100644 ${await repository.text("hash-object", "-w", "--stdin")}\t`);
   const input = Buffer.concat(paths.flatMap((path) => [start, path, Buffer.from("\0")]));

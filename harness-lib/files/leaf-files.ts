@@ -5,7 +5,7 @@ import { describeWork, workOutsidePatch } from "../../core/leaf/other-work.ts";
 import { applyPatches } from "../workspace/apply.ts";
 import { checkOut } from "../workspace/checkout.ts";
 import { MASK } from "../workspace/mask.ts";
-import type { StartingPoint } from "../workspace/patch.ts";
+import type { Products, StartingPoint } from "../workspace/patch.ts";
 import { setUp } from "../workspace/setup.ts";
 import type { Stock } from "../workspace/stock.ts";
 import type { Workspace } from "../workspace/workspace.ts";
@@ -24,7 +24,7 @@ export class LeafFiles {
   readonly #notify: (message: string) => void;
   #inputs: Entry[] = [];
   /** Set once a set-up has run. */
-  #products?: string[];
+  #products?: Products;
 
   constructor(envelope: LeafEnvelope, notify: (message: string) => void) {
     this.#envelope = envelope;
@@ -45,7 +45,7 @@ export class LeafFiles {
     const { outputs = [], repoUrl } = this.#envelope;
     const leftOut = this.earlier?.leftOut ?? [];
     const quoted = (names: string[]) => names.map((name) => JSON.stringify(name));
-    const products = this.#products ?? [];
+    const products = this.#products?.files ?? [];
     return [
       this.#products && "A set-up command has already prepared your checkout.",
       // A stranger's code may have chosen their names.

@@ -1,9 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { type Changes, collectChanges } from "../../core/changes/collect.ts";
 import type { FilePatches, Screen } from "../../core/changes/patch.ts";
-import { GitError, type GitHost, type Repository } from "../../core/changes/repository.ts";
+import {
+  GitError,
+  type GitHost,
+  Repository,
+  unlessGitFails,
+} from "../../core/changes/repository.ts";
+import { enterFiles } from "../../core/changes/snapshot.ts";
 import { MAX_PATCH_BYTES } from "../../core/leaf/envelope.ts";
-import { nameSome } from "../../core/leaf/files.ts";
+import { foldersAbove, nameSome } from "../../core/leaf/files.ts";
 import { callGit, GIT_TIMEOUT_MS } from "./checkout.ts";
 import { countMasks, MASK } from "./mask.ts";
 import { inspectOverlay } from "./overlay.ts";
@@ -16,12 +22,20 @@ export interface StartingPoint {
   tree?: string;
   /** The paths of the files that it was given besides. */
   inputs?: string[];
-  /** What the set-up made, and only this checkout ignores. */
-  products?: string[];
+  products?: Products;
+}
+
+/** What a set-up made, and only this checkout ignores. */
+export interface Products {
+  files: string[];
+  /** What git is told to ignore: each is one of the files, or a folder with a slash at its end. */
+  hidden: string[];
 }
 
 /** Gives what the leaf did since it started, without the files whose change would show a secret. */
 export async function changesSince(workspace: Workspace, start: StartingPoint): Promise<Changes> {
+  const { products = { files: [], hidden: [] } } = start;
+  const added = await trackAddedAmong(workspace, products);
   const changes = await collectChanges({
     host: podOf(workspace),
     dir: workspace.cwd,
@@ -32,7 +46,7 @@ export async function changesSince(workspace: Workspace, start: StartingPoint): 
     maxBytes: MAX_PATCH_BYTES,
     screen: screenOf(workspace),
   });
-  const changed = await changedProducts(workspace, start.products ?? []);
+  const changed = (await changedProducts(workspace, products)).filter((path) => !added.has(path));
   if (changed.length > 0) {
     changes.notices.push(
       `The leaf changed what the set-up made, which is in no patch: ${nameSome(changed)}.`,
@@ -41,9 +55,40 @@ export async function changesSince(workspace: Workspace, start: StartingPoint): 
   return changes;
 }
 
-async function changedProducts(workspace: Workspace, products: string[]): Promise<string[]> {
-  if (products.length === 0) return [];
-  const input = [Buffer.from(products.map((path) => `./${path}\0`).join(""))];
+/** Has git track the leaf's own files in the folders that were hidden for the set-up, and gives them. */
+async function trackAddedAmong(workspace: Workspace, { files, hidden }: Products) {
+  if (hidden.length === 0) return new Set<string>();
+  const repository = new Repository(podOf(workspace), workspace.cwd);
+  const made = new Set(files);
+  const folders = new Set(hidden.map((path) => path.replace(/\/$/, "")));
+  const isAdded = (path: string) =>
+    !made.has(path) &&
+    !path.endsWith("/") &&
+    foldersAbove(path).some((folder) => folders.has(folder));
+  const track = async () => {
+    // Unlike --exclude-standard, this does not read .git/info/exclude.
+    const untracked = await repository.bytes([
+      "ls-files",
+      "-z",
+      "--others",
+      "--exclude-per-directory=.gitignore",
+    ]);
+    // Latin-1 keeps the bytes of any name.
+    const names = untracked
+      .toString("latin1")
+      .split("\0")
+      .map((name) => Buffer.from(name, "latin1"));
+    const added = names.filter((name) => isAdded(name.toString()));
+    await enterFiles(repository, added);
+    return added.map(String);
+  };
+  // A checkout that git cannot read is reported with the patch.
+  return new Set(await unlessGitFails(track()));
+}
+
+async function changedProducts(workspace: Workspace, { hidden }: Products): Promise<string[]> {
+  if (hidden.length === 0) return [];
+  const input = [Buffer.from(hidden.map((path) => `./${path}\0`).join(""))];
   const argv = ["setup_changed_products", workspace.dir];
   const options = { input, maxOutputBytes: MAX_PATCH_BYTES };
   const output = await callGit(workspace, argv, "Cannot look at what the set-up made", options);

@@ -2,6 +2,7 @@ import { posix } from "node:path";
 import { hasReason, PromoteError } from "../../core/error.ts";
 import { nameSome } from "../../core/leaf/files.ts";
 import { callGit, checkOut, GIT_TIMEOUT_MS } from "./checkout.ts";
+import type { Products } from "./patch.ts";
 import { keepOutOfPatch } from "./setup-products.ts";
 import { type SetupSettings, setupSettingsOf } from "./setup-settings.ts";
 import type { Stock } from "./stock.ts";
@@ -33,7 +34,7 @@ export interface SetupContext {
 export async function setUp(
   workspace: Workspace,
   context: SetupContext,
-): Promise<string[] | undefined> {
+): Promise<Products | undefined> {
   const settings = setupSettingsOf(workspace.poolVariables);
   if (!settings) return undefined;
   const { stock, notify } = context;

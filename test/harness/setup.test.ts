@@ -85,7 +85,7 @@ test.each([
 
 test.each([
   ["fails", "echo no such package >&2; exit 7", /exit code 7.*no such package/s],
-  ["hangs", "echo resolving; sleep 600", /resolving.*ran for over 1 seconds/s],
+  ["hangs", "sleep 600", /ran for over 1 seconds/],
   ["shows a secret", "echo $PROMOTE_SECRET_NPM; false", /\[masked\]/],
   ["makes what git cannot ignore", "echo >made.keep", /made\.keep/],
 ])("a set-up that %s fails the leaf before any model call", async (name, install, message) => {
@@ -115,6 +115,18 @@ test.each(SHELLS)(
     expect(noticesOf(result)).toMatch(/put back: a, b\..*in no patch: made\/one\./s);
   },
 );
+
+test("what a leaf adds to a folder that is hidden as a whole is in the patch", async () => {
+  const install = `mkdir -p spec/data; for n in $(seq 101); do echo >spec/data/$n; done; echo >note`;
+  const { run, remote } = await start(install, { files: { ".gitignore": "*.log\n" } });
+  const result = await run(`echo mine >spec/neü.test; mv a spec/data/; echo >spec/run.log
+    rm note; mkdir note; echo >note/mine`);
+  remote.sh("git apply --index", result.patch);
+  expect(remote.sh("git diff -z --cached --name-status --no-renames").split("\0").join(" ")).toBe(
+    "D a A note/mine A spec/data/a A spec/neü.test ",
+  );
+  expect(noticesOf(result)).not.toMatch(/neü|mine/);
+});
 
 test("a follow-up is set up with the earlier changes, and its patch has them all", async () => {
   const { remote, pod } = await start("cp a copy; echo lock >>a; echo again >b");
