@@ -1,11 +1,6 @@
 import { shortDigest } from "../../core/digest.ts";
 import { revokedDigests } from "../../core/resource/revocation.ts";
-import {
-  conditionOf,
-  type PromotedBundle,
-  type Revision,
-  runnableRevisions,
-} from "../../core/resource/schema.ts";
+import type { PromotedBundle, Revision } from "../../core/resource/schema.ts";
 import type { Placement } from "../../core/store/pins.ts";
 import { Checks } from "../checks/checks.ts";
 import { verdictsOf } from "../checks/gate.ts";
@@ -17,7 +12,8 @@ import type { World } from "../world.ts";
 import { type Decision, decide, type Observation } from "./decide.ts";
 import { History } from "./history.ts";
 import { findMisfits } from "./misfits.ts";
-import { listingOf, type Pass, retryIfStoreIsAway, wantedRevision } from "./pass.ts";
+import { observe } from "./observe.ts";
+import { claimsOf, type Pass, retryIfStoreIsAway, soundRevisions, wantedRevision } from "./pass.ts";
 import type { Retirements } from "./retirements.ts";
 import { Rounds } from "./rounds.ts";
 import { describeStatus, describeSuspended, type StatusFacts } from "./status.ts";
@@ -138,23 +134,11 @@ export class Reconciler {
     return Math.min(this.#rounds.nextAt(bundle), signatureAt, this.sources.dueAt);
   }
 
-  /** While suspended, pods only keep what they have. Those of an elastic pool come and go, though. */
-  #claim({ bundle, target, verdict, verdicts }: Pass): void {
-    const isWarmed = (placement: Placement) =>
-      !bundle.spec.suspend ||
-      (this.#context.world.elasticPools.has(placement.pool) &&
-        runnableRevisions(bundle.status).some((each) => samePlacement(each, placement)));
-    const claimOn = ({ digest, pool }: Placement, { verified }: Partial<Verdict> = {}): Claim => ({
-      digest,
-      pool,
-      copy: isWarmed({ digest, pool }) ? verified?.copy : undefined,
-      auditSince: this.#rounds.startedAt,
-      current: bundle.status?.digest === digest,
-    });
-    const earlier = [...this.#history.entries, ...(bundle.status?.candidates ?? [])].map((entry) =>
-      claimOn(entry, verdicts.get(entry.digest)),
+  #claim(pass: Pass): void {
+    const { elasticPools } = this.#context.world;
+    this.#context.claim(
+      claimsOf(pass, this.#history.entries, elasticPools, this.#rounds.startedAt),
     );
-    this.#context.claim([claimOn(target, verdict), ...earlier]);
   }
 
   #askForPods(pool: string, pods: number): void {
@@ -168,7 +152,7 @@ export class Reconciler {
     this.#attempt = undefined;
     this.#history.isHurried = false;
     this.checks.run([]);
-    const revisions = this.#admitted(pass);
+    const revisions = soundRevisions(pass, this.#history.entries);
     const holds =
       samePlacement(revisions[0], pass.target) && pass.bundle.status?.digest === pass.target.digest;
     await this.#status.write(pass.bundle, describeSuspended(pass.bundle, revisions, holds));
@@ -176,40 +160,15 @@ export class Reconciler {
     return this.#nextLookAt(pass.bundle);
   }
 
-  #observe({ bundle, target, verdict }: Pass): Observation {
-    const { spec, status } = bundle;
-    const { problem, verified } = verdict;
-    const keepers = this.#context.keepersOf(target.pool);
-    const elastic = this.#context.world.elasticPools.get(target.pool);
-    const environments = keepers.map(({ pod }) => pod.environment);
-    const pool = { environments, template: elastic?.template };
-    const admitted = this.#history.admissionOf(target);
-    const isCurrent = samePlacement(this.#history.entries[0], target);
+  #observe(pass: Pass): Observation {
+    const { target, verdict } = pass;
+    const { digest, pool } = target;
     const now = Date.now();
     const since = (samePlacement(this.#attempt, target) && this.#attempt?.since) || now;
-    this.#attempt = problem ? undefined : { digest: target.digest, pool: target.pool, since };
-    return {
-      spec,
-      digest: target.digest,
-      bytes: verified?.copy.bytes ?? 0,
-      problem,
-      isCurrent,
-      wasAdmitted: admitted !== undefined,
-      isCandidate: target.isCandidate && !isCurrent,
-      listedAs: listingOf(bundle, target),
-      checks: verified && this.checks.observe({ bundle, target, verified, admitted, pool }),
-      wasReady:
-        conditionOf(status, "Ready")?.status === "True" &&
-        samePlacement(status?.revisions?.[0], target),
-      pods: keepers.map((keeper) => ({
-        name: keeper.pod.name,
-        isolated: keeper.pod.isolated,
-        warmth: keeper.warmth(target.digest),
-        since: Math.max(since, keeper.busySince),
-      })),
-      elastic,
-      now,
-    };
+    this.#attempt = verdict.problem ? undefined : { digest, pool, since };
+    const keepers = this.#context.keepersOf(pool);
+    const elastic = this.#context.world.elasticPools.get(pool);
+    return observe(pass, this.#history, this.checks, { keepers, elastic, since, now });
   }
 
   async #admit(pass: Pass, observation: Observation): Promise<void> {
@@ -253,15 +212,6 @@ export class Reconciler {
     return history.retirementAt(...args);
   }
 
-  /** The revisions whose blob is sound. While Redis is away or being refilled, those that status already lists. */
-  #admitted({ bundle, verdicts }: Pass) {
-    return this.#history.entries.filter((entry) => {
-      const { problem } = verdicts.get(entry.digest) ?? {};
-      if (!isUndecided(problem)) return !problem;
-      return bundle.status?.revisions?.some((listed) => samePlacement(listed, entry));
-    });
-  }
-
   #report(
     pass: Pass,
     facts: Pick<StatusFacts, "observation" | "decision" | "unadmitted" | "restorable">,
@@ -269,7 +219,7 @@ export class Reconciler {
     const status = describeStatus(pass.bundle, {
       ...facts,
       current: this.#history.entries[0]?.digest,
-      revisions: this.#admitted(pass),
+      revisions: soundRevisions(pass, this.#history.entries),
       checks: this.checks.describe(),
       verdicts: this.#history.find(pass.target)?.checks,
       misfits: findMisfits(pass.target, this.#history.entries, this.#context.keepersOf),
