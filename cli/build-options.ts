@@ -103,8 +103,11 @@ function union(a: string[] = [], b: string[] = []): string[] | undefined {
   return a.length + b.length > 0 ? [...new Set([...a, ...b])].sort() : undefined;
 }
 
-function validated(options: LockedOptions): LockedOptions {
-  const refuse = (message: string, hint: string) => new PromoteError("usage", message, { hint });
+function refuse(message: string, hint: string): PromoteError {
+  return new PromoteError("usage", message, { hint });
+}
+
+export function refuseBadNames(options: { name?: string; pool?: string }): void {
   for (const flag of ["name", "pool"] as const) {
     if (nameSchema.optional().safeParse(options[flag]).success) continue;
     throw refuse(
@@ -112,6 +115,10 @@ function validated(options: LockedOptions): LockedOptions {
       "Use up to 63 lower-case letters, digits and dashes.",
     );
   }
+}
+
+function validated(options: LockedOptions): LockedOptions {
+  refuseBadNames(options);
   for (const [flag, other] of [
     ["scope", "project"],
     ["mode", "attended"],

@@ -13,9 +13,9 @@ import { revokedDigests } from "../../core/resource/revocation.ts";
 import type { PromotedBundle, Spec } from "../../core/resource/schema.ts";
 import { readBundle, type StoredBundle } from "../../core/store/read.ts";
 import { openStored } from "../cluster/open-stored.ts";
+import { withRepository } from "../registry/open.ts";
 import type { CopyOptions } from "./options.ts";
 import type { Original } from "./original.ts";
-import { withRepository } from "./repositories.ts";
 
 /** A revision of a resource's history, or its spec while that has not been admitted. */
 interface Known extends Pick<Spec, "digest" | "lockfile" | "pool" | "source"> {
@@ -136,7 +136,9 @@ async function read({ digest, source }: Known, options: CopyOptions): Promise<Bu
   } catch (error) {
     if (!source || !hasKind(error, "blob_lost")) throw error;
     const { repository } = source.oci;
-    return withRepository(repository, options.fromPlainHttp, (from) => readArtifact(from, digest));
+    return withRepository(repository, { plainHttp: options.fromPlainHttp }, (from) =>
+      readArtifact(from, digest),
+    );
   }
 }
 

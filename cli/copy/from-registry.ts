@@ -15,10 +15,10 @@ import { readArtifact } from "../../core/oci/artifact.ts";
 import { fetchLockfile } from "../../core/oci/lockfile-artifact.ts";
 import { completeDigest } from "../../core/resource/reference.ts";
 import { SANDBOX_IMAGE } from "../../core/versions.ts";
+import { withRepository } from "../registry/open.ts";
 import type { CopyOptions } from "./options.ts";
 import type { Original } from "./original.ts";
 import { likelyPersonal } from "./personal.ts";
-import { withRepository } from "./repositories.ts";
 
 /** `reference` is the bundle's whole digest, or the tag that has it. */
 export function fromRegistry(
@@ -36,7 +36,7 @@ export function fromRegistry(
       },
     );
   }
-  return withRepository(name, options.fromPlainHttp, async (repository) => {
+  return withRepository(name, { plainHttp: options.fromPlainHttp }, async (repository) => {
     const bundle = await readArtifact(repository, digest);
     const stored = await fetchLockfile(repository, digest);
     if (!stored && !options.name) {

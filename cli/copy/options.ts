@@ -1,7 +1,7 @@
 import { PromoteError } from "../../core/error.ts";
 import type { ClusterOptions } from "../../core/kube/config.ts";
-import { nameSchema } from "../../core/lockfile.ts";
 import { parseRepository } from "../../core/oci/name.ts";
+import { refuseBadNames } from "../build-options.ts";
 import type { CheckRequests } from "../cluster/apply.ts";
 
 /** The plain cluster options are the source's. */
@@ -44,13 +44,7 @@ export function settleCopyOptions(given: CopyOptions): CopyOptions {
       `${flagOf(idle)} is about a cluster, and the target is a registry alone.`,
       "Add --to-namespace or --to-context.",
     );
-  for (const key of ["name", "pool"] as const) {
-    if (nameSchema.optional().safeParse(given[key]).success) continue;
-    throw refuse(
-      `--${key} ${JSON.stringify(given[key])} is not a valid name.`,
-      "Use up to 63 lower-case letters, digits and dashes.",
-    );
-  }
+  refuseBadNames(given);
   const [fromOci, toOci] = [given.fromOci, given.toOci].map(
     (name) => name && parseRepository(name).name,
   );

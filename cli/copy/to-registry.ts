@@ -4,10 +4,10 @@ import type { Lockfile } from "../../core/lockfile.ts";
 import { type PushedArtifact, pushArtifact, tagOf } from "../../core/oci/artifact.ts";
 import { pushLockfile } from "../../core/oci/lockfile-artifact.ts";
 import { copySignatures } from "../../core/oci/signatures.ts";
+import { withRepository } from "../registry/open.ts";
 import { isOpenToAll, readersOf } from "../registry/personal.ts";
 import type { CopyOptions } from "./options.ts";
 import type { Original } from "./original.ts";
-import { withRepository } from "./repositories.ts";
 
 export interface CopiedArtifact extends PushedArtifact {
   /** How many were copied. Absent if no other registry was asked for any. */
@@ -20,7 +20,8 @@ export async function newReadersOfRepository(
   digest: string,
   { toPlainHttp }: CopyOptions,
 ) {
-  if (await withRepository(name, toPlainHttp, (to) => to.resolve(tagOf(digest)))) return undefined;
+  if (await withRepository(name, { plainHttp: toPlainHttp }, (to) => to.resolve(tagOf(digest))))
+    return undefined;
   return readersOf(name, await isOpenToAll(name, digest, { plainHttp: toPlainHttp }));
 }
 
@@ -31,12 +32,14 @@ export function toRegistry(
   { source }: Original,
   options: CopyOptions,
 ): Promise<CopiedArtifact> {
-  return withRepository(name, options.toPlainHttp, async (to) => {
+  return withRepository(name, { plainHttp: options.toPlainHttp }, async (to) => {
     const artifact = await pushArtifact(to, bundle);
     await pushLockfile(to, lockfile);
     if (!options.signatures || !source || source.repository === name) return artifact;
-    const signatures = await withRepository(source.repository, options.fromPlainHttp, (from) =>
-      copySignatures(from, to, artifact.digest),
+    const signatures = await withRepository(
+      source.repository,
+      { plainHttp: options.fromPlainHttp },
+      (from) => copySignatures(from, to, artifact.digest),
     ).catch((error) => {
       if (!(error instanceof PromoteError)) throw error;
       const message = `The bundle is in ${name}, but its signatures were not copied. ${error.message}`;

@@ -2,7 +2,7 @@ import { type PushedArtifact, pushArtifact } from "../../core/oci/artifact.ts";
 import { pushLockfile } from "../../core/oci/lockfile-artifact.ts";
 import type { Built } from "../build-bundle.ts";
 import { Progress } from "../output/progress.ts";
-import { openRepository } from "../registry/open.ts";
+import { withRepository } from "../registry/open.ts";
 import { confirmRegistryReaders } from "../registry/personal.ts";
 import type { PushOptions } from "./options.ts";
 
@@ -15,12 +15,9 @@ export async function sendToRegistry(
   await confirmRegistryReaders(built, name, options);
   using progress = new Progress();
   progress.show(`Uploading to ${name}`);
-  const repository = openRepository(name, options);
-  try {
+  return await withRepository(name, options, async (repository) => {
     const artifact = await pushArtifact(repository, built.bundle);
     await pushLockfile(repository, built.lockfile);
     return artifact;
-  } finally {
-    repository.close();
-  }
+  });
 }

@@ -30,6 +30,19 @@ export function openRepository(
   });
 }
 
+export async function withRepository<T>(
+  name: string,
+  options: Parameters<typeof openRepository>[1],
+  work: (repository: Repository) => Promise<T>,
+): Promise<T> {
+  const repository = openRepository(name, options);
+  try {
+    return await work(repository);
+  } finally {
+    repository.close();
+  }
+}
+
 /** Whoever serves a domain also controls the names below it, as gitlab.com does registry.gitlab.com. */
 function isOwnDomain({ protocol, host }: URL, registry: string): boolean {
   const { hostname } = new URL(`https://${registry}`);

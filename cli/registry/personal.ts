@@ -10,8 +10,7 @@ import type { Built } from "../build-bundle.ts";
 import { cacheDir } from "../cache-file.ts";
 import { writeAtomically } from "../lockfile-io.ts";
 import { addsPersonalData, confirmPersonalFiles } from "../personal-files.ts";
-
-import { openRepository, type RegistryOptions } from "./open.ts";
+import { type RegistryOptions, withRepository } from "./open.ts";
 
 /** What this user has agreed to send to a repository. */
 const consentSchema = z.object({ isOpen: z.boolean(), lockfile: lockfileSchema });
@@ -58,15 +57,13 @@ export function readersOf(repository: string, isOpen: boolean): string {
 
 /** Whether the registry lets someone without a login look for a bundle. */
 export async function isOpenToAll(name: string, digest: string, options: RegistryOptions) {
-  const repository = openRepository(name, { ...options, anonymous: true });
+  const anonymously = { ...options, anonymous: true };
   try {
-    await repository.resolve(tagOf(digest));
+    await withRepository(name, anonymously, (repository) => repository.resolve(tagOf(digest)));
     return true;
   } catch (error) {
     if (hasKind(error, "access", "service")) return false;
     throw error;
-  } finally {
-    repository.close();
   }
 }
 

@@ -1,11 +1,10 @@
 import { shortDigest } from "../../core/digest.ts";
-import { findArtifact, notTheBundle } from "../../core/oci/artifact.ts";
-import type { Condition, OciSource, Revision } from "../../core/resource/schema.ts";
+import type { Condition, OciSource } from "../../core/resource/schema.ts";
 import type { World } from "../world.ts";
 import { problemOf, retryAtAfter } from "./failures.ts";
+import { artifactOfSubject, type Subject } from "./subject.ts";
 
 export type Finding = Pick<Condition, "status" | "reason" | "message">;
-type Subject = Pick<Revision, "digest" | "manifestDigest">;
 
 interface Probe {
   key: string;
@@ -71,8 +70,7 @@ export class SourceProbe {
   async #find(source: OciSource, subject: Subject, signal: AbortSignal): Promise<void> {
     const repository = this.#world.openRepository(source, signal);
     try {
-      const [head] = (await findArtifact(repository, subject.digest)).unverified.parts;
-      if (head.hash !== subject.manifestDigest) throw notTheBundle(repository, subject.digest);
+      await artifactOfSubject(repository, subject);
     } finally {
       repository.close();
     }

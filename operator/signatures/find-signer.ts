@@ -1,15 +1,12 @@
 import { shortDigest } from "../../core/digest.ts";
 import { PromoteError } from "../../core/error.ts";
-import { findArtifact } from "../../core/oci/artifact.ts";
 import type { Descriptor } from "../../core/oci/manifest.ts";
 import type { Repository } from "../../core/oci/repository.ts";
 import { listSignatures, MAX_SIGNATURE_BYTES, SIGSTORE_BUNDLE } from "../../core/oci/signatures.ts";
-import type { Revision, Signer } from "../../core/resource/schema.ts";
+import type { Signer } from "../../core/resource/schema.ts";
+import { artifactOfSubject, type Subject } from "../registry/subject.ts";
 import { isSignedBy, parseBundle, parseSimpleSigning, type Signature } from "./cosign.ts";
 import type { Keyring } from "./keys.ts";
-
-/** A bundle whose bytes the operator has verified, and so knows to have this manifest. */
-export type Subject = Pick<Revision, "digest" | "manifestDigest">;
 
 /** Gives the trusted key that has signed this very bundle, or throws why there is none. */
 export async function findSigner(
@@ -17,7 +14,7 @@ export async function findSigner(
   subject: Subject,
   { keys, faults }: Keyring,
 ): Promise<Signer> {
-  const artifact = await artifactDigestOf(repository, subject);
+  const artifact = (await artifactOfSubject(repository, subject)).digest;
   const { signatures, failure } = await readSignatures(repository, artifact);
   const covers = ({ subjects }: Signature) => subjects.includes(artifact);
   const keyOf = (candidates: Signature[]) =>
@@ -37,15 +34,6 @@ export async function findSigner(
   }
   const cause = `${name} is signed, but not by a key in verify.publicKeys.`;
   throw new PromoteError("SignerUntrusted", [cause, ...faults, remedy].join(" "));
-}
-
-/** The bytes in Redis may have come another way, so the artifact's word for its digest is not enough. */
-async function artifactDigestOf(repository: Repository, { digest, manifestDigest }: Subject) {
-  const { oci, unverified } = await findArtifact(repository, digest);
-  // That manifest names every other part, and findArtifact has compared the layers with it.
-  if (unverified.parts[0]?.hash === manifestDigest) return oci.digest;
-  const message = `What ${repository.name} has under the tag of ${shortDigest(digest)} holds another bundle's files.`;
-  throw new PromoteError("ArtifactInvalid", message);
 }
 
 /** One that cannot be fetched counts only if no other will do. */

@@ -1,8 +1,8 @@
 import { shortDigest } from "../../core/digest.ts";
 import { messageOf, PromoteError } from "../../core/error.ts";
 import type { OciSource, Signer } from "../../core/resource/schema.ts";
+import type { Subject } from "../registry/subject.ts";
 import type { Problem } from "../revisions/verifier.ts";
-import type { Subject } from "./find-signer.ts";
 import type { FindSigner } from "./policy.ts";
 
 export type Finding =

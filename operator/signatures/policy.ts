@@ -1,7 +1,8 @@
 import { PromoteError } from "../../core/error.ts";
 import type { OciSource, Signer } from "../../core/resource/schema.ts";
 import type { OpenRepository } from "../registry/open.ts";
-import { findSigner, type Subject } from "./find-signer.ts";
+import type { Subject } from "../registry/subject.ts";
+import { findSigner } from "./find-signer.ts";
 import type { Keyring } from "./keys.ts";
 
 export type FindSigner = (source: OciSource, subject: Subject) => Promise<Signer>;
