@@ -2,6 +2,7 @@ import { type PushedArtifact, pushArtifact } from "../../core/oci/artifact.ts";
 import { pushLockfile } from "../../core/oci/lockfile-artifact.ts";
 import type { Built } from "../build-bundle.ts";
 import { Progress } from "../output/progress.ts";
+import { refuseUnconfirmed } from "../registry/destination.ts";
 import { withRepository } from "../registry/open.ts";
 import { confirmRegistryReaders } from "../registry/personal.ts";
 import type { PushOptions } from "./options.ts";
@@ -11,7 +12,10 @@ export async function sendToRegistry(
   built: Built,
   name: string,
   options: PushOptions,
+  allowedByCluster: string[],
 ): Promise<PushedArtifact> {
+  const isTyped = options.oci !== undefined;
+  await refuseUnconfirmed(name, built.locations, { isTyped, allowedByCluster });
   await confirmRegistryReaders(built, name, options);
   using progress = new Progress();
   progress.show(`Uploading to ${name}`);

@@ -31,7 +31,8 @@ export async function send(local: Built, session: Session, options: PushOptions)
   const { built, apply, candidate } = await plan(local, session, options);
   const { bundle } = built;
   const store = await session.store;
-  const artifact = await sendToAnyRegistry(built, options);
+  const { allowedRegistries } = (await session.installation).oci;
+  const artifact = await sendToAnyRegistry(built, options, allowedRegistries);
   using progress = new Progress();
   progress.show("Uploading");
   const upload = await uploadBundle(store, bundle, {
@@ -58,10 +59,10 @@ export async function sendWithoutCluster(built: Built, options: PushOptions): Pr
   return summarize(built, options, done, "no cluster was asked, and no resource was applied");
 }
 
-async function sendToAnyRegistry(built: Built, options: PushOptions) {
+async function sendToAnyRegistry(built: Built, options: PushOptions, allowed: string[] = []) {
   const { oci } = built.lockfile.options;
   if (oci === undefined) return undefined;
-  return (await import("./oci.ts")).sendToRegistry(built, oci, options);
+  return (await import("./oci.ts")).sendToRegistry(built, oci, options, allowed);
 }
 
 function saveLockfile(built: Built, options: PushOptions): string {

@@ -1,24 +1,25 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import * as z from "zod";
-import { digestOf, hexOf } from "../../core/digest.ts";
 import { hasKind, PromoteError } from "../../core/error.ts";
 import { lockfileSchema } from "../../core/lockfile.ts";
 import { tagOf } from "../../core/oci/artifact.ts";
-import { parseJson } from "../../core/oci/json.ts";
 import type { Built } from "../build-bundle.ts";
-import { cacheDir } from "../cache-file.ts";
-import { writeAtomically } from "../lockfile-io.ts";
 import { addsPersonalData, confirmPersonalFiles } from "../personal-files.ts";
+import { isWithin, realPathOf } from "../resolve/disk.ts";
+import { consentTo } from "./consents.ts";
 import { type RegistryOptions, withRepository } from "./open.ts";
 
 /** What this user has agreed to send to a repository. */
-const consentSchema = z.object({ isOpen: z.boolean(), lockfile: lockfileSchema });
+const consentSchema = z.object({
+  isOpen: z.boolean(),
+  lockfile: lockfileSchema,
+  places: z.array(z.string()),
+});
 
-/**
- * Says who can read personal files in a repository, and goes on only with the user's consent. That
- * is kept on this machine: the lockfile, which names the repository, may be a stranger's.
- */
+/** The folders of the user scope whose files travel because their owner put them there. */
+const AUTHORED = ["skills", "commands", "agents", "rules", "plugins"];
+
+/** Says who can read personal files in a repository, and goes on only with the user's consent. */
 export async function confirmRegistryReaders(
   built: Built,
   repository: string,
@@ -26,11 +27,15 @@ export async function confirmRegistryReaders(
 ): Promise<void> {
   const { lockfile, locations } = built;
   if (!lockfile.personalFiles) return;
-  const name = hexOf(digestOf(JSON.stringify([locations.projectRoot, repository])));
-  const path = join(cacheDir(locations, process.env), "consents", name);
-  const consent = readConsent(path);
+  const { given, record } = consentTo("personal files", consentSchema, locations, repository);
   const isOpen = await isOpenToAll(repository, lockfile.digest, options);
-  if (consent && (consent.isOpen || !isOpen) && !addsPersonalData(built, consent.lockfile)) return;
+  const places = personalPlaces(built);
+  const isCovered =
+    given &&
+    (given.isOpen || !isOpen) &&
+    places.every((place) => given.places.includes(place)) &&
+    !addsPersonalData(built, given.lockfile);
+  if (isCovered) return;
 
   const wasAsked = await confirmPersonalFiles(built, readersOf(repository, isOpen), !options.yes);
   if (!wasAsked && !options.yes) {
@@ -38,11 +43,22 @@ export async function confirmRegistryReaders(
       hint: "Pass --yes to send them to the registry, or --scope project to keep them back.",
     });
   }
-  try {
-    writeAtomically(path, JSON.stringify({ isOpen, lockfile }));
-  } catch {
-    // The next push asks again.
-  }
+  record({ isOpen, lockfile, places });
+}
+
+/**
+ * Where personal files are read from. A project's lockfile, settings, imports and links can each name
+ * any file of this machine, so an earlier yes covers no new place. Memory counts by its folder.
+ */
+function personalPlaces({ configuration, locations }: Built): string[] {
+  const authored = AUTHORED.map((folder) => join(locations.configDir, folder));
+  const places = configuration.files
+    .filter(({ personal, origin }) => personal && !authored.some((dir) => isWithin(dir, origin)))
+    .map(({ path, origin }) => {
+      const real = realPathOf(origin);
+      return path.startsWith("memory/") ? dirname(real) : real;
+    });
+  return [...new Set(places)];
 }
 
 export function readersOf(repository: string, isOpen: boolean): string {
@@ -64,13 +80,5 @@ export async function isOpenToAll(name: string, digest: string, options: Registr
   } catch (error) {
     if (hasKind(error, "access", "service")) return false;
     throw error;
-  }
-}
-
-function readConsent(path: string) {
-  try {
-    return parseJson(readFileSync(path), consentSchema);
-  } catch {
-    return undefined;
   }
 }

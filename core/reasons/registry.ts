@@ -82,6 +82,12 @@ export const registryReasons = {
     meaning: "The credential helper that Docker's config.json names is absent, or failed.",
     remedy: "Install or unlock it, or set DOCKER_CONFIG to a folder with another config.json.",
   },
+  registry_unconfirmed: {
+    kind: "refused",
+    meaning: "Only the lockfile names the repository, and a lockfile may be a stranger's.",
+    remedy: "Log in to the registry, or pass --oci REPOSITORY once. --forget oci drops it.",
+    exit: EXIT.usage,
+  },
   registry_not_named: {
     kind: "refused",
     meaning: "The resource keeps its revisions in a registry, and this push names none.",

@@ -90,6 +90,41 @@ test("personal files go to a repository only with consent, which a lockfile cann
   expect([moved.code, moved.stderr]).toEqual([1, expect.stringContaining("asks for no login")]);
 });
 
+test("a yes for personal files does not cover a file that the project names later", async () => {
+  const files = { "memory/MEMORY.md": "Mine.", "~/diary/today.md": "Private." };
+  const mine = laptop({ ...PROJECT, ...files }, registry.env);
+  await mine.json(...PUSH, ...oci("later"), "--yes");
+  mine.write({ "memory/new.md": "More.", "~/.claude/skills/own/SKILL.md": skill("Own") });
+  await mine.json(...PUSH);
+
+  const lockfile = JSON.parse(mine.lockfileText());
+  for (const named of [
+    { systemPrompt: "../home/diary/today.md" },
+    { memoryDir: "../home/diary" },
+  ]) {
+    const options = { ...lockfile.options, ...named };
+    mine.write({ ".claude/promoted.lock.json": JSON.stringify({ ...lockfile, options }) });
+    const { code, stderr } = await mine.promote(...PUSH);
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/today\.md.*--yes/s)]);
+  }
+});
+
+test("a repository that only the lockfile names gets nothing, unless there is a login for it", async () => {
+  const front = await startFront(await startRegistry());
+  const named = ["--oci", `${front.host}/strange`];
+  const author = laptop(PROJECT);
+  await author.json("build", ...named);
+  const checkout = { ...PROJECT, ".claude/promoted.lock.json": author.lockfileText() };
+
+  const visitor = laptop(checkout);
+  const { code, stderr } = await visitor.promote(...PUSH, "--yes");
+  expect([code, front.seen]).toEqual([2, []]);
+  expect(stderr).toContain(named.join(" "));
+  await visitor.json(...PUSH, ...named);
+  await visitor.json(...PUSH);
+  await laptop(checkout, dockerEnv([front.host])).json(...PUSH, "--locked");
+});
+
 test("the login goes to a token server on another host only if that is named", async () => {
   const tokens = await startFront(registry, { script: (_, response) => answer(response, 403) });
   const challenge = { "www-authenticate": `Bearer realm="http://${tokens.host}/token"` };
