@@ -25,8 +25,8 @@ export async function copy(given: CopyOptions, reference: string): Promise<Outco
     const plan = session && (await planForCluster(session, original, bundle, options));
     const lockfile = plan?.lockfile ?? lockfileForRegistry(original, options);
     const { toOci, out } = options;
-    if (lockfile.personalFiles) {
-      const ofRegistry = toOci && (await newReadersOfRepository(toOci, bundle.digest, options));
+    if (lockfile.personalFiles || original.isLockfileMadeUp) {
+      const ofRegistry = toOci && (await newReadersOfRepository(toOci, bundle, options));
       const readers = [ofRegistry, plan?.newReaders].flatMap((text) => text || []);
       await confirmNewReaders(original, bundle.manifest, readers, options.yes);
     }

@@ -50,6 +50,7 @@ export function fromRegistry(
     }
     return {
       lockfile: stored ?? (await lockfileOf(bundle, options.name ?? "")),
+      isLockfileMadeUp: !stored,
       source: { repository: name },
       origin: {},
       note: stored ? undefined : "the registry has no lockfile, so one was made from the bundle",

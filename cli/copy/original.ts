@@ -8,6 +8,8 @@ import type { Origin } from "../cluster/origin.ts";
 export interface Original {
   /** Its `options` have the name and the pool that it has where it is. */
   lockfile: Lockfile;
+  /** Set if no lockfile came with it, so that nothing says which of its files are personal. */
+  isLockfileMadeUp?: boolean;
   /** The registry that holds it, with its signatures, if one does. */
   source?: OciSource;
   origin: Origin;

@@ -6,7 +6,7 @@ import type { Original } from "./original.ts";
 
 /** A copy shows personal files to more people, and they may be someone else's, so it never goes unasked. */
 export async function confirmNewReaders(
-  { lockfile, origin }: Original,
+  { lockfile, origin, isLockfileMadeUp }: Original,
   manifest: Manifest,
   readers: string[],
   yes: boolean | undefined,
@@ -15,7 +15,9 @@ export async function confirmNewReaders(
   const total = count(lockfile.personalFiles ?? 0, "personal file");
   const owner = origin.personalFilesOf ? ` of ${origin.personalFilesOf}` : "";
   const lines = [
-    `This copy holds ${total}${owner}.`,
+    isLockfileMadeUp
+      ? "This copy may hold personal files: it came without the lockfile that counts them."
+      : `This copy holds ${total}${owner}.`,
     table(rowsOfGroups(likelyPersonal(manifest))),
     ...readers,
   ];

@@ -1,7 +1,7 @@
 import type { Bundle } from "../../core/bundle/pack.ts";
 import { PromoteError } from "../../core/error.ts";
 import type { Lockfile } from "../../core/lockfile.ts";
-import { type PushedArtifact, pushArtifact, tagOf } from "../../core/oci/artifact.ts";
+import { artifactOf, type PushedArtifact, pushArtifact, tagOf } from "../../core/oci/artifact.ts";
 import { pushLockfile } from "../../core/oci/lockfile-artifact.ts";
 import { copySignatures } from "../../core/oci/signatures.ts";
 import { withRepository } from "../registry/open.ts";
@@ -17,12 +17,13 @@ export interface CopiedArtifact extends PushedArtifact {
 /** Says who could read personal files in the repository, unless it has them already. */
 export async function newReadersOfRepository(
   name: string,
-  digest: string,
+  { digest, parts }: Bundle,
   { toPlainHttp }: CopyOptions,
 ) {
-  if (await withRepository(name, { plainHttp: toPlainHttp }, (to) => to.resolve(tagOf(digest))))
-    return undefined;
-  return readersOf(name, await isOpenToAll(name, digest, { plainHttp: toPlainHttp }));
+  const access = { plainHttp: toPlainHttp };
+  const tagged = await withRepository(name, access, (to) => to.resolve(tagOf(digest)));
+  if (tagged === artifactOf(digest, parts).digest) return undefined;
+  return readersOf(name, await isOpenToAll(name, digest, access));
 }
 
 /** Uploads the missing parts, the lockfile, and the signatures of the registry that the original names. */

@@ -79,7 +79,9 @@ test("personal files go on only with consent, also when the registry has no lock
   });
   const refused = await user.promote(...args, "--name", "desk");
   expect(refused.code).toBe(1);
-  expect(refused.stderr).toMatch(/1 personal file.*MEMORY\.md.*Anyone who may pull.*--yes/s);
+  expect(refused.stderr).toMatch(
+    /may hold personal files.*MEMORY\.md.*Anyone who may pull.*--yes/s,
+  );
   await expect(readArtifact(second.open("bare"), lockfile.digest)).rejects.toThrow("does not hold");
 
   await user.json(...args, "--name", "desk", "--yes", "--out", "copied.json");
@@ -91,6 +93,14 @@ test("personal files go on only with consent, also when the registry has no lock
     env,
     options: { name: "desk" },
   });
+});
+
+test("without a lockfile, a personal file of a kind that does not show needs consent too", async () => {
+  const files = { ...FILES, "~/.claude/settings.json": { env: { DESK: "mine" } } };
+  const { lockfile, args, user } = await publish("unseen", files, { withLockfile: false });
+  expect(lockfile.personalFiles).toBe(1);
+  const { code, stderr } = await user.promote(...args, "--name", "desk");
+  expect([code, stderr]).toEqual([1, expect.stringContaining("[personal_files_declined]")]);
 });
 
 test.each([
