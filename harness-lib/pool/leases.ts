@@ -42,6 +42,9 @@ export interface Grant {
   stock?: string;
 }
 
+/** How long a pod is kept for a tenant that has stopped asking. */
+const RESERVED_MS = 2000;
+
 const PRELUDE = `
 local function load(uid)
   local json = redis.call('HGET', KEYS[1], uid)
@@ -60,6 +63,7 @@ end
 
 // A tenant that has no pod, or two fewer than another, leaves its name in KEYS[2]. The others then
 // keep out of their emptiest pod until it drains, or a long fan-out would hold every pod for ever.
+// KEYS[3] has the pods that it asked for, so that none is kept for it which cannot serve it.
 //
 // A leaf with a repository starts in a pod that was swept since the last leaf, unless leaves share it.
 // Among the pods that are free, the cost prefers one that has the repository, and then one that has
@@ -75,7 +79,8 @@ local function costOf(pod)
   if not state.stock then return 0.3 + cost end
   return (string.find(state.stock, claim.repository, 1, true) and 0.05 or 0.6) + cost
 end
-local starved = redis.call('GET', KEYS[2])
+local starved, starvedOf = unpack(redis.call('MGET', KEYS[2], KEYS[3]))
+local wanted = starvedOf and cjson.decode(starvedOf)
 local pods, emptiest, held, mostHeld = {}, nil, {}, 0
 for _, pod in ipairs(claim.pods) do
   pod.state, pod.count = load(pod.uid)
@@ -84,7 +89,8 @@ for _, pod in ipairs(claim.pods) do
   held[tenant] = (held[tenant] or 0) + 1
   mostHeld = math.max(mostHeld, held[tenant])
   local isStarvedOwn = tenant == starved and pod.count > 0
-  if not isStarvedOwn and (not emptiest or pod.count < emptiest.count) then emptiest = pod end
+  local isOfUse = not isStarvedOwn and (not wanted or wanted[pod.uid])
+  if isOfUse and (not emptiest or pod.count < emptiest.count) then emptiest = pod end
   table.insert(pods, pod)
 end
 local best
@@ -100,11 +106,14 @@ end
 if not best then
   local served = held[claim.tenant] and held[claim.tenant] + 2 > mostHeld
   if not served and (not starved or starved == claim.tenant) then
-    redis.call('SET', KEYS[2], claim.tenant, 'PX', 2000)
+    local asked = {}
+    for _, pod in ipairs(pods) do asked[pod.uid] = true end
+    redis.call('SET', KEYS[2], claim.tenant, 'PX', ${RESERVED_MS})
+    redis.call('SET', KEYS[3], cjson.encode(asked), 'PX', ${RESERVED_MS})
   end
   return nil
 end
-if starved == claim.tenant then redis.call('DEL', KEYS[2]) end
+if starved == claim.tenant then redis.call('DEL', KEYS[2], KEYS[3]) end
 local restocked = isRestocked(best.state)
 local state = best.joinable and best.state
   or { tenant = claim.tenant, epoch = restocked and best.state.epoch or ARGV[2], open = false, holders = {} }
@@ -136,7 +145,8 @@ export class Leases {
 
   /** Takes a place in the least busy pod that may serve the tenant, if there is one. */
   async acquire(claim: Claim): Promise<Grant | undefined> {
-    const keys = [this.#key, `${this.#store.prefix}:lease:v1:starved:${claim.pool}`];
+    const starved = `${this.#store.prefix}:lease:v1:starved:${claim.pool}`;
+    const keys = [this.#key, starved, `${starved}:pods`];
     const grant = await this.clock.run(
       PRELUDE + ACQUIRE,
       keys,

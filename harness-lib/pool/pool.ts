@@ -53,7 +53,10 @@ interface Place {
 
 /** Leases places in sandbox pods. Any number of processes may share the pods through one Redis. */
 export class SandboxPool {
-  /** Emits `room` with a pool's name when a place may have become free in it. */
+  /**
+   * Emits `room` with a pool's name when a place may have become free in it. Emits `unusable` with a
+   * message, once, when a ready pod keeps failing to take a tenant's leaves.
+   */
   readonly changes = new EventEmitter().setMaxListeners(0);
   readonly #pods: Pods;
   readonly #leases: Leases;
@@ -131,7 +134,7 @@ export class SandboxPool {
       } catch (error) {
         const problem = `${pod.name}: ${messageOf(error)}`;
         this.#hopeless.set(key, { since, problem });
-        this.#shun(pod, tenant);
+        this.#shun(pod, tenant, problem);
         await place.lease.free(true).catch(() => {});
         giveUpIfOverdue(problem);
         return undefined;
@@ -196,11 +199,14 @@ export class SandboxPool {
     return (this.#shunned.get(key)?.until ?? 0) > performance.now();
   }
 
-  #shun({ uid, pool }: Pod, tenant: string): void {
+  #shun({ uid, pool }: Pod, tenant: string, problem: string): void {
     const before = this.#shunned.get(uid + tenant)?.ms;
     const ms = before ? Math.min(before * 2, SHUN_MS.most) : SHUN_MS.first;
     this.#shunned.set(uid + tenant, { ms, until: performance.now() + ms });
     setTimeout(() => this.changes.emit("room", pool), ms + 1).unref();
+    if (ms === SHUN_MS.most && ms !== before) {
+      this.changes.emit("unusable", `A ready pod cannot take ${tenant} leaves. ${problem}`);
+    }
   }
 
   async #sweepIdle(pod: Pod, keepsStock: boolean): Promise<void> {

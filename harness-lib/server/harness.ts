@@ -90,6 +90,7 @@ export class Harness {
     });
     await this.#subscriber.subscribe(...Object.keys(listeners));
     sandboxes.changes.on("room", (pool) => this.#dispatcherOf(pool)?.wake());
+    sandboxes.changes.on("unusable", (message) => this.#warn(message));
     void this.#repeat(10, () => this.#tendLines());
     void this.#repeat(5, () => this.#tick());
     void this.#repeat(2, () => this.#keepHouse());

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { beforeEach, expect, onTestFinished, test } from "vitest";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { digestOf } from "../../core/digest.ts";
 import { NO_USAGE } from "../../core/leaf/result.ts";
 import { Records } from "../../harness-lib/server/records.ts";
@@ -44,13 +44,14 @@ function letAllRun() {
   for (const finish of started.values()) finish();
 }
 
-async function replica(pool = {}, settings = {}) {
+async function replica(pool = {}, settings = {}, parts = {}) {
   const own = await startReplica({
     store,
     resources,
     runtime: { ...fakeRuntime(), plan },
     pool: standInPool(store, pool),
     settings: harnessSettingsSchema.parse({ drainSeconds: 0, ...settings }),
+    ...parts,
   });
   onTestFinished(own.stop);
   return own;
@@ -99,6 +100,8 @@ test("behind 2,000 leaves of another run, a single leaf starts on the next free 
   ]);
   started.get("bulk-0")();
   await expect.poll(() => [...started.keys()].slice(2)).toEqual(["single"]);
+  // A leaf frees its pod before its result is stored.
+  await client.wait("bulk-0");
 
   expect(await client.cancelAll({ run: "bulk", labels: { batch: "7", other: "1" } })).toEqual([]);
   for (const filter of [{}, { run: "" }, { labels: {} }, { lables: { batch: "7" } }])
@@ -122,6 +125,19 @@ test("a leaf that no pod can take blocks no other, and keeps its place", async (
   isWarm = true;
   await client.wait("cold-2");
   expect([...started.keys()]).toEqual(["plain", ...ids(3, "cold")]);
+});
+
+test("nor does it keep a free pod from others, while it waits for a busy one", async () => {
+  const configRef = await promoted("cold");
+  const answer = async (_, argv) => !argv.join().includes(configRef.slice(7));
+  const warn = vi.fn();
+  const { client } = await replica({ pods: 2, answer }, {}, { log: { warn, info() {} } });
+  await client.submit(leaf("busy"));
+  await expect.poll(() => started.size).toBe(1);
+  for (const id of ids(2, "cold")) await client.submit(leaf(id, { configRef, priority: 1 }));
+  await expect.poll(() => warn.mock.calls.join()).toMatch(/pod-\d: it does not hold the bundle/);
+  await client.submit(leaf("plain"));
+  await expect.poll(() => [...started.keys()]).toEqual(["busy", "plain"]);
 });
 
 test("a pod with room for several is drained for a leaf of another bundle", async () => {
