@@ -19,6 +19,8 @@ export interface PodUse {
   tenant: string;
   /** How many leaves are at work in it. A sweep is none. */
   leaves: number;
+  /** Whether more leaves of its tenant may join those. */
+  isOpen: boolean;
   usedAt: number;
 }
 
@@ -38,7 +40,8 @@ const LIST = `${PRELUDE}
 local all, uses = redis.call('HGETALL', KEYS[1]), {}
 for i = 1, #all, 2 do
   local state = cjson.decode(all[i + 1])
-  uses[all[i]] = { tenant = state.tenant, leaves = state.open and holders(state) or 0, usedAt = state.usedAt }
+  local leaves = (state.open or state.wasOpened) and holders(state) or 0
+  uses[all[i]] = { tenant = state.tenant, leaves = leaves, isOpen = state.open, usedAt = state.usedAt }
 end
 return cjson.encode(uses)`;
 

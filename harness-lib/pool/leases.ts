@@ -12,6 +12,8 @@ export interface PodState {
   /** Changes with each sweep. */
   epoch: string;
   open: boolean;
+  /** Tells a pod whose leaves work on, though nobody may join them, from one that is being swept. */
+  wasOpened?: boolean;
   /** When each holder's lease lapses. */
   holders: Record<string, number>;
   usedAt: number;
@@ -162,7 +164,7 @@ export class Leases {
   }
 
   open(uid: string, holder: string): Promise<boolean> {
-    return this.#asHolder("state.open = true", uid, holder);
+    return this.#asHolder("state.open = true; state.wasOpened = true", uid, holder);
   }
 
   setStock(uid: string, holder: string, stock: string): Promise<boolean> {

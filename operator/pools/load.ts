@@ -45,7 +45,7 @@ export function podsFor(load: Load, uses: PodUse[], leavesPerPod: number): numbe
   const placed = busy.reduce((sum, { leaves }) => sum + leaves, 0);
   // A pod serves one bundle at a time, so its free places are of no use to the leaves of another.
   const hasRoomFor = (digest: string) =>
-    busy.some(({ tenant, leaves }) => tenant === digest && leaves < leavesPerPod);
+    busy.some(({ tenant, leaves, isOpen }) => isOpen && tenant === digest && leaves < leavesPerPod);
   const shutOut = load.digests.filter((digest) => !hasRoomFor(digest)).length;
   // Leaves without a bundle are in no list, so all that is known of them is that they wait.
   const unlisted = Number(load.digests.length === 0 && !hasRoomFor(NO_BUNDLE));

@@ -77,6 +77,6 @@ test.each([
   ["none more while its bundle's pod has room", 3, ["a"], ["a2"], 4, 1],
   ["those that hold a lease that no line knows of", 0, [], ["a1", "b1", "c0"], 1, 2],
 ])("the pods that are needed: %s", (_name, leaves, digests, pods, leavesPerPod, expected) => {
-  const uses = pods.map(([tenant, count]) => ({ tenant, leaves: Number(count), usedAt: 0 }));
+  const uses = pods.map(([tenant, count]) => ({ tenant, leaves: Number(count), isOpen: true }));
   expect(podsFor({ leaves, digests, isProbed: false }, uses, leavesPerPod)).toBe(expected);
 });

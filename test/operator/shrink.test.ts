@@ -4,7 +4,7 @@ import { DELETION_COST, LEAVING_COST, readPodUses } from "../../core/store/pod-p
 import { probeRequest, requestPod } from "../../core/store/pod-requests.ts";
 import { Leases } from "../../harness-lib/pool/leases.ts";
 import { keepRequesting } from "../../harness-lib/pool/pod-request.ts";
-import { readLoads } from "../../operator/pools/load.ts";
+import { podsFor, readLoads } from "../../operator/pools/load.ts";
 import { shrink } from "../../operator/pools/resize.ts";
 import { useRedis } from "../support/redis.ts";
 
@@ -82,6 +82,22 @@ test("a pod that is on its way out stays closed when the shrink is repeated from
   await shrunk([A], 0);
   await expect(shrunk([A], 0, { fails: true })).rejects.toThrow("Conflict");
   expect(await lease("a")).toBeUndefined();
+});
+
+test("a shared pod that takes no more leaves still counts its own, so another is started", async () => {
+  const leases = new Leases(store);
+  const claim = { pool: "p", tenant: "t", ttlMs: 60_000, pods: [{ uid: "a", cap: 4 }] };
+  const needed = async () => {
+    const uses = [...(await readPodUses(store)).values()];
+    return podsFor({ leaves: 3, digests: ["t"], isProbed: false }, uses, 4);
+  };
+  await leases.acquire({ ...claim, holder: "stays" });
+  expect(await needed()).toBe(1);
+  await leases.open("a", "stays");
+  await leases.acquire({ ...claim, holder: "dies" });
+  expect(await needed()).toBe(1);
+  await leases.release("a", "dies", false);
+  expect(await needed()).toBe(2);
 });
 
 test("a LeafRunner's leaves and a push's probe count for their own pool", async () => {
