@@ -39,7 +39,11 @@ git_in_parallel() {
 
 # URL REF [--reference MIRROR]. REF need not be a branch or a tag, and comes over the same connection.
 git_clone() {
-  git -c "remote.origin.fetch=+$2:refs/promote/start" clone -q --no-checkout ${3:+"$3" "$4"} -- "$1" .
+  git -c "remote.origin.fetch=+$2:refs/promote/start" clone -q --no-checkout ${3:+"$3" "$4"} -- "$1" . || return
+  # If REF names the default branch, git has origin/HEAD lead to our own ref, which does not stay.
+  [ "$2" != HEAD ] && [ "$(git symbolic-ref -q refs/remotes/origin/HEAD)" = refs/promote/start ] || return 0
+  branch=$(git symbolic-ref HEAD) &&
+    git symbolic-ref refs/remotes/origin/HEAD "refs/remotes/origin/${branch#refs/heads/}"
 }
 
 # DIR FOLDER BYTES INDEX ARG... Runs git in FOLDER, with its usual index if INDEX is empty. Prints the

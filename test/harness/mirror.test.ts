@@ -28,6 +28,14 @@ test("a checkout from a mirror has the refs of a fresh clone, for one download",
   expect(mirrored(`rm -rf ${pod.kept()[0]}; git fsck --no-dangling`)).toBe("");
 });
 
+test.each(["main", "refs/heads/main"])("at %s, origin/HEAD is the default branch", async (ref) => {
+  const [pod, remote] = [stockedPod(), await serve()];
+  for (const _ of ["cold", "from the mirror"]) {
+    const sh = await pod.checkOut(remote, ref);
+    expect(sh("git symbolic-ref refs/remotes/origin/HEAD")).toBe("refs/remotes/origin/main\n");
+  }
+});
+
 test.each([
   ["a force push", "git reset --hard HEAD^"],
   ["a deleted branch", "git checkout -b clean HEAD^; git branch -D main"],
@@ -162,10 +170,11 @@ test.each([
   const pod = stockedPod();
   await pod.checkOut(remote);
   await pod.buildSpare();
-  shellIn(pod.root)("ln .spare/tree/same witness");
+  const identity = "stat -c '%i %z' same";
+  const inSpare = shellIn(`${pod.root}/.spare/tree`)(identity);
   remote.sh(`${change}; git add -A; git diff --cached --quiet || git commit -m next`);
   const warm = await pod.checkOut(remote);
-  expect(warm("stat -c %h same")).toBe(isTaken ? "2\n" : "1\n");
+  expect(warm(identity) === inSpare).toBe(isTaken);
   expect(warm(FILES)).toBe((await stockedPod().checkOut(remote))(FILES));
   // Git must notice an edit that keeps a file's size, however soon it comes.
   expect(warm("echo SAME >same; git status --short; git fsck")).toBe(" M same\n");

@@ -43,10 +43,12 @@ describe("a repository's instruction files", () => {
       "CLAUDE.local.md": "PR_NEW",
     });
     sh("git add .; git commit -m pr; git tag origin/HEAD; git checkout main");
-    expect(await marksSeen({ repoUrl, ref: "pr" })).toEqual({
-      first: ["MAIN_TOP", "MAIN_STYLE", "MAIN_MORE", "MAIN_RULE"],
-      later: ["MAIN_API"],
-    });
+    for (const ref of ["pr", "main"]) {
+      expect(await marksSeen({ repoUrl, ref }), ref).toEqual({
+        first: ["MAIN_TOP", "MAIN_STYLE", "MAIN_MORE", "MAIN_RULE"],
+        later: ["MAIN_API"],
+      });
+    }
   });
 
   test("give way to the bundle's of the same path, unless the envelope lets them win", async () => {

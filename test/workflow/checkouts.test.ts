@@ -23,6 +23,12 @@ test("a local clone has the history and the branches that a leaf's has", async (
   expect((await p.run()).result).toBe("two\none\n");
 });
 
+test("a clone at the default branch, by name, has origin/HEAD", async () => {
+  const look = "git symbolic-ref refs/remotes/origin/HEAD";
+  const p = repository(`return agent("${look}", {repoUrl: ".", ref: "topic"})`);
+  expect((await p.run()).result).toBe("refs/remotes/origin/topic\n");
+});
+
 test.each([`repoUrl: "."`, `isolation: "worktree"`])(
   "with %s, other work reaches the script, the report and a resume",
   async (place) => {

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
 import { MiB } from "../../core/bundle/limits.ts";
 import { type Checkout, collectChanges } from "../../core/changes/collect.ts";
+import { unlessGitFails } from "../../core/changes/repository.ts";
 import { messageOf } from "../../core/error.ts";
 import { git, headOf, runGit } from "../git.ts";
 import { runsDir } from "../journal/runs.ts";
@@ -48,6 +49,7 @@ async function openClone(run: Run, dir: string, url: string, ref = "HEAD"): Prom
   // As in a leaf, `ref` need not be a branch or a tag, and comes over the same connection.
   const clone = ["clone", "--quiet", "--no-checkout", "--origin=origin", "--", source, "."];
   await git(dir, ["-c", `remote.origin.fetch=+${ref}:${START}`, ...clone], run.signal);
+  await mendRemoteHead(dir);
   await git(dir, ["checkout", "--quiet", "--detach", START]);
   await git(dir, ["update-ref", "-d", START]);
   const base = await headOf(dir);
@@ -60,6 +62,15 @@ async function openClone(run: Run, dir: string, url: string, ref = "HEAD"): Prom
       return work;
     },
   };
+}
+
+/** If the ref names the default branch, git has origin/HEAD lead to START, which does not stay. */
+async function mendRemoteHead(dir: string): Promise<void> {
+  const remoteHead = "refs/remotes/origin/HEAD";
+  const target = await unlessGitFails(git(dir, ["symbolic-ref", remoteHead]));
+  if (target?.trim() !== START) return;
+  const branch = (await git(dir, ["symbolic-ref", "HEAD"])).trim().slice("refs/heads/".length);
+  await git(dir, ["symbolic-ref", remoteHead, `refs/remotes/origin/${branch}`]);
 }
 
 /** As in Claude Code, a worktree stays if the agent changed it. */
