@@ -21,9 +21,12 @@ export function serveProbes(
     watches.some(
       ({ failingSince }) => failingSince !== undefined && Date.now() - failingSince > ms,
     );
+  const isReady = () => synced() && !failingFor(UNREADY_AFTER_MS);
   const probes: Record<string, (() => boolean) | undefined> = {
     "/healthz": () => !failingFor(UNHEALTHY_AFTER_MS),
-    "/readyz": () => synced() && !failingFor(UNREADY_AFTER_MS),
+    "/readyz": isReady,
+    // The chart asks here if it has keys. An operator from before signatures answers 404.
+    "/readyz/signatures": isReady,
   };
   return createServer((request, response) => {
     const probe = probes[request.url ?? ""];

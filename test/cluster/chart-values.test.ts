@@ -88,6 +88,12 @@ test("public keys reach the operator, and what cannot be one stops the upgrade",
     await expect(keysOf(verify)).rejects.toThrow(message);
   }
   await expect(keysOf({ publicKeys: [key] }, {})).rejects.toThrow("needs oci.allowedRegistries");
+
+  const withImage = (image: string) =>
+    render({ oci, verify: { publicKeys: [key] }, operator: { image } });
+  await expect(withImage("localhost/promote-operator:0.2.0")).rejects.toThrow("admit unsigned");
+  const { spec } = (await withImage("10.0.2.2:5000/operator:own"))["Deployment/promote-operator"];
+  expect(spec.template.spec.containers[0].startupProbe.httpGet.path).toBe("/readyz/signatures");
 });
 
 describe("every workload", () => {

@@ -19,6 +19,9 @@ What a template can see to be wrong stops the upgrade here, before it would stop
 {{- if not (.Values.oci).allowedRegistries -}}
 {{- fail "verify.publicKeys needs oci.allowedRegistries, since the operator reads signatures from a registry." -}}
 {{- end -}}
+{{- if regexMatch `:v?0\.[12]\.[0-9]+([-@].*)?$` .Values.operator.image -}}
+{{- fail (printf "verify.publicKeys needs an operator of 0.3.0 or later: %s would admit unsigned bundles. Run scripts/images, and pass its values with -f." .Values.operator.image) -}}
+{{- end -}}
 {{- toJson $entries -}}
 {{- end -}}
 {{- end }}

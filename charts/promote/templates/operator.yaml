@@ -41,7 +41,8 @@ spec:
           ports:
             - { name: http, containerPort: 8080 }
           startupProbe:
-            httpGet: { path: /readyz, port: http }
+            {{- /* An image from before signatures would overlook the keys. It lacks this path, and so never starts. */}}
+            httpGet: { path: /readyz{{ if include "promote.publicKeys" . }}/signatures{{ end }}, port: http }
             periodSeconds: 1
             failureThreshold: 300
           readinessProbe:
