@@ -8,6 +8,14 @@ import type { Built } from "./build-bundle.ts";
 import { count, printable, table } from "./output/style.ts";
 import { displayPath } from "./resolve/locations.ts";
 
+/** These options can name any file of this machine. It then travels under a path that starts so. */
+const PATHS_OF_OPTION = {
+  memoryDir: "memory/",
+  systemPrompt: "prompt/system.md",
+  appendSystemPrompt: "prompt/append-",
+};
+type PathOption = keyof typeof PATHS_OF_OPTION;
+
 /** A team often shares one kubeconfig, so the user scope's place is part of who someone is. */
 export function personalIdentity(
   { locations }: Pick<Built, "locations">,
@@ -37,8 +45,8 @@ export function refuseReplacing(
 
 /**
  * Whether personal data travels that its owner did not choose by writing it, and that was not in
- * the bundle before: a file that some skill names, a variable, another agent's memory, a hook
- * or a server.
+ * the bundle before: a file that some skill or an option of the lockfile names, a variable, another
+ * agent's memory, a hook or a server.
  */
 export function addsPersonalData({ configuration, lockfile }: Built, before?: Lockfile): boolean {
   const known = new Set(before?.components?.map(({ name }) => name));
@@ -60,7 +68,13 @@ export function addsPersonalData({ configuration, lockfile }: Built, before?: Lo
       .map((path) => `context/agent-memory/${path}`),
     ...(lockfile.env?.some((name) => !before?.env?.includes(name)) ? [ENV_PATH] : []),
   ]);
-  return configuration.files.some(({ path, personal }) => personal && added.has(path));
+  const redirected = Object.entries(PATHS_OF_OPTION).flatMap(([option, start]) => {
+    const [now, then] = [lockfile, before].map((each) => each?.options[option as PathOption]);
+    return String(now) === String(then) ? [] : [start];
+  });
+  const isNew = (path: string) =>
+    added.has(path) || redirected.some((start) => path.startsWith(start));
+  return configuration.files.some(({ path, personal }) => personal && isNew(path));
 }
 
 export async function announcePersonalFiles(built: Built, namespace: string, mayAsk: boolean) {
