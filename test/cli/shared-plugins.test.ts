@@ -290,6 +290,7 @@ test.each([
   { url: "--upload-pack=true" },
   { url: "ssh://-oProxyCommand=true/x" },
   { url: "http://127.0.0.1/a\n[core]" },
+  { url: "http://127.0.0.1/a@localhost/trusted.git" },
   { ref: "--upload-pack=true" },
   { ref: "main:refs/heads/x" },
   { path: "a/../../b" },

@@ -64,6 +64,12 @@ function gitSource(written: unknown, subject: string, kinds: string[]) {
     throw unpinnable(
       `${subject} is not at an https, http or ssh address, which a teammate could reach`,
     );
+  // Git would ask the host before it, and the pin would name the one after it.
+  if (/^\w+:\/\/[^/?#]*[/?#].*@/.test(url))
+    throw unpinnable(
+      `${subject} has an address with an @ after its host`,
+      "In a path, write @ as %40. In a password, write / as %2F, ? as %3F and # as %23.",
+    );
   return { kind, url, ref: data.ref || undefined, sha: data.sha, path: data.path };
 }
 
