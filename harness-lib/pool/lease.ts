@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { PromoteError } from "../../core/error.ts";
+import { onceForEach } from "../../core/once-for-each.ts";
 import { nowOrLater } from "../../core/outage.ts";
 import { LEAVES_ROOT, type LeafShell } from "../../core/sandbox/leaf-shell.ts";
 import { type Purpose, Stock } from "../workspace/stock.ts";
@@ -15,6 +16,8 @@ import { workspaceBytesOf } from "./workspace-size.ts";
 /** core/sandbox/main.sh counts on it. */
 const KEEP_ALIVE_MS = 10_000;
 const SWEEP = { timeoutMs: 120_000 };
+/** The leaves that this process has in a pod share one shell. */
+const downloadsThrough = onceForEach((_shell: LeafShell) => new Map<string, Promise<unknown>>());
 
 /** What another process needs to clean up after this one. */
 export interface LeaseRef {
@@ -99,10 +102,14 @@ export class HeldLease implements Lease {
     const isShared = pod.cap > 1;
     const stock = new Stock(before.serialize(), purpose, {
       volumeBytes: workspaceBytesOf(pods.stateOf(pod), pod.sandboxContainer),
-      isShared,
       restockedFor,
-      // A leaf that is alone in its pod writes it once, as it leaves.
-      onChange: isShared ? (stock) => leases.setStock(pod.uid, this.ref.id, stock) : undefined,
+      // A leaf that is alone in its pod writes the record once, as it leaves.
+      ...(isShared && {
+        isShared,
+        onChange: (stock) => leases.setStock(pod.uid, this.ref.id, stock),
+        readAgain: async () => (await leases.get(pod.uid))?.stock,
+        downloads: downloadsThrough(this.plainShell),
+      }),
     });
     this.#stock = stock;
     if (isShared) return stock;

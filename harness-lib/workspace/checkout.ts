@@ -13,10 +13,22 @@ export interface CheckedOut {
   isDefault: boolean;
 }
 
+interface Source {
+  repoUrl: string;
+  ref?: string;
+}
+
 /** Fills the working directory. */
-export async function checkOut(
+export function checkOut(workspace: Workspace, source: Source, stock: Stock): Promise<CheckedOut> {
+  return stock.downloadOnce(
+    () => clone(workspace, source, stock),
+    (download) => workspace.waitFor(download),
+  );
+}
+
+async function clone(
   workspace: Workspace,
-  { repoUrl, ref = "HEAD" }: { repoUrl: string; ref?: string },
+  { repoUrl, ref = "HEAD" }: Source,
   stock: Stock,
 ): Promise<CheckedOut> {
   const root = posix.dirname(workspace.dir);

@@ -35,6 +35,10 @@ interface PodFacts {
   /** The repository for which it has been building a spare tree. */
   restockedFor?: string;
   onChange?(serialized: string): Promise<unknown>;
+  /** Gives the record as the pod's other leaves have left it. */
+  readAgain?(): Promise<string | undefined>;
+  /** By repository, the checkouts of this process that are filling a mirror. They never reject. */
+  downloads?: Map<string, Promise<unknown>>;
 }
 
 /** A stranger may choose a URL, so the id is too long for two to share one. */
@@ -123,6 +127,23 @@ export class Stock {
     return has;
   }
 
+  /** Runs a checkout. Of the leaves that share a pod and lack the mirror, the first downloads it for all. */
+  downloadOnce<T>(
+    checkOut: () => Promise<T>,
+    waitFor: (download: Promise<unknown>) => Promise<unknown>,
+  ): Promise<T> {
+    const { downloads } = this.#pod;
+    const { id, mirror } = this.own;
+    if (!downloads || mirror) return checkOut();
+    const afterCatchingUp = () => this.#catchUp().then(checkOut);
+    const earlier = downloads.get(id);
+    if (earlier !== undefined) return waitFor(earlier).then(afterCatchingUp);
+    const result = afterCatchingUp();
+    const forget = () => downloads.delete(id);
+    downloads.set(id, result.then(forget, forget));
+    return result;
+  }
+
   /** Call it only once the remote has answered, and only with fingerprints from before the leaf's own code. */
   async record(change: Omit<Stocked, "id">): Promise<void> {
     const isNew = "mirror" in change && change.mirror !== this.own.mirror;
@@ -136,6 +157,11 @@ export class Stock {
   serialize(): string {
     const stored: Stored = { owner: this.#owner, repositories: this.#lasting };
     return entriesOf(stored.repositories).length > 0 ? JSON.stringify(stored) : "";
+  }
+
+  async #catchUp(): Promise<void> {
+    const serialized = await this.#pod.readAgain?.().catch(() => undefined);
+    if (serialized) this.#repositories = (JSON.parse(serialized) as Stored).repositories;
   }
 
   get #lasting(): Stocked[] {

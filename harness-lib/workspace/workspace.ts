@@ -153,12 +153,21 @@ export class Workspace {
     const { signal } = this.#hooks.stop;
     signal.throwIfAborted();
     if (argv.some((word) => word.includes("\0"))) throw new Error("A NUL byte cannot be passed.");
-    const { promise, resolve, reject } = Promise.withResolvers<CallResult>();
+    const result = this.#sandbox.shell.call(argv, { ...options, signal }).catch((error) => {
+      this.#lose(messageOf(error));
+      throw signal.reason;
+    });
+    return this.waitFor(result);
+  }
+
+  /** Gives up on `work` as soon as the leaf stops. */
+  waitFor<T>(work: Promise<T>): Promise<T> {
+    const { signal } = this.#hooks.stop;
+    const { promise, resolve, reject } = Promise.withResolvers<T>();
     const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
     signal.addEventListener("abort", abort);
-    this.#sandbox.shell
-      .call(argv, { ...options, signal })
-      .then(resolve, (error) => this.#lose(messageOf(error)));
+    work.then(resolve, reject);
     return promise.finally(() => signal.removeEventListener("abort", abort));
   }
 
