@@ -148,7 +148,7 @@ export const workflowReasons = {
   agents_failed: {
     kind: "failed",
     meaning:
-      "The script returned, but no agent of the run or of one of its fan-outs succeeded, or the run's patch lacks a failed agent's changes.",
+      "The script returned, but no agent of the run or of a fan-out succeeded, a leaf was cancelled, or the patch lacks a failed agent's changes.",
     remedy: "`promote workflow show` gives each agent's cause. Fix it, then pass --resume-from.",
   },
   checkout_missing: {

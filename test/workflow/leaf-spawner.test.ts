@@ -143,6 +143,16 @@ test("a leaf's own limit fails only its agent, and a model without a price does 
   expect(state.agents.map(({ status }) => status)).toEqual(["failed", "succeeded"]);
 });
 
+test.each(["cancelled", "config_revoked"])(
+  "a run with a leaf that ended as %s gives its result, and fails",
+  async (reason) => {
+    const results = [{ status: "aborted", reason }, {}];
+    const { state, error } = await runOn(async (id) => ended(id, results.shift()));
+    expect(error).toMatchObject({ code: "agents_failed" });
+    expect(state.result).toEqual([null, "ok"]);
+  },
+);
+
 test("once a run has a local agent, what its leaves spend is added up here", async () => {
   const claude = {
     unsupported: [],

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { PromoteError } from "../../core/error.ts";
+import { isOfKind } from "../../core/reasons/index.ts";
 import type { AgentOptions } from "../api.ts";
 import type { AgentState, RunState } from "../journal/state.ts";
 
@@ -38,7 +39,7 @@ export class Failures {
     this.#item.getStore()?.agents.push(agent);
   }
 
-  /** Gives an error if no agent of the run, or of one of its fan-outs, did its work, or if work was lost. */
+  /** Gives an error if no agent of the run, or of one of its fan-outs, did its work, or if work was stopped or lost. */
   check({ agents }: RunState): PromoteError | undefined {
     const retried = this.#retriedWithSuccess(agents);
     // An agent that is still open was abandoned.
@@ -57,6 +58,10 @@ export class Failures {
         return errorFor(members, "No item of a parallel() or pipeline() got past its last agent");
       }
     }
+    const stopped = agents.filter(
+      (agent) => isOfKind(agent.error?.code, "stopped") && isLost([agent]),
+    );
+    if (stopped.length > 0) return errorFor(stopped, "Leaves of the run were cancelled or revoked");
     const left = agents.find((agent) => agent.leftWork && isLost([agent]));
     if (!left) return undefined;
     const cause = left.error?.code;
