@@ -97,3 +97,11 @@ test.each([
   expect(stderr).toContain(message);
   expect([code === 0, existsSync(join(dir, "images.yaml"))]).toEqual([false, false]);
 });
+
+test("nothing is pushed if the hash for a tag cannot be made", async () => {
+  const { dir, images, calls } = checkout();
+  writeFileSync(join(dir, "bin/git"), "#!/bin/sh\nexit 1\n", { mode: 0o755 });
+  const { code, stderr } = await images(REGISTRY);
+  expect([code, stderr]).toEqual([1, expect.stringContaining("--tag")]);
+  expect(calls()).toEqual(["docker info"]);
+});
