@@ -97,16 +97,9 @@ test("a yes for personal files does not cover a file that the project names late
   mine.write({ "memory/new.md": "More.", "~/.claude/skills/own/SKILL.md": skill("Own") });
   await mine.json(...PUSH);
 
-  const lockfile = JSON.parse(mine.lockfileText());
-  for (const named of [
-    { systemPrompt: "../home/diary/today.md" },
-    { memoryDir: "../home/diary" },
-  ]) {
-    const options = { ...lockfile.options, ...named };
-    mine.write({ ".claude/promoted.lock.json": JSON.stringify({ ...lockfile, options }) });
-    const { code, stderr } = await mine.promote(...PUSH);
-    expect([code, stderr]).toEqual([1, expect.stringMatching(/today\.md.*--yes/s)]);
-  }
+  mine.write({ ".claude/settings.json": JSON.stringify({ autoMemoryDirectory: "~/diary" }) });
+  const { code, stderr } = await mine.promote(...PUSH);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/today\.md.*--yes/s)]);
 });
 
 test("a repository that only the lockfile names gets nothing, unless there is a login for it", async () => {
