@@ -39,6 +39,8 @@ verify:
   # With any key here, only a revision that cosign has signed with one of them may run. Each is the
   # text of a cosign.pub, or { name, key }. See docs/signing.md.
   publicKeys: []
+  # Lets an upgrade take the last key away. It has no effect while there is one.
+  allowUnsigned: false
 
 operator:
   # scripts/images builds and pushes the four images, and writes the values that name them.

@@ -7,7 +7,7 @@ import { shortDigest } from "../../core/digest.ts";
 import { loadKubeConfig } from "../../core/kube/config.ts";
 import { tagOf } from "../../core/oci/artifact.ts";
 import { hostForPods } from "../../scripts/host-for-pods.ts";
-import { useNamespace } from "../support/cluster.ts";
+import { CHART, useNamespace, valuesArgs } from "../support/cluster.ts";
 import { tempDir } from "../support/files.ts";
 import { useHarness } from "../support/harness.ts";
 import { skill } from "../support/laptop.ts";
@@ -151,6 +151,15 @@ test("a bundle goes from staging to production with its digest, and its signatur
     configRef: digest,
     text: "Done.",
   });
+});
+
+test("an upgrade that forgets the keys is refused", async () => {
+  const upgrade = (values: object) => {
+    const release = ["promote", CHART, "-n", production.name, "--dry-run=server"];
+    return run("helm", ["upgrade", ...release, ...valuesArgs(values)]);
+  };
+  expect((await upgrade({})).stderr).toContain("This release demands signatures");
+  expect(await upgrade({ verify: { allowUnsigned: true } })).toMatchObject({ code: 0 });
 });
 
 test("a new operator rolls back while the registries are down", async () => {

@@ -30,6 +30,8 @@ export async function startFront(
     const forwarded = { ...headers, "x-forwarded-proto": tls ? "https" : "http" };
     const onward = request(`http://${registry.host}${url}`, { method, headers: forwarded });
     onward.on("response", (answer) => {
+      // pipeline throws if the client has left.
+      if (response.destroyed) return void answer.destroy();
       response.writeHead(answer.statusCode ?? 500, { ...answer.headers, ...response.getHeaders() });
       pipeline(answer, response, () => {});
     });

@@ -23,5 +23,9 @@ What a template can see to be wrong stops the upgrade here, before it would stop
 {{- fail (printf "verify.publicKeys needs an operator of 0.3.0 or later: %s would admit unsigned bundles. Run scripts/images, and pass its values with -f." .Values.operator.image) -}}
 {{- end -}}
 {{- toJson $entries -}}
+{{- else if and .Release.IsUpgrade (not (.Values.verify).allowUnsigned) -}}
+{{- if contains "PROMOTE_PUBLIC_KEYS" (lookup "apps/v1" "Deployment" .Release.Namespace "promote-operator" | toJson) -}}
+{{- fail "This release demands signatures, and these values have no verify.publicKeys. To keep the keys, pass --reset-then-reuse-values. To end the demand, pass --set verify.allowUnsigned=true." -}}
+{{- end -}}
 {{- end -}}
 {{- end }}
