@@ -146,6 +146,10 @@ export function useDurableRelease(prefix: string) {
 
   beforeEach(({ onTestFailed }) =>
     onTestFailed(async () => {
+      for (const status of ["queued", "running"]) {
+        for (const { sessionId, pod } of await release.client.list({ status, limit: 3 }))
+          console.error(sessionId, status, pod);
+      }
       const services = "app.kubernetes.io/component in (harness, operator)";
       console.error(await release.kubectl("logs", "-l", services, "--prefix", "--tail=5"));
       console.error(await release.kubectl("get", "pods,promotedbundles", "-o", "wide"));
