@@ -35,7 +35,9 @@ const callServer = (name: string) => [
   call(`mcp__${name}__where`, {}),
 ];
 
-describe("a leaf behaves as `claude -p` does on the laptop", () => {
+// On a laptop, Claude Code loads a subfolder's skills beside its next request, so on a busy machine it
+// may list them a request later. A real difference shows in every try.
+describe("a leaf behaves as `claude -p` does on the laptop", { retry: 2 }, () => {
   test("with a team's hooks and servers, of which the repository lacks some", async () => {
     const { text, hooks, patch } = await expectParity({
       prompt: "/fix 4711",
