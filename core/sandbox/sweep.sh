@@ -17,12 +17,22 @@ pod_restock() {
   sweep_processes && stock_delete "$spare" && mkdir "$spare" || exit
   {
     flock 9 || exit
-    (sweep_files .spare "$root" "$@" && : >"$spare/swept") </dev/null >/dev/null 2>&1 &
+    (
+      sweep_trees_at_once "$root"
+      sweep_files .spare "$root" "$@" && : >"$spare/swept"
+    ) </dev/null >/dev/null 2>&1 &
   } 9<"$root" || exit
   [ -z "$mirror" ] || {
     flock 9 || exit
     spare_build "$spare" "$root/$mirror" "$fingerprint" </dev/null >/dev/null 2>&1 &
   } 9<"$spare"
+}
+
+# LEAVES_ROOT. Gives a sweep a head start, and may miss anything. Deleting a file that has reached the disk
+# is mostly waiting, so several programs share the folders two levels into each checkout.
+sweep_trees_at_once() {
+  find "$1" -maxdepth 4 -path "$1/.*" -prune -o -type d -path "$1/*/work/*/*" -print0 |
+    xargs -0 -r -n 8 -P 4 rm -rf
 }
 
 # LEAVES_ROOT, in place of a sweep if no leaf has been in the pod since pod_restock.
