@@ -100,7 +100,6 @@ beforeAll(async () => {
     path: (_, plural) => plural,
     request: async (plural) => ({ items: plural === "cronjobs" ? [cronJob] : [] }),
   };
-  replica = await startReplica({ store, runtime, sandboxes, jobs: { api, runSettings } });
   const error = {
     code: "cost_limit",
     message: `The run has spent its $5.00 on ${"x".repeat(60)}.`,
@@ -154,6 +153,8 @@ beforeAll(async () => {
     },
   ]);
 
+  // Only now, or it could take a leaf that `storeLeaf` has created and not yet ended.
+  replica = await startReplica({ store, runtime, sandboxes, jobs: { api, runSettings } });
   const pods = ["local", "promote-pool-default-6758fc4485-dpwhq"].map((name) =>
     readyPod(name, { [POOL_LABEL]: "default" }),
   );
