@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, PromoteError } from "../error.ts";
 import { OUTAGE_MS } from "../outage.ts";
 import { isOfKind, isReason } from "../reasons/index.ts";
+import { SESSION_OPTIONS, widenWindow } from "./flow-control.ts";
 
 export interface HarnessRequest {
   method: "GET" | "POST" | "PUT" | "DELETE";
@@ -103,21 +104,26 @@ export class HarnessConnection {
 
 function sessionOver(socket: Duplex, onGone: () => void): ClientHttp2Session {
   const session = http2.connect("http://harness", {
+    ...SESSION_OPTIONS,
     createConnection: () => socket,
-    maxSessionMemory: 256,
-    settings: { initialWindowSize: 1024 * 1024 },
   });
   // A node that dies closes nothing, so silence is the only sign.
   let silent = false;
+  const onHeard = () => {
+    silent = false;
+  };
   const ping = setInterval(() => {
     if (silent || session.destroyed) return session.destroy();
     silent = true;
-    session.ping(() => {
-      silent = false;
-    });
+    session.ping((error) => error || onHeard());
   }, PING_MS).unref();
   socket.on("close", () => session.destroy());
   return session
+    .on("connect", () => {
+      widenWindow(session);
+      // On a slow line, the answer to a ping may be behind a large one that is still arriving.
+      socket.on("data", onHeard);
+    })
     .on("error", onGone)
     .on("goaway", onGone)
     .on("close", () => {

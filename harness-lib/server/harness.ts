@@ -5,6 +5,7 @@ import http2 from "node:http2";
 import type { AddressInfo, Server } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, PromoteError } from "../../core/error.ts";
+import { SESSION_OPTIONS, widenWindow } from "../../core/leaf/flow-control.ts";
 import { OUTAGE_MS } from "../../core/outage.ts";
 import { demandChannel, readDemand } from "../../core/store/demand.ts";
 import type { Lease } from "../pool/lease.ts";
@@ -106,7 +107,8 @@ export class Harness {
       closed,
     });
     const multiplexed = http2
-      .createServer({ maxSessionMemory: 256 })
+      .createServer(SESSION_OPTIONS)
+      .on("session", widenWindow)
       .on("request", handler as () => void);
     return {
       port: await this.#listen(http.createServer(handler), options.port, options.host),
