@@ -12,8 +12,6 @@ const METHOD_NOT_FOUND = -32601;
 
 export const FINDING_TOOL_NAME = `mcp__${SERVER}__${FINDING_TOOL.name}`;
 
-const findingSchema = z.object(FINDING_TOOL.input);
-
 const initializeResult = {
   protocolVersion: "2025-11-25",
   capabilities: { tools: {} },
@@ -25,7 +23,7 @@ const toolsListResult = {
     {
       name: FINDING_TOOL.name,
       description: FINDING_TOOL.description,
-      inputSchema: z.toJSONSchema(findingSchema),
+      inputSchema: z.toJSONSchema(FINDING_TOOL.input),
       // It changes nothing in the pod, so plan mode allows it.
       annotations: { readOnlyHint: true },
       // Otherwise the model would see only its name, until it searched for it.
@@ -59,7 +57,7 @@ export function serveFindings(leaf: RunningLeaf, message: unknown): object {
 
 function report(leaf: RunningLeaf, input: unknown) {
   try {
-    leaf.report(findingSchema.parse(input));
+    leaf.report(FINDING_TOOL.input.parse(input));
     return { content: [{ type: "text", text: "Recorded." }] };
   } catch (error) {
     const text = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);

@@ -9,7 +9,7 @@ import type { LeafContext } from "../leaf-context.ts";
 import { textTool } from "./define.ts";
 import { afterReading } from "./reading.ts";
 
-const INPUT = {
+const INPUT = z.object({
   command: z.string(),
   timeout: z
     .number()
@@ -17,7 +17,7 @@ const INPUT = {
     .max(86_400)
     .default(DEFAULT_TIMEOUT_SECONDS)
     .describe("In seconds."),
-};
+});
 
 /** Pi's own would spill long output to the harness's disk. */
 export function bashTool(leaf: LeafContext, conversation: Conversation): ToolDefinition {

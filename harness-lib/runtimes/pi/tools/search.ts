@@ -19,7 +19,7 @@ const path = z.string().default(".").describe("Defaults to the working directory
 const limit = (count: number) =>
   z.int().min(1).max(10_000).default(count).describe("The most lines to give.");
 
-const GREP_INPUT = {
+const GREP_INPUT = z.object({
   pattern: z.string().describe("A regular expression."),
   path,
   glob: z.string().default("").describe("Search only the files that match, such as *.ts."),
@@ -27,7 +27,9 @@ const GREP_INPUT = {
   literal: z.boolean().default(false).describe("The pattern is plain text."),
   context: z.int().min(0).max(100).default(0).describe("Lines to show around each match."),
   limit: limit(200),
-};
+});
+const FIND_INPUT = z.object({ pattern: z.string(), path, limit: limit(1000) });
+const LIST_INPUT = z.object({ path, limit: limit(500) });
 
 interface Search {
   /** A function of search.sh, and what it takes. */
@@ -71,8 +73,7 @@ function grepTool(leaf: LeafContext): ToolDefinition {
 function findTool(leaf: LeafContext): ToolDefinition {
   const description =
     "Finds files by a glob, such as *.ts or src/**/*.json, and gives their paths.";
-  const shape = { pattern: z.string(), path, limit: limit(1000) };
-  return textTool("find", description, shape, (input) => {
+  return textTool("find", description, FIND_INPUT, (input) => {
     const root = readable(leaf, input.path);
     const { folder, depth, include, exclude } = selectFiles(input.pattern, root, leaf.workspace);
     return search(leaf, {
@@ -88,8 +89,7 @@ function findTool(leaf: LeafContext): ToolDefinition {
 }
 
 function listTool(leaf: LeafContext): ToolDefinition {
-  const shape = { path, limit: limit(500) };
-  return textTool("ls", "Lists a directory. Folders end in /.", shape, (input) =>
+  return textTool("ls", "Lists a directory. Folders end in /.", LIST_INPUT, (input) =>
     search(leaf, {
       name: "search_list",
       args: [readable(leaf, input.path)],

@@ -14,6 +14,18 @@ import { textTool } from "./define.ts";
 
 const SUBAGENTS_AT_ONCE = 8;
 
+const SKILL_INPUT = z.object({ skill: z.string(), args: z.string().default("") });
+const TASK_INPUT = z.object({
+  subagent_type: z.string().default("general-purpose"),
+  description: z.string().optional().describe("The task in a few words."),
+  prompt: z.string().min(1),
+  model: z
+    .string()
+    .optional()
+    .describe("In place of the agent's own, such as haiku. Only if your instructions name one."),
+  effort: z.enum(EFFORTS).optional().describe("Only if your instructions name one."),
+});
+
 /** Runs a subagent's conversation, and gives its answer. */
 export type Delegate = (child: Conversation, prompt: string) => Promise<string>;
 
@@ -38,7 +50,7 @@ export function skillTool(
   return textTool(
     "skill",
     `Loads a skill or slash command by name, with its arguments filled in. Follow what it gives.${listing}`,
-    { skill: z.string(), args: z.string().default("") },
+    SKILL_INPUT,
     async ({ skill, args }) => {
       const entry = findEntry(config.manifest, skill);
       if (!entry || entry.disableModelInvocation) throw new Error(`You have no skill "${skill}".`);
@@ -62,18 +74,7 @@ export function taskTool(
   return textTool(
     "task",
     `Hands a task to a subagent, and gives its answer. It shares your files but not your conversation, so tell it all that it needs. Tasks of one message run at the same time. The agents:\n${listing.join("\n")}`,
-    {
-      subagent_type: z.string().default("general-purpose"),
-      description: z.string().optional().describe("The task in a few words."),
-      prompt: z.string().min(1),
-      model: z
-        .string()
-        .optional()
-        .describe(
-          "In place of the agent's own, such as haiku. Only if your instructions name one.",
-        ),
-      effort: z.enum(EFFORTS).optional().describe("Only if your instructions name one."),
-    },
+    TASK_INPUT,
     ({ subagent_type, prompt, model, effort }) => {
       const agent = findAgent(agents, subagent_type);
       leaf.denied.checkName(CLAUDE_NAMES.task, agent.name);
