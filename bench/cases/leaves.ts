@@ -1,8 +1,6 @@
-import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { join } from "node:path";
-import { Redis } from "ioredis";
 import { buildBundle } from "../../cli/build-bundle.ts";
 import { execInPod } from "../../core/kube/pod-stream.ts";
 import { openHarness } from "../../core/leaf/open-harness.ts";
@@ -11,6 +9,7 @@ import { ConfigResolver } from "../../harness-lib/leaf/bundle-config.ts";
 import { unpackConfig } from "../../harness-lib/leaf/unpack-config.ts";
 import type { ScriptedModel } from "../../scripts/scripted-model/index.ts";
 import type { Input } from "../input.ts";
+import { startLocalStore } from "../local-store.ts";
 import { type Case, timed } from "../measure.ts";
 import type { Rig } from "../rig.ts";
 
@@ -72,11 +71,7 @@ export async function* leafCases(
 
 /** Both sides read from a Redis on this machine, since a tunnel would slow the baseline more. */
 async function* coldConfiguration(rig: Rig, input: Input): AsyncGenerator<Case> {
-  const path = join(rig.dir, "redis.sock");
-  const server = spawn("redis-server", ["--port", "0", "--unixsocket", path, "--save", ""], {
-    stdio: "ignore",
-  });
-  const store = { prefix: "bench", redis: new Redis({ path }).on("error", () => {}) };
+  const store = startLocalStore(rig.dir);
   try {
     const { bundle } = buildBundle({ project: input.project }, rig.userOf(input).env);
     await uploadBundle(store, bundle);
@@ -89,8 +84,7 @@ async function* coldConfiguration(rig: Rig, input: Input): AsyncGenerator<Case> 
       ours: () => timed(() => new ConfigResolver(store).resolve(revision)),
     };
   } finally {
-    store.redis.disconnect();
-    server.kill();
+    store.stop();
   }
 }
 
