@@ -104,7 +104,7 @@ harness:
   envFrom: []
   # Such as eks.amazonaws.com/role-arn.
   serviceAccountAnnotations: {}
-  # A leaf of the largest bundle takes it to about 250 MiB. The limit allows for many leaves that end
+  # A leaf of the largest bundle takes it to about 300 MiB. The limit allows for many leaves that end
   # at once with the largest outputs.
   resources:
     requests: { cpu: 100m, memory: 256Mi }
