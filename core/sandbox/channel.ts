@@ -12,13 +12,16 @@ export interface Streamed {
 
 export type Input = Buffer | Streamed;
 
-/** Streamed input is gathered into writes of this size, each of which waits for the one before. */
+/** Input is gathered into writes of this size, each of which waits for the one before. */
 const WRITE_BYTES = 2 * 1024 * 1024;
 
 export interface CallOptions {
   /** The command's stdin. Without it, stdin is empty. A stream that fails closes the channel. */
   input?: Input[];
-  /** Passing it closes the channel, which is the only way to stop waiting for a shell. */
+  /**
+   * Passing it closes the channel, which is the only way to stop waiting for a shell. It starts
+   * again whenever input has gone out, since many pods may be sharing one link.
+   */
   timeoutMs?: number;
   /** Passing it closes the channel too: whatever a sandbox sends back is untrusted. */
   maxOutputBytes?: number;
@@ -47,6 +50,7 @@ export class Channel {
   #onData?: (chunk: Buffer) => void;
   #onClose?: (error: PromoteError) => void;
   #failure?: PromoteError;
+  #timer?: NodeJS.Timeout;
 
   /** `shell` is the stdin and stdout of `sh`. `library` defines the functions that calls may name. */
   constructor(shell: Duplex, library = "") {
@@ -82,7 +86,7 @@ export class Channel {
     const command = `( ${argv.map(quote).join(" ")} ) 2>&1`;
     const finish = `printf '${marker}%03d' "$?"\n`;
     const reply = { marker, maxBytes: maxOutputBytes };
-    const timer = setTimeout(() => {
+    this.#timer = setTimeout(() => {
       this.#fail(new PromoteError("PodTimeout", `No answer in ${Math.round(timeoutMs / 1000)} s.`));
     }, timeoutMs);
     try {
@@ -94,7 +98,7 @@ export class Channel {
       const request = `printf '${marker}000'; ${feed} | ${consume}; ${finish}`;
       return await this.#exchange(request, reply, input);
     } finally {
-      clearTimeout(timer);
+      clearTimeout(this.#timer);
     }
   }
 
@@ -153,16 +157,13 @@ export class Channel {
     let batch: Buffer[] = [];
     let bytes = 0;
     for (const item of input) {
-      if (Buffer.isBuffer(item)) {
-        batch.push(item);
-        continue;
-      }
-      for await (const chunk of item.chunks()) {
+      for await (const chunk of Buffer.isBuffer(item) ? [item] : item.chunks()) {
         batch.push(chunk);
         bytes += chunk.length;
         if (bytes < WRITE_BYTES) continue;
         await this.#write(batch);
         if (this.#failure) return;
+        this.#timer?.refresh();
         batch = [];
         bytes = 0;
       }

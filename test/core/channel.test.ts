@@ -1,7 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { Duplex } from "node:stream";
 import * as fc from "fast-check";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { MiB } from "../../core/bundle/limits.ts";
 import { Channel } from "../../core/sandbox/channel.ts";
 import { tempDir } from "../support/files.ts";
 import { localShell, SHELLS } from "../support/shell.ts";
@@ -67,4 +69,31 @@ describe.each(SHELLS)("a channel over %s", (_, path) => {
     );
     await expect(open().call(["eval", "kill -9 $$"])).rejects.toMatchObject({ code: "ExecFailed" });
   });
+});
+
+test("a call times out when its input stops moving, however long it has taken", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const waiting: (() => void)[] = [];
+  const shell = new Duplex({
+    read() {},
+    write(chunk, _, done) {
+      if (chunk.length >= MiB) return void waiting.push(done);
+      const [askForInput] = /[0-9a-f-]{36}000/.exec(String(chunk)) ?? [];
+      if (askForInput) this.push(askForInput);
+      done();
+    },
+  });
+  const channel = new Channel(shell);
+  const input = Array(8).fill(Buffer.alloc(2 * MiB));
+  const failure = channel.call(["cat"], { input, timeoutMs: 30_000 }).catch((error) => error);
+
+  for (let write = 0; write < 4; write++) {
+    await vi.advanceTimersByTimeAsync(20_000);
+    expect(channel.closed).toBe(false);
+    expect(waiting).toHaveLength(1);
+    waiting.pop()?.();
+  }
+  await vi.advanceTimersByTimeAsync(31_000);
+  expect(await failure).toMatchObject({ code: "PodTimeout" });
 });
