@@ -31,12 +31,15 @@ async function cpuMsOf(pod: string): Promise<number> {
 /** The totals so far. */
 async function counters() {
   const metrics = await rig.kubectl("get", "--raw", "/metrics");
-  const usage = ["hget", `promote:${rig.namespace}:leaf:v1:usage`, "records"];
+  const hget = ["redis-cli", "hget", `promote:${rig.namespace}:leaf:v1:usage`];
+  const bytesOf = async (kind: string) =>
+    Number(await rig.kubectl("exec", "promote-redis-0", "--", ...hget, kind));
   return [
     await cpuMsOf("promote-harness-0"),
     await cpuMsOf("promote-redis-0"),
     Number(/^process_cpu_seconds_total (.+)/m.exec(metrics)?.[1]) * 1000,
-    Number(await rig.kubectl("exec", "promote-redis-0", "--", "redis-cli", ...usage)),
+    await bytesOf("records"),
+    await bytesOf("transcripts"),
   ];
 }
 
@@ -93,8 +96,10 @@ async function reportLeaves(): Promise<void> {
   const harness = await openHarness(rig.api);
   try {
     await costOf(harness, 200, 1);
-    console.log("| A leaf of | Harness, ms | Redis, ms | API server, ms | Result, bytes |");
-    console.log(`| --- |${" ---: |".repeat(4)}`);
+    console.log(
+      "| A leaf of | Harness, ms | Redis, ms | API server, ms | Result, B | Transcript, B |",
+    );
+    console.log(`| --- |${" ---: |".repeat(5)}`);
     for (const [leaves, turns] of [
       [1000, 0],
       [200, TURNS],

@@ -52,7 +52,7 @@ operator:
   # How long a revision past revisionHistoryLimit must be unused before it retires. One that no
   # leaf has used retires after two minutes.
   retireAfterSeconds: 3600
-  # The largest bundle takes it to about 350 MiB. The limit also allows for two such bundles being
+  # The largest bundle takes it to about 370 MiB. The limit also allows for two such bundles being
   # fetched from a registry, each of which is held compressed.
   resources:
     requests: { cpu: 50m, memory: 256Mi }
