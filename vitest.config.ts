@@ -25,7 +25,7 @@ export default defineConfig({
           testTimeout: 120_000,
           hookTimeout: 60_000,
           expect: { poll: { timeout: 30_000, interval: 25 } },
-          sequence: { groupOrder: 2 },
+          sequence: { groupOrder: 1 },
         },
       },
       {
@@ -34,7 +34,7 @@ export default defineConfig({
           include: ["test/package/**/*.test.ts"],
           testTimeout: 300_000,
           hookTimeout: 400_000,
-          sequence: { groupOrder: 3 },
+          sequence: { groupOrder: 2 },
         },
       },
       {
@@ -44,7 +44,8 @@ export default defineConfig({
           testTimeout: 300_000,
           hookTimeout: 400_000,
           expect: { poll: { timeout: 120_000, interval: 200 } },
-          sequence: { groupOrder: 1 },
+          // With the local files, whose short runs fill the workers while the last long ones end.
+          sequence: { groupOrder: 0 },
         },
       },
       {
@@ -56,7 +57,7 @@ export default defineConfig({
           testTimeout: 600_000,
           hookTimeout: 400_000,
           expect: { poll: { timeout: 120_000, interval: 200 } },
-          sequence: { groupOrder: 4 },
+          sequence: { groupOrder: 3 },
         },
       },
     ],
