@@ -82,11 +82,10 @@ nodes_without() {
 }
 
 load() {
-  local archive=$STATE/image-$BASHPID.tar dir
+  local archive=$STATE/image-$BASHPID.tar
   buildah push -q "$1" "docker-archive:$archive:$1" || return
-  for dir in $(nodes_without "$1"); do
-    ctr --address "$dir/containerd.sock" images import "$archive" >/dev/null || return
-  done
+  nodes_without "$1" |
+    xargs -P 0 -I {} ctr --address {}/containerd.sock images import "$archive" >/dev/null || return
   rm "$archive"
 }
 
