@@ -6,7 +6,7 @@ import { parse } from "yaml";
 import { ROOT } from "../support/files.ts";
 import { cluster, useDurableRelease } from "./durable-release.ts";
 
-/** `OUTAGE_SECONDS=120 npm test -- test/faults -t "is away"` tries the longest that is promised. */
+/** `OUTAGE_SECONDS=120 npm run test:faults -- -t "is away"` tries the longest that is promised. */
 const OUTAGE_SECONDS = Number(process.env.OUTAGE_SECONDS ?? 3);
 
 const release = useDurableRelease("faults");
