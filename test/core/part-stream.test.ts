@@ -1,6 +1,8 @@
+import { buffer } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { EntrySplitter } from "../../core/bundle/part-stream.ts";
+import { EntrySplitter, InflateError, inflateStream } from "../../core/bundle/part-stream.ts";
 import { decodeEntries, encodeEntries, encodeHeader } from "../../core/bundle/tar.ts";
 
 function split(tar: Buffer, chunkBytes: number) {
@@ -56,3 +58,15 @@ test.each([-512, -1, 2 ** 40])("an entry that gives its size as %i is refused", 
   expect(outcomeOf(() => split(tar, 512))).toBe("BlobInvalid");
   expect(outcomeOf(() => decodeEntries(tar))).toBe("BlobInvalid");
 });
+
+// zlib itself refuses the first two, and takes a NUL for the start of padding that it skips.
+test.each(["\x1f\x9d", "more", "\0", "\0more"])(
+  "%j after a streamed part's gzip stream is refused, in its last chunk or in the next",
+  async (tail) => {
+    const gzipped = gzipSync("part");
+    const chunks = [gzipped, Buffer.from(tail, "latin1")];
+    expect(String(await buffer(inflateStream([gzipped], 4)))).toBe("part");
+    await expect(buffer(inflateStream([Buffer.concat(chunks)], 4))).rejects.toThrow(InflateError);
+    await expect(buffer(inflateStream(chunks, 4))).rejects.toThrow(InflateError);
+  },
+);
