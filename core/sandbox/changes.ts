@@ -39,10 +39,11 @@ const NO_BASE: Pick<Copy, "parts"> = { parts: new Map() };
 
 /** Every pod of a pool asks the same, several times. */
 const changesTo = onceForEach((copy: Copy) =>
-  onceForEach((base: Pick<Copy, "parts">) => compare(base.parts, copy)),
+  onceForEach((base: Pick<Copy, "parts">) => compareCopies(base, copy)),
 );
 
-function compare(base: Copy["parts"], copy: Copy): Changes {
+/** Like `changesFrom`, which keeps its answer as long as both copies live. This keeps nothing. */
+export function compareCopies({ parts: base }: Pick<Copy, "parts">, copy: Copy): Changes {
   const differing = [...copy.parts].flatMap(([name, part]) => {
     const old = base.get(name);
     if (old?.hash === part.hash) return [];

@@ -1,5 +1,5 @@
 import { onceForEach } from "../../core/once-for-each.ts";
-import { changesFrom } from "../../core/sandbox/changes.ts";
+import { changesFrom, compareCopies } from "../../core/sandbox/changes.ts";
 import type { Copy } from "../../core/sandbox/copy.ts";
 
 /** Linking a file and deleting it again costs about as much as sending this many bytes. */
@@ -19,11 +19,11 @@ export function bestBase(target: Copy, candidates: Copy[], spare?: string): Copy
   return best.copy;
 }
 
-/** Every pod of a pool asks the same. */
+/** Every pod of a pool asks the same. It asks of every pair of revisions, so only a number is kept. */
 const savingFor = onceForEach((target: Copy) => {
   const whole = changesFrom(undefined, target).diskBytes;
   return onceForEach((base: Copy) => {
-    const { diskBytes, sentFiles } = changesFrom(base, target);
+    const { diskBytes, sentFiles } = compareCopies(base, target);
     const unlinked = base.files - (target.files - sentFiles);
     return whole - diskBytes - unlinked * UNLINK_BYTES;
   });

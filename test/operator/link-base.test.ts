@@ -1,3 +1,4 @@
+import { queryObjects } from "node:v8";
 import { expect, test } from "vitest";
 import { bestBase, relativesOf } from "../../operator/pods/link-base.ts";
 import { asStored, bundleOf } from "../support/bundles.ts";
@@ -18,4 +19,12 @@ test("of bases that save about as much, the one with a spare is taken, unless it
   const stranger = copyOf("other", 100);
   expect(bestBase(target, [first, second], second.digest)).toBe(second);
   expect(bestBase(target, [stranger, first], stranger.digest)).toBe(first);
+});
+
+test("choosing among many revisions keeps no comparison of each pair", () => {
+  const many = Array.from({ length: 40 }, (_, n) => copyOf("same", n));
+  // Each comparison has a Map. Counting collects the garbage first.
+  const before = queryObjects(Map, { format: "count" });
+  for (const [at, target] of many.entries()) bestBase(target, many.slice(0, at));
+  expect(queryObjects(Map, { format: "count" }) - before).toBeLessThan(2 * many.length);
 });
